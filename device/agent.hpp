@@ -1,0 +1,130 @@
+// The agent of a device call. Typed calls and collective algorithms are written against an agent, and so run in
+// kernels and on the host alike. All of a group call the methods that say so; the rest are for single threads.
+#pragma once
+
+#include "collectives/choose.hpp"
+#include "transfer.hpp"
+
+namespace kshmem {
+namespace device {
+
+template <class G>
+struct Agent {
+  using Group = G;
+  const char* call;
+
+  KSHMEM_DEVICE Agent<Thread> alone() const { return {call}; }
+  [[noreturn]] KSHMEM_DEVICE void fail(Fault fault, u64 first, u64 second) const {
+    device::fail(call, fault, first, second);
+  }
+
+  KSHMEM_DEVICE Team world() const {
+    const State& state = platform::state;
+    if (state.n_pes == 0) fail(Fault::no_gpu_heap, 0, 0);
+    return {0, 1, state.n_pes, state.my_pe, state.node_size};
+  }
+  // Its size is 0 if the slot holds none.
+  KSHMEM_DEVICE Team team(u64 slot) const {
+    if (slot == kWorldSlot) return world();
+    if (slot >= kTeamSlots) return {};
+    require_heap(call);
+    return platform::state.control()->teams[slot];
+  }
+
+  // For the group.
+  KSHMEM_DEVICE void transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
+                              Completion completion) const {
+    G::sync();
+    device::transfer<G>(call, direction, static_cast<char*>(to), static_cast<const char*>(from), bytes, pe, completion);
+    G::sync();
+  }
+  KSHMEM_DEVICE void put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe,
+                                Completion completion) const {
+    G::sync();
+    const bool direct = device::transfer<G>(call, Direction::put, static_cast<char*>(to),
+                                            static_cast<const char*>(from), bytes, pe, completion);
+    G::sync();
+    if (G::rank() == 0) device::signal(call, signal, pe, direct);
+    G::sync();
+  }
+  KSHMEM_DEVICE void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const {
+    G::sync();
+    device::strided<G>(call, direction, static_cast<char*>(to), static_cast<const char*>(from), strides, pe);
+    G::sync();
+  }
+  KSHMEM_DEVICE void fence() const {
+    G::sync();
+    if (G::rank() == 0) device::fence(call);
+    G::sync();
+  }
+  KSHMEM_DEVICE void quiet() const {
+    G::sync();
+    if (G::rank() == 0) device::quiet(call);
+    G::sync();
+  }
+  template <Pattern P, class Op>
+  KSHMEM_DEVICE void collective(PatternTag<P> tag, Op op, const Team& team, const Collective& c) const {
+    require_heap(call);
+    if (check_collective(*this, P, team, c)) run_checked(tag, party(team, c.slot), op, c);
+  }
+  KSHMEM_DEVICE TeamParty<Agent> party(const Team& team, u32 slot) const {
+    return {*this, team, &platform::state.control()->areas[slot]};
+  }
+
+  KSHMEM_DEVICE u64 word(Command command, const void* word, u64 operand, u64 expected, int pe) const {
+    return device::word(call, command, word, operand, expected, pe);
+  }
+  // A thread has nowhere to keep an open request, so the result is stored at once.
+  template <class T>
+  KSHMEM_DEVICE void word_into(T* result, Command command, const void* target, u64 operand, u64 expected,
+                               int pe) const {
+    if (result == nullptr) fail(Fault::null_buffer, sizeof(T), 0);
+    const u64 old = word(command, target, operand, expected, pe);
+    if (addressable(result)) {
+      *result = from_bits<T>(old);
+    } else {
+      word(Command::word(Atomic::store, sizeof(T)), result, old, 0, platform::state.my_pe);
+    }
+  }
+  // Makes this thread's own stores visible before whatever it issues next.
+  KSHMEM_DEVICE static void release() { platform::fence_system(); }
+  template <class Done>
+  KSHMEM_DEVICE static void wait(Done done) {
+    device::wait(platform::state.proxied, done);
+  }
+  // Between two looks in a loop of the caller's own.
+  KSHMEM_DEVICE static void idle() {
+    if (platform::state.proxied) progress();
+    platform::relax();
+  }
+
+  // Fails unless the range is symmetric.
+  KSHMEM_DEVICE void check(const void* pointer, u64 bytes) const {
+    if (!fits(offset_in(kGpuHeap, pointer), bytes, platform::state.spaces[kGpuHeap].known))
+      symmetric_address(call, pointer, bytes);
+  }
+  KSHMEM_DEVICE static bool symmetric(const void* pointer) {
+    KSHMEM_NO_UNROLL
+    for (u32 space = 0; space < kSpaces; ++space) {
+      if (lies_in(space, pointer))
+        return offset_in(space, pointer) < platform::load_relaxed(&platform::state.pinned->space_bytes[space]);
+    }
+    return false;
+  }
+  // Whether the caller can load and store a symmetric object of its own PE.
+  KSHMEM_DEVICE static bool addressable(const void* pointer) { return !on_host(pointer); }
+  // Null if the peer's copy is not mapped.
+  KSHMEM_DEVICE static void* pointer(const void* object, int pe) {
+    if (!lies_in(kGpuHeap, object)) return nullptr;
+    if (is_near(pe)) return near_pointer(object, pe);
+    const long long distance = pe == platform::state.my_pe ? 0 : platform::state.routes[pe];
+    return distance == kByProxy ? nullptr : const_cast<char*>(static_cast<const char*>(object)) + distance;
+  }
+  KSHMEM_DEVICE static Spread spread(const Team& team, const void* object) {
+    if (!lies_in(kGpuHeap, object) || !is_near(team.pe(0)) || !is_near(team.pe(team.size - 1))) return {};
+    return {near_pointer(object, team.start), near_distance(team.stride), team.size};
+  }
+};
+
+}  // namespace device
+}  // namespace kshmem

@@ -1,0 +1,8 @@
+// Every typed call, as a template over the agent that carries it out.
+#pragma once
+
+#include "calls/atomics.hpp"
+#include "calls/collectives.hpp"
+#include "calls/queries.hpp"
+#include "calls/transfers.hpp"
+#include "calls/waits.hpp"

@@ -1,0 +1,95 @@
+// Checks a collective call and chooses its algorithm. Every choice rests on what all members know alike.
+#pragma once
+
+#include "../shared/fault.hpp"
+#include "arithmetic.hpp"
+#include "distribute.hpp"
+#include "reduce.hpp"
+#include "small.hpp"
+
+namespace kshmem {
+
+template <Pattern P>
+struct PatternTag {
+  static constexpr Pattern kPattern = P;
+};
+
+// For calls that are too large for packets, or whose party has none.
+#define KSHMEM_ALGORITHM(pattern, call)                                                                        \
+  template <class Party, class Op>                                                                             \
+  KSHMEM_DEVICE void run_large(PatternTag<Pattern::pattern>, const Party& party, Op op, const Collective& c) { \
+    (void)op, (void)c;                                                                                         \
+    call;                                                                                                      \
+  }
+KSHMEM_ALGORITHM(sync, party.sync())
+KSHMEM_ALGORITHM(barrier, party.barrier())
+KSHMEM_ALGORITHM(broadcast, broadcast_large(party, c.dest, c.source, c.bytes, c.root, true))
+KSHMEM_ALGORITHM(collect, collect(party, c.dest, c.source, c.bytes))
+KSHMEM_ALGORITHM(fcollect, fcollect(party, c.dest, c.source, c.bytes))
+KSHMEM_ALGORITHM(alltoall, alltoall(party, c.dest, c.source, c.bytes))
+KSHMEM_ALGORITHM(alltoalls, alltoalls(party, c.dest, c.source, c.strides))
+KSHMEM_ALGORITHM(reduce, reduce_large(party, op, c.dest, c.source, c.bytes))
+KSHMEM_ALGORITHM(reduce_scatter, reduce_scatter(party, op, c.dest, c.source, c.bytes))
+KSHMEM_ALGORITHM(inscan, scan(party, op, c.dest, c.source, c.bytes, true))
+KSHMEM_ALGORITHM(exscan, scan(party, op, c.dest, c.source, c.bytes, false))
+#undef KSHMEM_ALGORITHM
+
+KSHMEM_SHARED u64 times(u64 count, u64 size) {
+  // Saturates, so that an overflow fails the bounds check. Small factors cannot overflow, and need no division.
+  return (count >> 40 | size >> 24) != 0 && size != 0 && count > ~u64{0} / size ? ~u64{0} : count * size;
+}
+
+// Returns whether there is anything to do.
+template <class Agent>
+KSHMEM_DEVICE bool check_collective(const Agent& agent, Pattern pattern, const Team& team, const Collective& c) {
+  if (pattern == Pattern::sync || pattern == Pattern::barrier) return true;
+  const auto members = static_cast<u64>(team.size);
+  if (pattern == Pattern::broadcast && static_cast<u32>(c.root) >= members) {
+    agent.fail(Fault::bad_root, static_cast<u64>(c.root), members);
+  }
+  if (c.bytes == 0) return pattern == Pattern::collect;  // there, others may have something to give
+  if (pattern == Pattern::alltoalls) {
+    Strides all = c.strides;
+    all.blocks = times(all.blocks, members);
+    agent.check(c.dest, all.extent(all.dest));
+    return true;
+  }
+  const bool all_in = pattern == Pattern::fcollect || pattern == Pattern::alltoall;
+  const bool all_out = pattern == Pattern::reduce_scatter || pattern == Pattern::alltoall;
+  agent.check(c.dest, all_in ? times(c.bytes, members) : c.bytes);
+  agent.check(c.source, all_out ? times(c.bytes, members) : c.bytes);
+  return true;
+}
+
+KSHMEM_SHARED bool is_small(Pattern pattern, u64 bytes) {
+  return (pattern == Pattern::reduce || pattern == Pattern::broadcast) && bytes <= kSmallBytes;
+}
+
+template <Pattern P, class Agent, class Op>
+KSHMEM_DEVICE void run_checked(PatternTag<P> tag, const TeamParty<Agent>& party, Op op, const Collective& c) {
+  if (is_small(P, c.bytes)) {
+    const bool gives = P == Pattern::reduce || party.team.rank == c.root;
+    return reduce_small(party, op, c.dest, gives ? c.source : nullptr, static_cast<u32>(c.bytes));
+  }
+  run_large(tag, party, op, c);
+}
+
+// From a pattern's code to its tag.
+template <class Visitor>
+KSHMEM_DEVICE void visit(Pattern pattern, Visitor visitor) {
+  switch (pattern) {
+    case Pattern::sync: return visitor(PatternTag<Pattern::sync>{});
+    case Pattern::barrier: return visitor(PatternTag<Pattern::barrier>{});
+    case Pattern::broadcast: return visitor(PatternTag<Pattern::broadcast>{});
+    case Pattern::collect: return visitor(PatternTag<Pattern::collect>{});
+    case Pattern::fcollect: return visitor(PatternTag<Pattern::fcollect>{});
+    case Pattern::alltoall: return visitor(PatternTag<Pattern::alltoall>{});
+    case Pattern::alltoalls: return visitor(PatternTag<Pattern::alltoalls>{});
+    case Pattern::reduce: return visitor(PatternTag<Pattern::reduce>{});
+    case Pattern::reduce_scatter: return visitor(PatternTag<Pattern::reduce_scatter>{});
+    case Pattern::inscan: return visitor(PatternTag<Pattern::inscan>{});
+    case Pattern::exscan: return visitor(PatternTag<Pattern::exscan>{});
+  }
+}
+
+}  // namespace kshmem

@@ -1,0 +1,118 @@
+// The inner loops of reductions and scans, over arrays that the caller can address. Members are always taken in order.
+#pragma once
+
+#include "../shared/team.hpp"
+#include "../thread.hpp"
+
+namespace kshmem {
+
+using AliasedWord = u32 __attribute__((may_alias));
+
+// Up to a vector's worth of bytes at any alignment. The rest of the vector is zero.
+KSHMEM_DEVICE Vector load_part(const char* from, u32 bytes) {
+  Vector value{0, 0};
+  if ((address_bits(from) | bytes) % 4 == 0) {
+    const auto* words = reinterpret_cast<const AliasedWord*>(from);
+    KSHMEM_UNROLL
+    for (u32 i = 0; i < 4; ++i) {
+      if (4 * i < bytes) (i < 2 ? value.low : value.high) |= u64{words[i]} << (32 * (i % 2));
+    }
+    return value;
+  }
+  KSHMEM_NO_UNROLL
+  for (u32 i = bytes; i-- > 0;) value = {value.low << 8 | static_cast<u8>(from[i]), value.high << 8 | value.low >> 56};
+  return value;
+}
+
+KSHMEM_DEVICE u32 word_of(Vector value, u32 i) {
+  return static_cast<u32>((i < 2 ? value.low : value.high) >> (32 * (i % 2)));
+}
+
+KSHMEM_DEVICE void store_part(char* to, Vector value, u32 bytes) {
+  if ((address_bits(to) | bytes) % 4 == 0) {
+    KSHMEM_UNROLL
+    for (u32 i = 0; i < 4; ++i) {
+      if (4 * i < bytes) reinterpret_cast<AliasedWord*>(to)[i] = word_of(value, i);
+    }
+    return;
+  }
+  KSHMEM_NO_UNROLL
+  for (u32 i = 0; i < bytes; ++i) {
+    to[i] = static_cast<char>(value.low);
+    value = {value.low >> 8 | value.high << 56, value.high >> 8};
+  }
+}
+
+KSHMEM_DEVICE u32 part_bytes(u64 left) { return static_cast<u32>(smaller<u64>(left, sizeof(Vector))); }
+
+template <class Group, class Op>
+KSHMEM_DEVICE void combine_vectors(Op op, Spread from, Spread to, u64 count) {
+  constexpr u32 kDepth = 4;
+  KSHMEM_NO_UNROLL
+  for (u64 turn = Group::rank();; turn += Group::size()) {
+    const u64 first = first_in_tile<Group, kDepth>(turn);
+    if (first >= count) return;
+    const u32 left = static_cast<u32>(smaller<u64>(count - first, Group::kTile * kDepth));
+    Vector total[kDepth] = {}, next[kDepth] = {};
+    const Vector* source = reinterpret_cast<const Vector*>(from.first) + first;
+    KSHMEM_UNROLL
+    for (u32 row = 0; row < kDepth; ++row) {
+      if (row * Group::kTile < left) total[row] = source[row * Group::kTile];
+    }
+    KSHMEM_NO_UNROLL
+    for (int member = 1; member < from.count; ++member) {
+      source = reinterpret_cast<const Vector*>(from.at(member)) + first;
+      KSHMEM_UNROLL
+      for (u32 row = 0; row < kDepth; ++row) {
+        if (row * Group::kTile < left) next[row] = source[row * Group::kTile];
+      }
+      KSHMEM_UNROLL
+      for (u32 row = 0; row < kDepth; ++row) total[row] = op(total[row], next[row]);
+    }
+    KSHMEM_NO_UNROLL
+    for (int member = 0; member < to.count; ++member) {
+      Vector* dest = reinterpret_cast<Vector*>(to.at(member)) + first;
+      KSHMEM_UNROLL
+      for (u32 row = 0; row < kDepth; ++row) {
+        if (row * Group::kTile < left) dest[row * Group::kTile] = total[row];
+      }
+    }
+  }
+}
+
+// Reduces the arrays `from` into each of the arrays `to`, which may be the same ones.
+template <class Group, class Op>
+KSHMEM_DEVICE void combine(Group /*group*/, Op op, Spread from, Spread to, u64 bytes) {
+  const u64 count = (address_bits(from.first) | address_bits(to.first)) % 16 == 0 ? bytes / 16 : 0;
+  combine_vectors<Group>(op, from, to, count);
+  KSHMEM_NO_UNROLL
+  for (u64 at = 16 * (count + Group::rank()); at < bytes; at += u64{16} * Group::size()) {
+    const u32 part = part_bytes(bytes - at);
+    Vector total{0, 0};
+    KSHMEM_NO_UNROLL
+    for (int member = 0; member < from.count; ++member) {
+      const Vector next = load_part(from.at(member) + at, part);
+      total = member == 0 ? next : op(total, next);
+    }
+    KSHMEM_NO_UNROLL
+    for (int member = 0; member < to.count; ++member) store_part(to.at(member) + at, total, part);
+  }
+}
+
+// Writes running sums of the arrays `from` into the arrays `to`, which may be the same ones.
+template <class Group, class Op>
+KSHMEM_DEVICE void accumulate(Op op, Spread from, Spread to, u64 bytes, bool inclusive) {
+  KSHMEM_NO_UNROLL
+  for (u64 at = u64{16} * Group::rank(); at < bytes; at += u64{16} * Group::size()) {
+    const u32 part = part_bytes(bytes - at);
+    Vector before{0, 0};
+    KSHMEM_NO_UNROLL
+    for (int member = 0; member < from.count; ++member) {
+      const Vector after = op(before, load_part(from.at(member) + at, part));
+      store_part(to.at(member) + at, inclusive ? after : before, part);
+      before = after;
+    }
+  }
+}
+
+}  // namespace kshmem

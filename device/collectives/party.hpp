@@ -1,0 +1,90 @@
+// A party is one PE's side of a collective call: an agent, its team, and the means to synchronize and to stage data.
+// The algorithms for larger data are templates over it, so that active sets and grids can bring their own.
+#pragma once
+
+#include "barrier.hpp"
+
+namespace kshmem {
+
+struct Range {
+  u64 begin, bytes;
+};
+
+// Cuts `bytes` into `parts` ranges that begin at multiples of `unit`. Later ones may be empty.
+KSHMEM_DEVICE Range cut(u64 bytes, u32 parts, u32 index, u64 unit) {
+  const u64 each = ((bytes + unit - 1) / unit + parts - 1) / parts * unit;
+  const u64 begin = smaller(bytes, each * index);
+  return {begin, smaller(each, bytes - begin)};
+}
+
+// Tells each member how many bytes those before it give. It synchronizes the team once.
+template <class Party>
+KSHMEM_DEVICE u64 sum_before(const Party& party, u64* notes, u64 bytes) {
+  using Group = typename Party::Group;
+  Group::sync();
+  if (Group::rank() == 0) platform::store_relaxed(&notes[0], bytes);
+  party.sync();
+  if (Group::rank() == 0) {
+    u64 sum = 0;
+    KSHMEM_NO_UNROLL
+    for (int member = 0; member < party.team.rank; ++member) {
+      sum += party.agent.word(Command::word(Atomic::load, 8, Command::kFetch), &notes[0], 0, 0, party.team.pe(member));
+    }
+    platform::store_relaxed(&notes[1], sum);
+  }
+  Group::sync();
+  return platform::load_relaxed(&notes[1]);
+}
+
+template <class Agent>
+struct TeamParty {
+  using Group = typename Agent::Group;
+  Agent agent;
+  Team team;
+  TeamArea* area;
+
+  KSHMEM_DEVICE void sync() const { synchronize(agent, team, &area->signals, false); }
+  KSHMEM_DEVICE void barrier() const { synchronize(agent, team, &area->signals, true); }
+  KSHMEM_DEVICE u64 sync_with_offset(u64 bytes) const { return sum_before(*this, area->signals.notes, bytes); }
+  KSHMEM_DEVICE char* scratch() const { return area->scratch; }
+  // The part of a job of `bytes` that falls to the caller's group.
+  KSHMEM_DEVICE static Range share(u64 bytes) { return {0, bytes}; }
+};
+
+// Out of line, so that a collective holds one copy loop however often it moves data.
+template <class Agent>
+KSHMEM_SLOW void move(Agent agent, Direction direction, char* to, const char* from, u64 bytes, int pe,
+                      Completion completion) {
+  agent.transfer(direction, to, from, bytes, pe, completion);
+}
+
+// Completed by the next barrier.
+template <class Party>
+KSHMEM_DEVICE void send(const Party& party, char* to, const char* from, u64 bytes, int pe) {
+  const Range share = party.share(bytes);
+  move(party.agent, Direction::put, to + share.begin, from + share.begin, share.bytes, pe, Completion::deferred);
+}
+
+template <class Party>
+KSHMEM_DEVICE void fetch(const Party& party, char* to, const char* from, u64 bytes, int pe,
+                         Completion completion = Completion::blocking) {
+  const Range share = party.share(bytes);
+  move(party.agent, Direction::get, to + share.begin, from + share.begin, share.bytes, pe, completion);
+}
+
+// Members start with their successor, so that they do not all turn to the same PE at once.
+KSHMEM_DEVICE int member_after(const Team& team, int steps) {
+  const int member = team.rank + steps;
+  return member < team.size ? member : member - team.size;
+}
+
+// Sends to every member, or from step 1 to every other.
+template <class Party>
+KSHMEM_DEVICE void hand_out(const Party& party, const Team& team, int first_step, char* dest, const char* result,
+                            u64 bytes) {
+  KSHMEM_NO_UNROLL
+  for (int step = first_step; step < team.size; ++step)
+    send(party, dest, result, bytes, team.pe(member_after(team, step)));
+}
+
+}  // namespace kshmem

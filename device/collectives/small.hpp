@@ -1,0 +1,117 @@
+// Reductions of up to kSmallBytes. Each word of data travels under its own flag, so there is no fence and no barrier.
+#pragma once
+
+#include "combine.hpp"
+#include "party.hpp"
+
+namespace kshmem {
+
+// One thread's sixteen bytes of one reduction.
+template <class Agent>
+struct Courier {
+  Agent agent;
+  u32 flag, first, bytes;
+
+  KSHMEM_DEVICE void send(PacketRow* row, Vector value, int pe) const {
+    KSHMEM_NO_UNROLL
+    for (u32 i = 0; 4 * i < bytes; ++i) {
+      agent.word(Command::word(Atomic::store, 8), &row->packet[first + i], u64{flag} << 32 | word_of(value, i), 0, pe);
+    }
+  }
+
+  KSHMEM_DEVICE bool arrived(Packet packet, u32 i) const { return 4 * i >= bytes || packet >> 32 == flag; }
+
+  KSHMEM_DEVICE Vector receive(const PacketRow* row) const {
+    const auto* halves = reinterpret_cast<const Vector*>(&row->packet[first]);
+    Vector front{0, 0}, back{0, 0};
+    agent.wait([&] {
+      front = platform::load_relaxed(halves);
+      back = platform::load_relaxed(halves + 1);
+      return arrived(front.low, 0) && arrived(front.high, 1) && arrived(back.low, 2) && arrived(back.high, 3);
+    });
+    return {static_cast<u32>(front.low) | front.high << 32, static_cast<u32>(back.low) | back.high << 32};
+  }
+};
+
+// Everybody sends to everybody. Nobody can be more than one exchange ahead, so two sets of rows are enough.
+template <class Agent, class Op>
+KSHMEM_DEVICE Vector exchange(const Courier<Agent>& courier, const Team& team, TeamSignals* signals, Op op,
+                              Vector mine) {
+  PacketRow* rows = signals->from_peer[courier.flag & 1];
+  KSHMEM_NO_UNROLL
+  for (int step = 1; step < team.size; ++step) courier.send(&rows[team.rank], mine, team.pe(member_after(team, step)));
+  Vector total{0, 0};
+  KSHMEM_NO_UNROLL
+  for (int member = 0; member < team.size; ++member) {
+    const Vector next = member == team.rank ? mine : courier.receive(&rows[member]);
+    total = member == 0 ? next : op(total, next);
+  }
+  return total;
+}
+
+// The PE that is child `index` in a tree within each node, joined by a tree over the nodes' first members. Or -1.
+KSHMEM_DEVICE int child_in_tree(const Team& row, const Team& column, int index) {
+  if (index >= kRadix && row.rank != 0) return -1;
+  const Team& level = index < kRadix ? row : column;
+  const long long member = static_cast<long long>(level.rank) * kRadix + 1 + index % kRadix;
+  return member < level.size ? level.pe(static_cast<int>(member)) : -1;
+}
+
+// Up that tree and down again. A row is written again only after its reader has answered, so one set is enough.
+template <class Agent, class Op>
+KSHMEM_SLOW Vector climb(Courier<Agent> courier, Team team, TeamSignals* signals, Op op, Vector total) {
+  const Team row = team.row(), column = team.column();
+  KSHMEM_NO_UNROLL
+  for (int i = 0; i < 2 * kRadix; ++i) {
+    if (child_in_tree(row, column, i) >= 0) total = op(total, courier.receive(&signals->from_child[i]));
+  }
+  if (team.rank != 0) {
+    const int place = (row.rank != 0 ? row.rank : column.rank) - 1;
+    courier.send(&signals->from_child[(row.rank != 0 ? 0 : kRadix) + place % kRadix], total,
+                 row.rank != 0 ? row.pe(place / kRadix) : column.pe(place / kRadix));
+    total = courier.receive(&signals->from_parent);
+  }
+  KSHMEM_NO_UNROLL
+  for (int i = 2 * kRadix; i-- > 0;) {
+    const int child = child_in_tree(row, column, i);
+    if (child >= 0) courier.send(&signals->from_parent, total, child);
+  }
+  return total;
+}
+
+// A null source stands for zeros.
+template <class Agent, class Op>
+KSHMEM_DEVICE void reduce_small(const TeamParty<Agent>& party, Op op, char* dest, const char* source, u32 bytes) {
+  using Group = typename Agent::Group;
+  const Agent& agent = party.agent;
+  const Team& team = party.team;
+  TeamSignals* signals = &party.area->signals;
+  if (source != nullptr && !agent.addressable(source)) {
+    fetch(party, party.scratch(), source, bytes, team.pe(team.rank));
+    source = party.scratch();
+  }
+  char* result = agent.addressable(dest) ? dest : party.scratch();
+
+  Group::sync();
+  u64 turn = 0;
+  KSHMEM_NO_UNROLL
+  for (u32 at = 16 * Group::rank(); at < bytes; at += 16 * Group::size()) {
+    turn = platform::load_relaxed(&signals->exchanges) + 1;
+    const u32 part = part_bytes(bytes - at);
+    const Vector mine = source != nullptr ? load_part(source + at, part) : Vector{0, 0};
+    // The top bit keeps the flag apart from fresh memory.
+    const Courier<decltype(agent.alone())> courier{agent.alone(), static_cast<u32>(turn) | 1U << 31, at / 4, part};
+    store_part(
+        result + at,
+        team.size <= kRadix ? exchange(courier, team, signals, op, mine) : climb(courier, team, signals, op, mine),
+        part);
+  }
+  Group::sync();
+  if (Group::rank() == 0) platform::store_relaxed(&signals->exchanges, turn);
+
+  if (result == dest) return;
+  send(party, dest, result, bytes, team.pe(team.rank));
+  agent.quiet();
+}
+
+}  // namespace kshmem

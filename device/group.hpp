@@ -1,0 +1,64 @@
+// The groups of device threads that make a call together. thread.hpp says what a group offers.
+#pragma once
+
+#include "thread.hpp"
+
+namespace kshmem {
+namespace device {
+
+KSHMEM_DEVICE u32 thread_rank() { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x; }
+KSHMEM_DEVICE u32 block_size() { return blockDim.x * blockDim.y * blockDim.z; }
+
+// The last warp of a block may be short.
+struct Warp {
+  static constexpr u32 kTile = platform::kTileLanes, kDepth = 8;
+  KSHMEM_DEVICE static u32 rank() { return platform::lane(); }
+  KSHMEM_DEVICE static u32 size() { return smaller(platform::warp_width(), block_size() - (thread_rank() - rank())); }
+  KSHMEM_DEVICE static platform::Mask lanes() { return ~platform::Mask{0} >> (8 * sizeof(platform::Mask) - size()); }
+  KSHMEM_DEVICE static void sync() { platform::sync_lanes(lanes()); }
+  KSHMEM_DEVICE static u32 from_leader(u32 value) { return platform::shuffle(lanes(), value, 0); }
+  using Squad = Warp;
+  KSHMEM_DEVICE static u32 squad_index() { return 0; }
+  KSHMEM_DEVICE static u32 squads() { return 1; }
+};
+
+struct Block {
+  static constexpr u32 kTile = platform::kTileLanes, kDepth = 8;
+  KSHMEM_DEVICE static u32 rank() { return thread_rank(); }
+  KSHMEM_DEVICE static u32 size() { return block_size(); }
+  KSHMEM_DEVICE static void sync() { platform::sync_block(); }
+  using Squad = Warp;
+  KSHMEM_DEVICE static u32 squad_index() { return rank() / platform::warp_width(); }
+  KSHMEM_DEVICE static u32 squads() { return (size() + platform::warp_width() - 1) / platform::warp_width(); }
+};
+
+// All threads of a one-dimensional grid. They cannot synchronize, so this only shares out loops.
+struct Grid {
+  static constexpr u32 kTile = platform::kTileLanes, kDepth = 8;
+  KSHMEM_DEVICE static u32 rank() { return blockIdx.x * blockDim.x + threadIdx.x; }
+  KSHMEM_DEVICE static u32 size() { return gridDim.x * blockDim.x; }
+};
+
+// Whichever lanes of a warp happen to be at the same instruction.
+class Lanes {
+ public:
+  KSHMEM_DEVICE Lanes() : lanes_(platform::active_lanes()) {}
+  KSHMEM_DEVICE u32 rank() const { return before(platform::lane()); }
+  KSHMEM_DEVICE u32 size() const { return platform::count_lanes(lanes_); }
+  KSHMEM_DEVICE void sync() const { platform::sync_lanes(lanes_); }
+  KSHMEM_DEVICE u32 from_leader(u32 value) const {
+    return platform::shuffle(lanes_, value, platform::lowest_lane(lanes_));
+  }
+  // The lowest rank that votes yes, or the size.
+  KSHMEM_DEVICE u32 first(bool vote) const {
+    const platform::Mask votes = platform::ballot(lanes_, vote);
+    return votes == 0 ? size() : before(platform::lowest_lane(votes));
+  }
+
+ private:
+  KSHMEM_DEVICE u32 before(u32 lane) const { return platform::count_lanes(lanes_ & ((platform::Mask{1} << lane) - 1)); }
+  platform::Mask lanes_;
+};
+
+}  // namespace device
+}  // namespace kshmem

@@ -1,0 +1,100 @@
+// The direct path's copy: 16-byte stores with several loads in flight, for any alignment of either side.
+#pragma once
+
+#include "../group.hpp"
+
+namespace kshmem {
+namespace device {
+
+template <class Group, class T>
+KSHMEM_DEVICE void copy_as(char* to, const char* from, u32 bytes) {
+  KSHMEM_NO_UNROLL
+  for (u32 at = Group::rank() * sizeof(T); at < bytes; at += Group::size() * sizeof(T)) {
+    T value;
+    __builtin_memcpy(&value, __builtin_assume_aligned(from + at, sizeof(T)), sizeof(T));
+    __builtin_memcpy(__builtin_assume_aligned(to + at, sizeof(T)), &value, sizeof(T));
+  }
+}
+
+// For a few bytes, and for slow paths that must stay lean.
+template <class Group>
+KSHMEM_DEVICE void copy_plainly(char* to, const char* from, u32 bytes) {
+  const u64 alignment = address_bits(to) | address_bits(from) | bytes;
+  if (alignment % 16 == 0) return copy_as<Group, Vector>(to, from, bytes);
+  if (alignment % 8 == 0) return copy_as<Group, u64>(to, from, bytes);
+  if (alignment % 4 == 0) return copy_as<Group, u32>(to, from, bytes);
+  copy_as<Group, u8>(to, from, bytes);
+}
+
+struct AlignedSource {
+  using Loaded = Vector;
+  const Vector* from;
+  KSHMEM_DEVICE Loaded load(u64 index) const { return from[index]; }
+  KSHMEM_DEVICE static Vector finish(Loaded loaded) { return loaded; }
+};
+
+// Reads the five aligned words that cover a vector, and shifts it out of them.
+struct ShiftedSource {
+  using Word = u32 __attribute__((may_alias));
+  struct Loaded {
+    u32 word[5];
+  };
+  const Word* from;
+  u32 shift;
+
+  KSHMEM_DEVICE Loaded load(u64 index) const {
+    const Word* at = from + 4 * index;
+    return {{at[0], at[1], at[2], at[3], at[4]}};
+  }
+  KSHMEM_DEVICE u64 word(const Loaded& loaded, int i) const {
+    return static_cast<u32>((u64{loaded.word[i + 1]} << 32 | loaded.word[i]) >> (shift & 31));
+  }
+  KSHMEM_DEVICE Vector finish(const Loaded& loaded) const {
+    return {word(loaded, 0) | word(loaded, 1) << 32, word(loaded, 2) | word(loaded, 3) << 32};
+  }
+};
+
+template <class Group, u32 Depth, class Source>
+KSHMEM_DEVICE void copy_vectors(Vector* to, Source source, u64 count) {
+  KSHMEM_NO_UNROLL
+  for (u64 turn = Group::rank();; turn += Group::size()) {
+    const u64 first = first_in_tile<Group, Depth>(turn);
+    if (first >= count) return;
+    const u32 left = static_cast<u32>(smaller<u64>(count - first, Group::kTile * Depth));
+    typename Source::Loaded loaded[Depth] = {};
+    KSHMEM_UNROLL
+    for (u32 row = 0; row < Depth; ++row) {
+      if (row * Group::kTile < left) loaded[row] = source.load(first + row * Group::kTile);
+    }
+    KSHMEM_UNROLL
+    for (u32 row = 0; row < Depth; ++row) {
+      if (row * Group::kTile < left) to[first + row * Group::kTile] = source.finish(loaded[row]);
+    }
+  }
+}
+
+template <class Group>
+KSHMEM_DEVICE void copy(char* to, const char* from, u64 bytes) {
+  if (bytes < 64) return copy_plainly<Group>(to, from, static_cast<u32>(bytes));
+  const bool aligned = (address_bits(to) ^ address_bits(from)) % 16 == 0;
+  // Shifted loads reach up to 3 bytes before their vector and 4 after it, so the edges are made at least that wide.
+  const u32 before = aligned ? 0 : 3, after = aligned ? 0 : 4;
+  const u32 head = before + static_cast<u32>(-(address_bits(to) + before) % 16);
+  const u64 count = (bytes - head - after) / 16;
+  const u32 edges = static_cast<u32>(bytes - 16 * count);
+  KSHMEM_NO_UNROLL
+  for (u32 i = Group::rank(); i < edges; i += Group::size()) {
+    const u64 at = i < head ? i : i + 16 * count;
+    to[at] = from[at];
+  }
+  auto* body = reinterpret_cast<Vector*>(to + head);
+  from += head;
+  if (aligned)
+    return copy_vectors<Group, Group::kDepth>(body, AlignedSource{reinterpret_cast<const Vector*>(from)}, count);
+  const u32 skew = address_bits(from) % 4;
+  const ShiftedSource source{reinterpret_cast<const ShiftedSource::Word*>(from - skew), 8 * skew};
+  copy_vectors<Group, Group::kDepth * 3 / 4>(body, source, count);
+}
+
+}  // namespace device
+}  // namespace kshmem

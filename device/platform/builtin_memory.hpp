@@ -1,0 +1,74 @@
+// Loads, stores, atomics and fences from the compiler's builtins, whose scope is the whole system. For all but CUDA.
+#pragma once
+
+#include "../shared/types.hpp"
+
+namespace kshmem {
+namespace platform {
+
+template <class T>
+KSHMEM_DEVICE T load_relaxed(const T* from) {
+  return __atomic_load_n(from, __ATOMIC_RELAXED);
+}
+template <class T>
+KSHMEM_DEVICE T load_acquire(const T* from) {
+  return __atomic_load_n(from, __ATOMIC_ACQUIRE);
+}
+template <class T>
+KSHMEM_DEVICE void store_relaxed(T* to, T value) {
+  __atomic_store_n(to, value, __ATOMIC_RELAXED);
+}
+KSHMEM_DEVICE Vector load_relaxed(const Vector* from) { return {load_relaxed(&from->low), load_relaxed(&from->high)}; }
+KSHMEM_DEVICE void store_relaxed(Vector* to, Vector value) {
+  store_relaxed(&to->low, value.low);
+  store_relaxed(&to->high, value.high);
+}
+
+// An atomic that fetches also acquires, since programs build their own locks and flags from them.
+template <bool Fetch, class T>
+KSHMEM_DEVICE T atomic_add(T* to, T value) {
+  return __atomic_fetch_add(to, value, Fetch ? __ATOMIC_ACQUIRE : __ATOMIC_RELAXED);
+}
+template <bool Fetch, class T>
+KSHMEM_DEVICE T atomic_and(T* to, T value) {
+  return __atomic_fetch_and(to, value, Fetch ? __ATOMIC_ACQUIRE : __ATOMIC_RELAXED);
+}
+template <bool Fetch, class T>
+KSHMEM_DEVICE T atomic_or(T* to, T value) {
+  return __atomic_fetch_or(to, value, Fetch ? __ATOMIC_ACQUIRE : __ATOMIC_RELAXED);
+}
+template <bool Fetch, class T>
+KSHMEM_DEVICE T atomic_xor(T* to, T value) {
+  return __atomic_fetch_xor(to, value, Fetch ? __ATOMIC_ACQUIRE : __ATOMIC_RELAXED);
+}
+template <class T>
+KSHMEM_DEVICE T atomic_swap(T* to, T value) {
+  return __atomic_exchange_n(to, value, __ATOMIC_ACQUIRE);
+}
+template <class T>
+KSHMEM_DEVICE T atomic_compare_swap(T* to, T expected, T value) {
+  __atomic_compare_exchange_n(to, &expected, value, false, __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE);
+  return expected;
+}
+
+template <class Real, class T>
+KSHMEM_DEVICE T add_as(T* to, T value) {
+  for (T old = load_relaxed(to);;) {
+    const T seen = atomic_compare_swap(to, old, static_cast<T>(to_bits(from_bits<Real>(old) + from_bits<Real>(value))));
+    if (seen == old) return old;
+    old = seen;
+  }
+}
+template <bool Fetch>
+KSHMEM_DEVICE u32 atomic_float_add(u32* to, u32 value) {
+  return add_as<float>(to, value);
+}
+template <bool Fetch>
+KSHMEM_DEVICE u64 atomic_float_add(u64* to, u64 value) {
+  return add_as<double>(to, value);
+}
+
+KSHMEM_DEVICE void fence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+
+}  // namespace platform
+}  // namespace kshmem

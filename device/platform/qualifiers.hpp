@@ -1,0 +1,48 @@
+// Tells which platform is being compiled for, and how it spells the qualifiers of device functions.
+//   KSHMEM_DEVICE  a function of the device library, always inlined
+//   KSHMEM_APART   one that is kept out of line and calls next to nothing
+//   KSHMEM_SLOW    a slow path, out of line where that is free. With -rdc, nested calls follow an ABI that spreads each
+//                  level over new registers (92 for a put, against 60), so there it is inlined.
+//   KSHMEM_SHARED  one that host code calls too
+#pragma once
+
+#if defined(__CUDACC__)
+#define KSHMEM_PLATFORM_HEADER "cuda.hpp"
+#define KSHMEM_COMPILER_IS_GPU 1
+#elif defined(__HIP__)
+#define KSHMEM_PLATFORM_HEADER "hip.hpp"
+#define KSHMEM_COMPILER_IS_GPU 1
+#elif defined(KSHMEM_CPU_KERNELS)
+#define KSHMEM_PLATFORM_HEADER "cpu.hpp"
+#else
+#define KSHMEM_PLATFORM_HEADER "host.hpp"
+#endif
+
+#if defined(KSHMEM_COMPILER_IS_GPU) || defined(KSHMEM_CPU_KERNELS)
+#define KSHMEM_HAS_KERNELS 1
+#endif
+
+#ifdef KSHMEM_COMPILER_IS_GPU
+#define KSHMEM_DEVICE __attribute__((device, always_inline)) inline
+#define KSHMEM_APART __attribute__((device, noinline, unused)) static
+#define KSHMEM_SHARED __attribute__((host, device, always_inline)) inline
+#else
+#define KSHMEM_DEVICE inline
+#define KSHMEM_APART inline
+#define KSHMEM_SHARED inline
+#endif
+
+#ifdef __CUDACC_RDC__
+#define KSHMEM_SLOW KSHMEM_DEVICE
+#else
+#define KSHMEM_SLOW KSHMEM_APART
+#endif
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define KSHMEM_DEVICE_PASS 1
+#define KSHMEM_UNROLL _Pragma("unroll")
+#define KSHMEM_NO_UNROLL _Pragma("unroll 1")
+#else
+#define KSHMEM_UNROLL
+#define KSHMEM_NO_UNROLL
+#endif

@@ -1,0 +1,58 @@
+// What a kernel knows of the job: the state in each translation unit, and the control block that heads the GPU heap.
+#pragma once
+
+#include "pinned.hpp"
+#include "team.hpp"
+
+namespace kshmem {
+
+// Raised with every change to a struct in this folder.
+constexpr u32 kDeviceAbi = 1;
+
+struct Control {
+  alignas(128) u32 ring_tail;
+  alignas(128) Cursors cursors;  // a copy of the host's, so that one thread polls the bus and not every waiter
+  u32 mixed;                     // set once the proxy has carried something to a PE that is otherwise direct
+  alignas(128) u64 inbox_head;   // with kInboxLocked while somebody serves it
+  alignas(128) u32 failing;      // the first thread to set it gets the mailbox
+  alignas(128) Team teams[kTeamSlots];
+  TeamArea areas[kTeamSlots];
+};
+constexpr u64 kInboxLocked = u64{1} << 32;
+
+// A route is the distance from this PE's GPU heap to the mapping of a peer's, or this.
+constexpr long long kByProxy = 1;
+
+struct Extent {
+  char* base;
+  u64 known;     // at least this much exists; Pinned::space_bytes has the current size
+  u64 reserved;  // it never grows beyond this
+};
+
+struct State {
+  int my_pe, n_pes;
+  int node_size;  // of the world team
+  // These PEs' heaps are mapped one reservation apart, in order, so that their routes need no load from memory.
+  int near_first, near_count;
+  // Whether any GPU heap is reached by proxy. Only then may the proxy touch GPU memory, and do waiters poll eagerly.
+  bool proxied;
+  Extent spaces[kSpaces];
+  const long long* routes;
+  Pinned* pinned;
+
+  KSHMEM_SHARED Control* control() const { return reinterpret_cast<Control*>(spaces[kGpuHeap].base); }
+};
+
+}  // namespace kshmem
+
+extern "C" {
+
+// One for each translation unit with kernels. The runtime calls `write` to fill in that unit's copy of the state.
+struct kshmem_module {
+  unsigned abi;
+  const char* platform;
+  const char* (*write)(const kshmem::State* state, void* stream);  // returns null, or why it failed
+};
+__attribute__((visibility("default"))) void kshmem_module_add(const kshmem_module* module);
+__attribute__((visibility("default"))) void kshmem_module_remove(const kshmem_module* module);
+}

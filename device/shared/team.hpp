@@ -1,0 +1,75 @@
+// A team, and the symmetric memory that its collectives work in. Both heaps begin with one area for each team slot.
+#pragma once
+
+#include "types.hpp"
+
+namespace kshmem {
+
+constexpr u32 kTeamSlots = 64;
+constexpr u32 kWorldSlot = 0;
+constexpr u32 kSharedSlot = 1;
+
+// Collectives talk to at most this many PEs in a step, which keeps a team's area the same size for any PE count.
+constexpr int kRadix = 8;
+constexpr int kRounds = 11;      // kRadix to this power exceeds any PE count
+constexpr u32 kSmallBytes = 64;  // reductions up to this size travel with their flags
+constexpr u32 kScratchBytes = 224U << 10;
+
+// A team's handle is its slot plus one. So is the low byte of a context's, which is all that an operation needs of it.
+KSHMEM_SHARED u64 slot_of_team(const void* handle) { return address_bits(handle) - 1; }
+KSHMEM_SHARED u64 slot_of_context(const void* handle) { return (address_bits(handle) & 255) - 1; }
+
+struct Team {
+  int start, stride, size;  // size is 0 in a free slot
+  int rank;                 // of this PE
+  int node_size;            // members come in runs of this many to a node; 1 if the runs are uneven
+
+  KSHMEM_SHARED int pe(int member) const { return start + member * stride; }
+  // -1 for a PE outside the team.
+  KSHMEM_SHARED int member(int pe) const {
+    const int index = (pe - start) / stride;
+    return (pe - start) % stride == 0 && index >= 0 && index < size ? index : -1;
+  }
+  KSHMEM_SHARED bool two_levels() const { return node_size > 1 && node_size < size; }
+  // The members on this PE's node, and those that have its place on each node.
+  KSHMEM_SHARED Team row() const {
+    return {pe(rank - rank % node_size), stride, node_size, rank % node_size, node_size};
+  }
+  KSHMEM_SHARED Team column() const {
+    return {pe(rank % node_size), stride * node_size, size / node_size, rank / node_size, 1};
+  }
+  KSHMEM_SHARED Team self() const { return {pe(rank), 1, 1, 0, 1}; }
+};
+
+// Four bytes of data under a four-byte flag: the two arrive together, so neither side needs a fence.
+using Packet = u64;
+struct alignas(32) PacketRow {
+  Packet packet[kSmallBytes / 4];
+};
+
+// Counts of calls live here, not in launch arguments, so that a captured graph can be replayed.
+struct TeamSignals {
+  alignas(128) u64 barriers;
+  u64 exchanges;
+  u64 notes[2];                                 // for a collect: what this PE gives, and where that goes
+  alignas(128) u64 arrived[3][kRounds];         // by level and round
+  alignas(128) PacketRow from_peer[2][kRadix];  // by parity of the exchange and by sender
+  PacketRow from_child[2 * kRadix];             // those on the node, then other nodes
+  PacketRow from_parent;
+};
+
+struct TeamArea {
+  TeamSignals signals;
+  alignas(128) char scratch[kScratchBytes];
+};
+
+// An object that is mapped at even distances for all members of a team. `first` is null if it is not.
+struct Spread {
+  char* first;
+  long long pitch;
+  int count;
+
+  KSHMEM_SHARED char* at(int member) const { return first + member * pitch; }
+};
+
+}  // namespace kshmem

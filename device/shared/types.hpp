@@ -1,0 +1,66 @@
+// The small vocabulary that kernels, the host and the wire have in common.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "../platform/qualifiers.hpp"
+
+namespace kshmem {
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+
+// Sixteen bytes of any type: the unit of copies and reductions.
+struct __attribute__((aligned(16), may_alias)) Vector {
+  u64 low, high;
+};
+
+enum Space : u32 { kGpuHeap, kHostHeap, kGlobals, kSpaces };
+
+// Names the same object on every PE: a space and an offset into it.
+using Address = u64;
+constexpr u32 kOffsetBits = 56;
+KSHMEM_SHARED Address make_address(u32 space, u64 offset) { return u64{space} << kOffsetBits | offset; }
+KSHMEM_SHARED u32 space_of(Address address) { return static_cast<u32>(address >> kOffsetBits); }
+KSHMEM_SHARED u64 offset_of(Address address) { return address & ((u64{1} << kOffsetBits) - 1); }
+
+// Operations on one aligned word. All take 4 or 8 bytes; load and store also take 1 or 2.
+enum class Atomic : u8 { load, store, swap, compare_swap, add, bit_and, bit_or, bit_xor, float_add };
+
+// Whether a transfer is done with its local buffer when the call returns, or only after a quiet.
+enum class Completion : u8 { blocking, deferred };
+
+// Compares counters that wrap around.
+KSHMEM_SHARED bool reached(u32 counter, u32 goal) { return static_cast<int>(counter - goal) >= 0; }
+
+KSHMEM_SHARED bool fits(u64 offset, u64 bytes, u64 limit) { return offset < limit && bytes <= limit - offset; }
+
+template <class T>
+KSHMEM_SHARED T smaller(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+KSHMEM_SHARED u64 address_bits(const T* pointer) {
+  return reinterpret_cast<uintptr_t>(pointer);
+}
+
+template <class T>
+KSHMEM_SHARED u64 to_bits(T value) {
+  static_assert(sizeof(T) <= sizeof(u64), "a word has at most 8 bytes");
+  u64 bits = 0;
+  __builtin_memcpy(&bits, &value, sizeof(T));
+  return bits;
+}
+
+template <class T>
+KSHMEM_SHARED T from_bits(u64 bits) {
+  T value;
+  __builtin_memcpy(static_cast<void*>(&value), &bits, sizeof(T));
+  return value;
+}
+
+}  // namespace kshmem

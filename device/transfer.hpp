@@ -1,0 +1,141 @@
+// A kernel's puts, gets and word operations: each finds its route, and takes the direct or the proxy path.
+#pragma once
+
+#include "path/direct.hpp"
+#include "path/proxy.hpp"
+#include "shared/operation.hpp"
+
+namespace kshmem {
+namespace device {
+
+// Any route but a near, direct one.
+KSHMEM_APART u64 route_word(const char* call, const void* word, u32 size, int pe) {
+  const u64 route = route_far(call, word, size, pe);
+  if ((address_bits(word) & (size - 1)) != 0) fail(call, Fault::misaligned, address_bits(word), size);
+  return route;
+}
+
+KSHMEM_DEVICE u64 word(const char* call, Command command, const void* word, u64 operand, u64 expected, int pe) {
+  const u32 size = command.size();
+  // Heaps grow by whole pages, so an aligned word that begins inside also ends inside.
+  const bool near = is_near(pe) && offset_in(kGpuHeap, word) < platform::state.spaces[kGpuHeap].known &&
+                    (address_bits(word) & (size - 1)) == 0;
+  char* target = near_pointer(word, pe);
+  if (!near) {
+    const Route route{route_word(call, word, size, pe)};
+    if (!route.direct()) return proxy::word(command, pe, route.address(), operand, expected);
+    target = route.pointer();
+  }
+  return command.fetches() ? apply<true>(command.op(), size, target, operand, expected)
+                           : apply<false>(command.op(), size, target, operand, expected);
+}
+
+// For transfers that are not a plain copy. When the far side is mapped and only the local buffer is in a host space,
+// the two change roles: the proxy serves this PE's own host memory, and the threads touch the peer's heap.
+template <class Group>
+KSHMEM_SLOW void transfer_by_proxy(const char* call, bool put, Route route, char* local, u64 bytes, int pe,
+                                   Completion completion) {
+  if (local == nullptr) fail(call, Fault::null_buffer, bytes, 0);
+  Address far = route.address();
+  if (route.direct()) {
+    far = symmetric_address(call, local, bytes);
+    local = route.pointer();
+    pe = platform::state.my_pe;
+    put = !put;
+  }
+  if (put) {
+    proxy::put<Group>(call, far, local, bytes, pe, completion);
+  } else {
+    proxy::get<Group>(call, local, far, bytes, pe, completion);
+  }
+  if (!route.direct() || !put) return;
+  Group::sync();
+  if (Group::rank() == 0) proxy::quiet();  // what stands in for a get must have arrived
+}
+
+// Returns whether it was a plain copy. The caller synchronizes the group before and after.
+template <class Group>
+KSHMEM_DEVICE bool transfer(const char* call, Direction direction, char* to, const char* from, u64 bytes, int pe,
+                            Completion completion) {
+  if (bytes == 0) return true;
+  const bool put = direction == Direction::put;
+  char* local = put ? const_cast<char*>(from) : to;
+  const Route way = route(call, put ? to : from, bytes, pe);
+  if (!way.direct() || on_host(local) || local == nullptr) {
+    transfer_by_proxy<Group>(call, put, way, local, bytes, pe, completion);
+    return way.direct();
+  }
+  copy<Group>(put ? way.pointer() : to, put ? from : way.pointer(), bytes);
+  return true;
+}
+
+// Whether the ring holds anything that is not complete. The fence that the caller needs anyway hides these loads.
+KSHMEM_DEVICE bool fence_and_look(const char* call) {
+  require_heap(call);
+  const Control* control = platform::state.control();
+  const u32 tail = platform::load_relaxed(&control->ring_tail);
+  const u32 completed = platform::load_relaxed(&control->cursors.completed);
+  platform::fence_system();  // releases direct stores, and acquires what the completed operations brought
+  return tail != completed;
+}
+
+KSHMEM_DEVICE void quiet(const char* call) {
+  if (fence_and_look(call)) proxy::quiet();
+}
+
+KSHMEM_DEVICE void fence(const char* call) {
+  if (fence_and_look(call)) proxy::fence();
+}
+
+// Orders a signal behind its data, whichever path each takes.
+KSHMEM_SLOW void signal_far(const char* call, const void* word, u64 value, Atomic op, int pe, bool data_direct) {
+  const Route route{route_word(call, word, 8, pe)};
+  if (route.direct() && !data_direct) proxy::quiet();
+  if (route.direct() || data_direct) platform::fence_system();  // pairs with the waiter's acquire
+  if (route.direct()) {
+    apply<false>(op == Atomic::add ? Atomic::add : Atomic::store, 8, route.pointer(), value, 0);
+  } else {
+    proxy::word(Command::word(op, 8, Command::kOrdered), pe, route.address(), value, 0);
+  }
+}
+
+KSHMEM_DEVICE void signal(const char* call, Signal signal, int pe, bool data_direct) {
+  if (!data_direct || !near_route(signal.word, 8, pe) || address_bits(signal.word) % 8 != 0) {
+    return signal_far(call, signal.word, signal.value, signal.op, pe, data_direct);
+  }
+  platform::fence_system();  // pairs with the waiter's acquire
+  apply<false>(signal.op == Atomic::add ? Atomic::add : Atomic::store, 8, near_pointer(signal.word, pe), signal.value,
+               0);
+}
+
+// Small blocks go one to a thread, and large ones to the whole group in turn.
+template <class Group>
+KSHMEM_SLOW void strided(const char* call, Direction direction, char* to, const char* from, Strides strides, int pe) {
+  const bool put = direction == Direction::put;
+  const u64 extent = strides.extent(put ? strides.dest : strides.source);
+  if (extent == 0) return;
+  const Route way = route(call, put ? to : from, extent, pe);
+  char* local = put ? const_cast<char*>(from) : to;
+  if (strides.bytes >= 256) {
+    KSHMEM_NO_UNROLL
+    for (u64 i = 0; i < strides.blocks; ++i) {
+      transfer<Group>(call, direction, to + i * strides.dest, from + i * strides.source, strides.bytes, pe,
+                      Completion::blocking);
+    }
+    return;
+  }
+  const bool plain = way.direct() && !on_host(local) && local != nullptr;
+  KSHMEM_NO_UNROLL
+  for (u64 i = Group::rank(); i < strides.blocks; i += Group::size()) {
+    const Route far{way.bits + i * (put ? strides.dest : strides.source)};
+    char* near = local + i * (put ? strides.source : strides.dest);
+    if (plain) {
+      copy_plainly<Thread>(put ? far.pointer() : near, put ? near : far.pointer(), static_cast<u32>(strides.bytes));
+    } else {
+      transfer_by_proxy<Thread>(call, put, far, near, strides.bytes, pe, Completion::blocking);
+    }
+  }
+}
+
+}  // namespace device
+}  // namespace kshmem

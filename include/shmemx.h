@@ -1,0 +1,25 @@
+/* kshmem's extensions: the GPU heap, calls by warps and blocks, calls on streams, more types, and portable launches. */
+#ifndef KSHMEM_SHMEMX_H
+#define KSHMEM_SHMEMX_H
+
+#include "shmem.h"
+
+#ifdef __cplusplus
+extern "C++" {
+#endif
+
+#include "kshmem/added_types.h"
+
+KSHMEM_ADDED_CALLS
+KSHMEM_GROUP_CALLS
+KSHMEM_STREAM_CALLS
+
+#ifdef KSHMEM_HAS_KERNELS
+#include "kshmem/launch.hpp"
+#endif
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
