@@ -1,0 +1,86 @@
+AC_PREREQ([2.69])
+AC_INIT([kshmem], [0.1.0])
+AC_CONFIG_AUX_DIR([config])
+AC_CONFIG_MACRO_DIRS([m4])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects no-define tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AC_LANG([C++])
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+
+AC_MSG_CHECKING([whether $CXX has C++20])
+kshmem_saved_flags=$CXXFLAGS
+CXXFLAGS="$CXXFLAGS -std=c++20"
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <atomic>
+#include <thread>]], [[int i = 0; std::atomic_ref(i).store(1); std::jthread thread;]])],
+  [AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no]); AC_MSG_ERROR([kshmem needs a C++20 compiler, such as g++ 11 or later])])
+CXXFLAGS=$kshmem_saved_flags
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])
+
+KSHMEM_WITH([pmix], [PMIx, which starts jobs (required)])
+with_pmix=yes
+KSHMEM_PACKAGE([pmix], [pmix >= 3], [its development package (libpmix-dev)])
+
+KSHMEM_WITH([ofi], [libfabric, for the proxy path and for jobs on several nodes])
+KSHMEM_PACKAGE([ofi], [libfabric >= 1.14], [libfabric 1.14 or later (libfabric-dev)])
+
+KSHMEM_WITH([criterion], [Criterion, for make check])
+KSHMEM_PACKAGE([criterion], [criterion], [its development package (libcriterion-dev)])
+
+KSHMEM_WITH([cpu], [the CPU platform; DIR is the prefix of Boost.Context])
+have_cpu=no
+AS_IF([test "$with_cpu" != no], [
+  AC_SUBST([BOOST_CPPFLAGS], [${cpu_dir:+-I$cpu_dir/include}])
+  AC_SUBST([BOOST_LIBS], ["${cpu_dir:+-L$cpu_dir/lib -R$cpu_dir/lib} -lboost_context"])
+  kshmem_saved_flags=$CPPFLAGS
+  CPPFLAGS="$CPPFLAGS $BOOST_CPPFLAGS"
+  AC_CHECK_HEADER([boost/context/fiber.hpp], [have_cpu=yes])
+  CPPFLAGS=$kshmem_saved_flags
+])
+KSHMEM_OUTCOME([cpu], [Boost.Context (libboost-context-dev)])
+
+KSHMEM_WITH([cuda], [the CUDA toolkit, 12.3 or later])
+KSHMEM_COMPILER([cuda], [NVCC], [nvcc], [${CUDA_HOME:-/usr/local/cuda}])
+AC_ARG_VAR([CUDA_ARCH], [compute capabilities to build for, such as "80 90"; by default those of this machine's GPUs])
+AS_IF([test "$have_cuda" = yes], [
+  AC_MSG_CHECKING([for CUDA 12.3 or later])
+  # nvcc knows where its toolkit is, also when it is reached through a link or a wrapper.
+  cuda_root=`"$NVCC" --dryrun -c -x cu /dev/null 2>&1 | sed -n 's/^.. TOP=//p'`
+  kshmem_saved_flags=$CPPFLAGS
+  AC_SUBST([CUDA_CPPFLAGS], ["-isystem $cuda_root/include"])
+  AC_SUBST([CUDA_LDFLAGS], ["-L$cuda_root/lib64 -L$cuda_root/lib64/stubs"])
+  CPPFLAGS="$CPPFLAGS $CUDA_CPPFLAGS"
+  AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <cuda.h>]], [[return CU_DEVICE_ATTRIBUTE_MPS_ENABLED;]])], [], [have_cuda=no NVCC=])
+  CPPFLAGS=$kshmem_saved_flags
+  AC_MSG_RESULT([$have_cuda])
+  AS_IF([test -z "$CUDA_ARCH"], [
+    CUDA_ARCH=`nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | tr -d . | grep -x '[[0-9]]*' | sort -u | xargs`
+    : ${CUDA_ARCH:="80 90"}
+  ])
+])
+KSHMEM_OUTCOME([cuda], [nvcc of CUDA 12.3 or later])
+
+KSHMEM_WITH([hip], [HIP, 5.2 or later])
+KSHMEM_COMPILER([hip], [HIPCC], [hipcc], [${ROCM_PATH:-/opt/rocm}])
+AC_ARG_VAR([HIP_ARCH], [AMD GPUs to build for; by default gfx90a])
+: ${HIP_ARCH:=gfx90a}
+hip_libraries=`dirname "$HIPCC"`/../lib
+AS_IF([test -f "$hip_libraries/libamdhip64.so"], [HIP_LDFLAGS="-L$hip_libraries -R$hip_libraries"])
+AC_SUBST([HIP_LDFLAGS])
+KSHMEM_OUTCOME([hip], [hipcc])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AC_MSG_NOTICE([kshmem $PACKAGE_VERSION is configured:
+  prefix        $prefix
+  CUDA          $have_cuda${NVCC:+ (for $CUDA_ARCH)}
+  HIP           $have_hip${HIPCC:+ (for $HIP_ARCH)}
+  CPU platform  $have_cpu
+  libfabric     $have_ofi
+  tests         $have_criterion])

@@ -1,0 +1,94 @@
+# The runtime below the API is a library of its own so that unit tests can link it.
+noinst_LTLIBRARIES += libdiagnostics.la libcore.la
+libdiagnostics_la_SOURCES = \
+  src/diagnostics/messages.cpp \
+  src/diagnostics/messages.hpp \
+  src/diagnostics/settings.cpp \
+  src/diagnostics/settings.hpp \
+  src/diagnostics/verdict.hpp
+libcore_la_SOURCES = \
+  src/support/backoff.hpp \
+  src/support/descriptor.hpp \
+  src/support/error.hpp \
+  src/support/pages.hpp \
+  src/support/plugin.cpp \
+  src/support/plugin.hpp \
+  src/support/text.hpp \
+  src/bootstrap/bootstrap.cpp \
+  src/bootstrap/bootstrap.hpp \
+  src/bootstrap/node.cpp \
+  src/bootstrap/node.hpp \
+  src/bootstrap/pmix.cpp \
+  src/memory/allocator.cpp \
+  src/memory/allocator.hpp \
+  src/memory/backing.hpp \
+  src/memory/globals.cpp \
+  src/memory/globals.hpp \
+  src/memory/heap.cpp \
+  src/memory/heap.hpp \
+  src/memory/host_backing.cpp \
+  src/memory/host_backing.hpp \
+  src/memory/segment.hpp \
+  src/memory/window.cpp \
+  src/memory/window.hpp \
+  src/routing/network.cpp \
+  src/routing/network.hpp \
+  src/proxy/carrier.cpp \
+  src/proxy/carrier.hpp \
+  src/proxy/copier.hpp \
+  src/proxy/engine.cpp \
+  src/proxy/engine.hpp \
+  src/proxy/executor.cpp \
+  src/proxy/executor.hpp \
+  src/proxy/inbox.cpp \
+  src/proxy/inbox.hpp \
+  src/proxy/initiator.cpp \
+  src/proxy/initiator.hpp \
+  src/proxy/ledger.hpp \
+  src/proxy/per_pe.hpp \
+  src/proxy/ring_reader.cpp \
+  src/proxy/ring_reader.hpp \
+  src/proxy/service.cpp \
+  src/proxy/service.hpp \
+  src/proxy/wire.cpp \
+  src/proxy/wire.hpp \
+  src/teams/table.cpp \
+  src/teams/table.hpp \
+  src/gpu/choice.cpp \
+  src/gpu/choice.hpp \
+  src/gpu/gpu.hpp \
+  src/gpu/job.hpp \
+  src/gpu/modules.cpp \
+  src/gpu/modules.hpp \
+  src/runtime/gpu_session.cpp \
+  src/runtime/gpu_session.hpp \
+  src/runtime/process.cpp \
+  src/runtime/process.hpp \
+  src/runtime/runtime.cpp \
+  src/runtime/runtime.hpp
+libcore_la_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS:-I%=-isystem %)
+libcore_la_LIBADD = libdiagnostics.la $(PMIX_LIBS) -ldl
+
+lib_LTLIBRARIES += libkshmem.la
+libkshmem_la_SOURCES = \
+  src/api/added_names.cpp \
+  src/api/allocation.cpp \
+  src/api/exports.hpp \
+  src/api/hooks.cpp \
+  src/api/host_agent.cpp \
+  src/api/host_agent.hpp \
+  src/api/host_arithmetic.cpp \
+  src/api/host_arithmetic.hpp \
+  src/api/host_calls.hpp \
+  src/api/host_collectives.cpp \
+  src/api/lifecycle.cpp \
+  src/api/standard_names.cpp \
+  src/api/stream_agent.cpp \
+  src/api/stream_agent.hpp \
+  src/api/survey.cpp \
+  src/api/survey.hpp \
+  src/api/team_management.cpp
+libkshmem_la_LIBADD = libcore.la
+libkshmem_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/api/libkshmem.map -Wl,-z,nodelete
+EXTRA_libkshmem_la_DEPENDENCIES = src/api/libkshmem.map
+EXTRA_DIST += src/api/libkshmem.map

@@ -1,0 +1,70 @@
+// Symmetric allocation, in either heap.
+#include "host_calls.hpp"
+#include "src/diagnostics/messages.hpp"
+#include "src/runtime/process.hpp"
+
+namespace kshmem::calls {
+namespace {
+
+// Null on every PE if it cannot be met.
+char* take(const HostAgent& agent, u32 space, u64 bytes, u64 alignment) {
+  Runtime& runtime = agent.runtime();
+  Heap& heap = runtime.heap(space);
+  char* block = nullptr;
+  const std::string problem = attempt([&] { block = heap.allocate(bytes, alignment); });
+  if (!problem.empty() && runtime.node.my_pe() == 0) say("warning", -1, text(agent.call, " returns NULL: ", problem));
+  if (GpuSession* session = runtime.gpu()) session->update_sizes();
+  return block;
+}
+
+u32 space_of_block(const HostAgent& agent, const void* block) {
+  const auto address = agent.runtime().spaces.find(block);
+  if (!address || space_of(*address) == kGlobals) throw Error(block, " is not in a symmetric heap");
+  return space_of(*address);
+}
+
+}  // namespace
+
+void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool zeroed) noexcept {
+  return guarded(agent.call, [&]() -> void* {
+    Runtime& runtime = agent.runtime();
+    if (bytes == 0) return nullptr;
+    char* block = take(agent, space, bytes, alignment);
+    if (block != nullptr && zeroed && space == kGpuHeap) runtime.gpu()->gpu().clear(block, bytes);
+    if (block != nullptr && zeroed && space == kHostHeap) std::memset(block, 0, bytes);
+    meet_all<Pattern::barrier>(agent);
+    return block;
+  });
+}
+
+void free(const HostAgent& agent, void* block) noexcept {
+  if (block == nullptr) return;
+  guarded(agent.call, [&] {
+    agent.runtime().heap(space_of_block(agent, block)).release(block);  // only the books, so it may come first
+    meet_all<Pattern::barrier>(agent);
+  });
+}
+
+void* realloc(const HostAgent& agent, void* block, size_t size) noexcept {
+  if (block == nullptr) return malloc(agent, size);
+  if (size == 0) {
+    free(agent, block);
+    return nullptr;
+  }
+  return guarded(agent.call, [&] {
+    const u32 space = space_of_block(agent, block);
+    Heap& heap = agent.runtime().heap(space);
+    const u64 old_size = heap.size_of(block);
+    meet_all<Pattern::barrier>(agent);
+    if (heap.resize(block, size)) return block;
+    void* moved = take(agent, space, size, 1);
+    if (moved != nullptr) {
+      agent.transfer(Direction::get, moved, block, old_size, agent.world().rank, Completion::blocking);
+      heap.release(block);
+    }
+    meet_all<Pattern::barrier>(agent);
+    return moved;
+  });
+}
+
+}  // namespace kshmem::calls

@@ -1,0 +1,33 @@
+// What the inline parts of the public headers call.
+#include "host_agent.hpp"
+#include "src/runtime/process.hpp"
+
+using kshmem::guarded;
+using kshmem::HostAgent;
+using kshmem::Process;
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+void kshmem_module_add(const kshmem_module* module) {
+  guarded("loading kernels", [&] { Process::get().modules.add(module); });
+}
+
+void kshmem_module_remove(const kshmem_module* module) { Process::get().modules.remove(module); }
+
+void kshmem_use_gpu(const char* call) {
+  guarded(call, [&] {
+    // Streams and private memory may be given back after finalize.
+    if (Process::get().has_run && !Process::get().runtime) return;
+    HostAgent{call}.runtime().bind_gpu().gpu().enter();
+    Process::get().modules.catch_up();
+  });
+}
+
+int kshmem_multiprocessors(const char* call) {
+  return guarded(call, [&] { return HostAgent{call}.runtime().bind_gpu().multiprocessors(); });
+}
+
+[[noreturn]] void kshmem_fail(const char* call, const char* cause) { Process::get().fail(call, cause); }
+}
+#pragma GCC visibility pop

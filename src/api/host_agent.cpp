@@ -1,0 +1,220 @@
+// A host call's way: a load or store where the CPU can reach the target, and else the engine.
+#include "host_agent.hpp"
+
+#include "device/word.hpp"
+#include "src/diagnostics/messages.hpp"
+#include "src/runtime/process.hpp"
+
+namespace kshmem {
+namespace {
+
+// Below this, staging is no slower, and unlike a copy within a GPU it needs no multiprocessor to be free.
+constexpr u64 kLeastCopyOnGpu = 256 << 10;
+
+// Null if the CPU cannot reach it.
+char* reach(const Runtime& runtime, Address address, int pe) {
+  if (space_of(address) == kGpuHeap) return nullptr;
+  char* base = runtime.spaces[space_of(address)].of(pe);
+  return base != nullptr ? base + offset_of(address) : nullptr;
+}
+
+Local classify(const HostAgent& agent, const Runtime& runtime, const void* buffer, u64 bytes) {
+  if (buffer == nullptr) agent.fail(Fault::null_buffer, bytes, 0);
+  Local local{const_cast<char*>(static_cast<const char*>(buffer)), false};
+  const GpuSession* session = runtime.gpu();
+  if (session == nullptr) return local;
+  if (const auto address = runtime.spaces.find(buffer)) {
+    if (!runtime.spaces.holds(*address, bytes)) agent.fail(Fault::past_end, address_bits(buffer), bytes);
+    local.on_gpu = space_of(*address) == kGpuHeap;
+  } else {
+    local.on_gpu = guarded(agent.call, [&] { return session->gpu().classify(buffer); }) == Gpu::Memory::device;
+  }
+  return local;
+}
+
+void transfer_by_engine(Runtime& runtime, bool put, Address far, Local local, u64 bytes, int pe,
+                        Completion completion) {
+  const Segment& segment = runtime.spaces[space_of(far)];
+  if (space_of(far) == kGpuHeap && local.on_gpu && bytes >= kLeastCopyOnGpu && segment.mapped(pe)) {
+    char* mapped = segment.of(pe) + offset_of(far);
+    runtime.engine.copy_on_gpu(put ? mapped : local.data, put ? local.data : mapped, bytes);
+  } else if (put) {
+    runtime.engine.put(pe, far, local, bytes, completion);
+  } else {
+    runtime.engine.get(pe, far, local, bytes, completion);
+  }
+}
+
+u64 apply_here(Command command, char* word, u64 operand, u64 expected) {
+  return command.fetches() ? apply<true>(command.op(), command.size(), word, operand, expected)
+                           : apply<false>(command.op(), command.size(), word, operand, expected);
+}
+
+}  // namespace
+
+Runtime& HostAgent::runtime() const noexcept {
+  Process& process = Process::get();
+  if (process.runtime) [[likely]]
+    return *process.runtime;
+  process.fail(call, process.has_run ? "called after shmem_finalize" : "called before shmem_init");
+}
+
+void HostAgent::fail(Fault fault, u64 first, u64 second) const noexcept {
+  if (fault != Fault::global_exit) Process::get().fail(call, describe(fault, first, second));
+  // The program's exit handlers run first, and ours then ends the other PEs.
+  runtime();
+  while (Process::get().exiting.exchange(true)) ::pause();
+  std::exit(static_cast<int>(first));
+}
+
+Team HostAgent::team(u64 slot) const noexcept { return slot < kTeamSlots ? runtime().teams[slot] : Team{}; }
+
+Address HostAgent::check(const void* pointer, u64 bytes) const noexcept {
+  const Spaces& spaces = runtime().spaces;
+  const auto address = spaces.find(pointer);
+  if (!address) fail(Fault::not_symmetric, address_bits(pointer), 0);
+  if (!spaces.holds(*address, bytes)) fail(Fault::past_end, address_bits(pointer), bytes);
+  return *address;
+}
+
+Address HostAgent::check(const void* pointer, u64 bytes, int pe) const noexcept {
+  const int n_pes = runtime().teams[kWorldSlot].size;
+  if (pe < 0 || pe >= n_pes) fail(Fault::bad_pe, static_cast<u64>(pe), static_cast<u64>(n_pes));
+  return check(pointer, bytes);
+}
+
+Address HostAgent::check_word(const void* word, u32 size, int pe) const noexcept {
+  const Address address = check(word, size, pe);
+  if ((address & (size - 1)) != 0) fail(Fault::misaligned, address_bits(word), size);
+  return address;
+}
+
+bool HostAgent::transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
+                         Completion completion) const noexcept {
+  Runtime& job = runtime();
+  if (bytes == 0) return true;
+  const bool put = direction == Direction::put;
+  const Address far = check(put ? to : from, bytes, pe);
+  const Local local = classify(*this, job, put ? from : to, bytes);
+  if (char* mapped = reach(job, far, pe); mapped != nullptr && !local.on_gpu) {
+    std::memmove(put ? mapped : local.data, put ? local.data : mapped, bytes);
+    return true;
+  }
+  guarded(call, [&] { transfer_by_engine(job, put, far, local, bytes, pe, completion); });
+  return false;
+}
+
+void HostAgent::put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe,
+                           Completion completion) const noexcept {
+  Runtime& job = runtime();
+  const Address address = check_word(signal.word, sizeof(u64), pe);
+  const bool copied = transfer(Direction::put, to, from, bytes, pe, completion);
+  const Command command = Command::word(signal.op, sizeof(u64), Command::kOrdered);
+  if (char* mapped = reach(job, address, pe)) {
+    if (!copied) quiet();
+    release();  // pairs with the waiter's acquire
+    apply_here(command, mapped, signal.value, 0);
+  } else {
+    guarded(call, [&] { job.engine.word(pe, command, address, signal.value, 0, {}, Completion::deferred); });
+  }
+}
+
+void HostAgent::strided(Direction direction, void* to, const void* from, Strides strides, int pe) const noexcept {
+  Runtime& job = runtime();
+  const bool put = direction == Direction::put;
+  const u64 far_stride = put ? strides.dest : strides.source, near_stride = put ? strides.source : strides.dest;
+  if (strides.extent(far_stride) == 0) return;
+  const Address far = check(put ? to : from, strides.extent(far_stride), pe);
+  const Local local = classify(*this, job, put ? from : to, strides.extent(near_stride));
+  if (char* mapped = reach(job, far, pe); mapped != nullptr && !local.on_gpu) {
+    for (u64 i = 0; i < strides.blocks; ++i) {
+      char *there = mapped + i * far_stride, *here = local.data + i * near_stride;
+      std::memmove(put ? there : here, put ? here : there, strides.bytes);
+    }
+    return;
+  }
+  guarded(call, [&] {
+    for (u64 i = 0; i < strides.blocks; ++i) {
+      transfer_by_engine(job, put, far + i * far_stride, local + i * near_stride, strides.bytes, pe,
+                         Completion::deferred);
+    }
+  });
+  if (!put || local.on_gpu) quiet();
+}
+
+u64 HostAgent::word(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept {
+  Runtime& job = runtime();
+  const Address address = check_word(word, command.size(), pe);
+  if (char* mapped = reach(job, address, pe)) return apply_here(command, mapped, operand, expected);
+  u64 old = 0;
+  const Local result{reinterpret_cast<char*>(&old), false};
+  guarded(call, [&] {
+    // A copy engine reads an aligned word whole, and sooner than a kernel would start.
+    if (command.op() == Atomic::load && space_of(address) == kGpuHeap) {
+      job.engine.get(pe, address, result, command.size(), Completion::blocking);
+    } else {
+      job.engine.word(pe, command, address, operand, expected, result, Completion::blocking);
+    }
+  });
+  return old;
+}
+
+void HostAgent::word_into(void* result, Command command, const void* word, u64 operand, u64 expected,
+                          int pe) const noexcept {
+  Runtime& job = runtime();
+  const Address address = check_word(word, command.size(), pe);
+  const Local local = classify(*this, job, result, command.size());
+  if (char* mapped = reach(job, address, pe); mapped != nullptr && !local.on_gpu) {
+    const u64 old = apply_here(command, mapped, operand, expected);
+    std::memcpy(result, &old, command.size());
+  } else {
+    guarded(call, [&] { job.engine.word(pe, command, address, operand, expected, local, Completion::deferred); });
+  }
+}
+
+void HostAgent::fence() const noexcept {
+  Engine& engine = runtime().engine;
+  if (!engine.settled()) guarded(call, [&] { engine.fence(); });
+  release();  // pairs with a waiter's acquire
+}
+
+void HostAgent::quiet() const noexcept {
+  Engine& engine = runtime().engine;
+  if (!engine.settled()) guarded(call, [&] { engine.quiet(); });
+  std::atomic_thread_fence(std::memory_order_seq_cst);  // stores have arrived before anything is read again
+}
+
+void HostAgent::pause(Backoff& backoff) const noexcept {
+  if (guarded(call, [&] { return runtime().engine.progress(); })) return backoff.reset();
+  backoff.pause();
+}
+
+// The PE that the caller is polling for may need this core.
+void HostAgent::idle() const noexcept {
+  if (!guarded(call, [&] { return runtime().engine.progress(); }) && platform::arbitrary() % 64 == 0) sched_yield();
+}
+
+bool HostAgent::symmetric(const void* pointer) const noexcept { return runtime().spaces.find(pointer).has_value(); }
+
+bool HostAgent::addressable(const void* pointer) const noexcept {
+  const auto address = runtime().spaces.find(pointer);
+  return !address || space_of(*address) != kGpuHeap;
+}
+
+// For the GPU heap it is a pointer for kernels.
+void* HostAgent::pointer(const void* object, int pe) const noexcept {
+  const Runtime& job = runtime();
+  const auto address = job.spaces.find(object);
+  if (!address) return nullptr;
+  if (pe == job.node.my_pe()) return const_cast<void*>(object);
+  char* base = job.spaces[space_of(*address)].of(pe);
+  return base != nullptr ? base + offset_of(*address) : nullptr;
+}
+
+Spread HostAgent::spread(const Team& team, const void* object) const noexcept {
+  const Address address = check(object, 1);
+  return space_of(address) == kGpuHeap ? Spread{}
+                                       : runtime().spaces[space_of(address)].spread(team, offset_of(address));
+}
+
+}  // namespace kshmem

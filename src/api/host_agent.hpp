@@ -1,0 +1,61 @@
+// The agent of a host call: the counterpart of device/agent.hpp, for a group of one host thread.
+#pragma once
+
+#include <atomic>
+
+#include "device/collectives/choose.hpp"
+#include "src/support/backoff.hpp"
+
+namespace kshmem {
+
+class Runtime;
+
+struct HostAgent {
+  using Group = Thread;
+  const char* call;
+
+  // Fails before init and after finalize.
+  Runtime& runtime() const noexcept;
+  HostAgent alone() const { return *this; }
+  [[noreturn]] void fail(Fault fault, u64 first, u64 second) const noexcept;
+
+  Team world() const noexcept { return team(kWorldSlot); }
+  Team team(u64 slot) const noexcept;
+
+  // Returns whether it was a plain copy.
+  bool transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
+                Completion completion) const noexcept;
+  void put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe, Completion completion) const noexcept;
+  void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const noexcept;
+  u64 word(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
+  void word_into(void* result, Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
+  void fence() const noexcept;
+  void quiet() const noexcept;
+  static void release() { std::atomic_thread_fence(std::memory_order_release); }
+
+  template <Pattern P, class Op>
+  void collective(PatternTag<P> /*tag*/, Op /*op*/, const Team& team, const Collective& c) const {
+    collective(P, Op::reduction(), team, c);
+  }
+  void collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const noexcept;
+
+  template <class Done>
+  void wait(Done done) const {
+    for (Backoff backoff; !done();) pause(backoff);
+  }
+  void idle() const noexcept;
+
+  Address check(const void* pointer, u64 bytes) const noexcept;
+  // Checks the PE, and for a word its alignment too.
+  Address check(const void* pointer, u64 bytes, int pe) const noexcept;
+  Address check_word(const void* word, u32 size, int pe) const noexcept;
+  bool symmetric(const void* pointer) const noexcept;
+  bool addressable(const void* pointer) const noexcept;
+  void* pointer(const void* object, int pe) const noexcept;
+  Spread spread(const Team& team, const void* object) const noexcept;
+
+ private:
+  void pause(Backoff& backoff) const noexcept;
+};
+
+}  // namespace kshmem

@@ -1,0 +1,21 @@
+// A reduction's arithmetic behind function pointers, so that the host holds each algorithm once.
+#pragma once
+
+#include "device/collectives/arithmetic.hpp"
+#include "device/collectives/combine.hpp"
+
+namespace kshmem {
+
+struct HostArithmetic {
+  Vector (*pair)(Vector left, Vector right);
+  void (*arrays)(Spread from, Spread to, u64 bytes);
+
+  static HostArithmetic of(Reduction reduction);
+  Vector operator()(Vector left, Vector right) const { return pair(left, right); }
+};
+
+inline void combine(Thread /*group*/, HostArithmetic op, Spread from, Spread to, u64 bytes) {
+  op.arrays(from, to, bytes);
+}
+
+}  // namespace kshmem

@@ -1,0 +1,96 @@
+// The cores of the calls that only the host can make, with the arguments of the public calls.
+#pragma once
+
+#include "device/calls.hpp"
+#include "host_agent.hpp"
+#include "include/kshmem/types.h"
+
+namespace kshmem::calls {
+
+// lifecycle.cpp
+void init(const HostAgent& agent) noexcept;
+void finalize(const HostAgent& agent) noexcept;
+int init_thread(const HostAgent& agent, int requested, int* provided) noexcept;
+void query_thread(const HostAgent& agent, int* provided) noexcept;
+void query_initialized(const HostAgent& agent, int* initialized) noexcept;
+void start_pes(const HostAgent& agent, int npes) noexcept;
+// It is there for profiling tools to intercept.
+inline void pcontrol(const HostAgent& /*agent*/, int /*level*/) {}
+
+// allocation.cpp
+void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool zeroed) noexcept;
+void* realloc(const HostAgent& agent, void* block, size_t size) noexcept;
+void free(const HostAgent& agent, void* block) noexcept;
+// Every part of the heap suits atomics and signals alike, so the hints change nothing.
+inline void* malloc(const HostAgent& agent, size_t size, long /*hints*/ = 0) {
+  return allocate(agent, kHostHeap, size, 1, false);
+}
+inline void* malloc_gpu(const HostAgent& agent, size_t size) { return allocate(agent, kGpuHeap, size, 1, false); }
+template <Space S>
+void* calloc(const HostAgent& agent, size_t count, size_t size) {
+  return allocate(agent, S, times(count, size), 1, true);
+}
+template <Space S>
+void* align(const HostAgent& agent, size_t alignment, size_t size) {
+  return allocate(agent, S, size, alignment, false);
+}
+
+// team_management.cpp
+int split_strided(const HostAgent& agent, shmem_team_t parent, int start, int stride, int size,
+                  const shmem_team_config_t* config, long mask, shmem_team_t* team) noexcept;
+int split_2d(const HostAgent& agent, shmem_team_t parent, int xrange, const shmem_team_config_t* x_config, long x_mask,
+             shmem_team_t* x_team, const shmem_team_config_t* y_config, long y_mask, shmem_team_t* y_team) noexcept;
+int team_config(const HostAgent& agent, shmem_team_t team, long mask, shmem_team_config_t* config) noexcept;
+void destroy_team(const HostAgent& agent, shmem_team_t team) noexcept;
+int create_context(const HostAgent& agent, shmem_team_t team, long options, shmem_ctx_t* context) noexcept;
+void destroy_context(const HostAgent& agent, shmem_ctx_t context) noexcept;
+
+// The types that only the host has.
+template <>
+struct NumberOf<long double> : NumberIs<Number::long_double> {};
+template <>
+struct NumberOf<kshmem_complexf> : NumberIs<Number::complex_float> {};
+template <>
+struct NumberOf<kshmem_complexd> : NumberIs<Number::complex_double> {};
+
+inline void p(const HostAgent& agent, long double* dest, long double value, int pe) {
+  agent.transfer(Direction::put, dest, &value, sizeof(value), pe, Completion::blocking);
+}
+inline long double g(const HostAgent& agent, const long double* source, int pe) {
+  long double value = 0;
+  agent.transfer(Direction::get, &value, source, sizeof(value), pe, Completion::blocking);
+  return value;
+}
+
+// host_collectives.cpp
+struct ActiveSet {
+  int start, log_stride, size;
+  long* sync;
+};
+void run_on_set(const HostAgent& agent, const ActiveSet& set, Pattern pattern, Reduction reduction,
+                const Collective& c) noexcept;
+
+inline Collective on_buffers(void* dest, const void* source, u64 bytes, int root = 0, Strides strides = {}) {
+  return {0, root, static_cast<char*>(dest), static_cast<const char*>(source), bytes, strides};
+}
+inline void on_set(const HostAgent& agent, const ActiveSet& set, Pattern pattern, void* dest, const void* source,
+                   size_t nelems, u64 size) {
+  run_on_set(agent, set, pattern, Bitwise::reduction(), on_buffers(dest, source, times(nelems, size)));
+}
+inline void broadcast_on_set(const HostAgent& agent, const ActiveSet& set, void* dest, const void* source,
+                             size_t nelems, u64 size, int root) {
+  run_on_set(agent, set, Pattern::broadcast, Bitwise::reduction(), on_buffers(dest, source, times(nelems, size), root));
+}
+template <u64 Size>
+void alltoalls_on_set(const HostAgent& agent, const ActiveSet& set, void* dest, const void* source, ptrdiff_t dst,
+                      ptrdiff_t sst, size_t nelems) {
+  run_on_set(agent, set, Pattern::alltoalls, Bitwise::reduction(),
+             on_buffers(dest, source, times(nelems, Size), 0, strides_of<Size>(agent, dst, sst, 1, nelems)));
+}
+template <Operator Op, class T>
+void reduce_on_set(const HostAgent& agent, const ActiveSet& set, T* dest, const T* source, int nreduce, T* /*work*/) {
+  run_on_set(agent, set, Pattern::reduce, ArithmeticFor<NumberOf<T>::kValue, Op>::reduction(),
+             on_buffers(dest, source, times(static_cast<u64>(nreduce), sizeof(T))));
+}
+
+}  // namespace kshmem::calls

@@ -1,0 +1,88 @@
+// The host's collectives: the shared algorithms, on teams and on the deprecated active sets.
+#include "host_arithmetic.hpp"
+#include "host_calls.hpp"
+#include "src/runtime/process.hpp"
+
+namespace kshmem {
+namespace {
+
+// An active set has no area of its own. It synchronizes through the caller's pSync, which it leaves as it found it.
+struct SetParty {
+  using Group = Thread;
+  enum Word : u8 { kArrived, kReleased, kNotes };
+
+  HostAgent agent;
+  Team team;
+  u64* words;
+  char* staging;
+
+  void add(Word word, u64 value, int member) const {
+    agent.word(Command::word(Atomic::add, sizeof(u64)), words + word, value, 0, team.pe(member));
+  }
+
+  void take(Word word, u64 count) const {
+    agent.wait([&] { return platform::load_acquire(words + word) >= count; });
+    platform::atomic_add<false>(words + word, -count);
+    HostAgent::release();
+  }
+
+  // Up a tree and down again.
+  void sync() const {
+    const long long first_child = static_cast<long long>(team.rank) * kRadix + 1;
+    const auto children = static_cast<int>(std::clamp<long long>(team.size - first_child, 0, kRadix));
+    take(kArrived, static_cast<u64>(children));
+    if (team.rank != 0) {
+      add(kArrived, 1, (team.rank - 1) / kRadix);
+      take(kReleased, 1);
+    }
+    for (int i = 0; i < children; ++i) add(kReleased, 1, static_cast<int>(first_child) + i);
+  }
+
+  void barrier() const {
+    agent.quiet();
+    sync();
+  }
+  u64 sync_with_offset(u64 bytes) const { return sum_before(*this, words + kNotes, bytes); }
+  char* scratch() const { return staging; }
+  static Range share(u64 bytes) { return {0, bytes}; }
+};
+
+Team team_of(const HostAgent& agent, const calls::ActiveSet& set) {
+  const Team world = agent.world();
+  const bool shaped = set.start >= 0 && set.log_stride >= 0 && set.log_stride < 31 && set.size > 0;
+  if (!shaped || set.start + ((set.size - 1LL) << set.log_stride) >= world.size) {
+    throw Error("the active set (start ", set.start, ", log stride ", set.log_stride, ", size ", set.size,
+                ") does not lie within the ", world.size, " PEs");
+  }
+  const Team team = agent.runtime().teams.describe(set.start, 1 << set.log_stride, set.size);
+  if (team.rank < 0) throw Error("this PE is not in the active set");
+  if (space_of(agent.check(set.sync, 4 * sizeof(long))) == kGpuHeap) throw Error("pSync must not be in the GPU heap");
+  return team;
+}
+
+}  // namespace
+
+void HostAgent::collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const noexcept {
+  const TeamParty<HostAgent> party{*this, team, runtime().area(c.slot)};
+  if (pattern == Pattern::barrier || pattern == Pattern::sync) {
+    Process::get().modules.catch_up();
+    return synchronize(*this, team, &party.area->signals, pattern == Pattern::barrier);
+  }
+  if (!check_collective(*this, pattern, team, c)) return;
+  visit(pattern, [&](auto tag) { run_checked(tag, party, HostArithmetic::of(reduction), c); });
+}
+
+void calls::run_on_set(const HostAgent& agent, const ActiveSet& set, Pattern pattern, Reduction reduction,
+                       const Collective& c) noexcept {
+  guarded(agent.call, [&] {
+    const auto staging = std::make_unique_for_overwrite<Vector[]>(c.bytes != 0 ? kScratchBytes / sizeof(Vector) : 0);
+    const SetParty party{agent, kshmem::team_of(agent, set), reinterpret_cast<u64*>(set.sync),
+                         reinterpret_cast<char*>(staging.get())};
+    if (!check_collective(agent, pattern, party.team, c)) return;
+    if (pattern == Pattern::broadcast) return broadcast_large(party, c.dest, c.source, c.bytes, c.root, false);
+    visit(pattern, [&](auto tag) { run_large(tag, party, HostArithmetic::of(reduction), c); });
+    if (pattern == Pattern::collect) std::fill_n(party.words + SetParty::kNotes, 2, 0);
+  });
+}
+
+}  // namespace kshmem

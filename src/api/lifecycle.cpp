@@ -1,0 +1,110 @@
+// Init, finalize, and what happens at a fork and at exit.
+#include <pthread.h>
+
+#include "host_calls.hpp"
+#include "src/diagnostics/messages.hpp"
+#include "src/runtime/process.hpp"
+
+namespace kshmem::calls {
+namespace {
+
+void print_greeting(const Settings& settings) {
+  if (settings.print_version || settings.print_info) {
+    std::printf("%s, OpenSHMEM %d.%d\n", SHMEM_VENDOR_STRING, SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION);
+  }
+  if (settings.print_info) {
+    for (const Setting& setting : settings_table()) {
+      std::printf("  %s=%s\n      %s\n", setting.name, setting.value(std::getenv).c_str(), setting.meaning);
+    }
+  }
+  std::fflush(stdout);
+}
+
+void kernel_fault(const char* call, Fault fault, u64 first, u64 second) {
+  if (fault == Fault::global_exit) Process::get().end_job(static_cast<int>(first));
+  Process::get().fail(text(call, " in a kernel").c_str(), describe(fault, first, second));
+}
+
+void shut_down(const HostAgent& agent) {
+  Process& process = Process::get();
+  Runtime& runtime = agent.runtime();
+  if (const GpuSession* session = runtime.gpu()) session->gpu().synchronize();
+  meet_all<Pattern::barrier>(agent);
+  agent.quiet();  // the barrier's own signals
+  runtime.stop();
+  process.runtime.reset();
+  process.inits = 0;
+}
+
+// A PE that leaves without finalize does so together with the others if all is well, and else takes them with it.
+void at_exit(int status, void* /*unused*/) {
+  Process& process = Process::get();
+  if (process.owner != getpid()) return;
+  if (process.runtime && (status != 0 || process.exiting)) {
+    std::fflush(nullptr);
+    if (process.exiting || process.bootstrap->size() > 1) process.end_job(status);
+    process.runtime->stop();
+    return;
+  }
+  if (process.runtime) guarded("exit", [] { shut_down(HostAgent{"exit"}); });
+  process.bootstrap.reset();
+}
+
+}  // namespace
+
+void init(const HostAgent& agent) noexcept {
+  guarded(agent.call, [] {
+    Process& process = Process::get();
+    const std::lock_guard lock(process.lifecycle);
+    if (process.inits++ > 0) return;
+    const bool first = !std::exchange(process.has_run, true);
+    process.owner = getpid();
+    if (!process.bootstrap) process.bootstrap = start_bootstrap();
+    process.runtime = std::make_unique<Runtime>(
+        Settings::from_environment(), *process.bootstrap, process.globals, process.modules,
+        Service::Handlers{kernel_fault, [](const char* cause) { Process::get().fail("the proxy", cause); }});
+    if (!first) return;
+    if (process.bootstrap->rank() == 0) print_greeting(process.runtime->settings);
+    // Last, so that it runs before the handlers of the GPU runtime and of the transport.
+    on_exit(at_exit, nullptr);
+    pthread_atfork([] { Process::get().globals.before_fork(); }, [] { Process::get().globals.after_fork(false); },
+                   [] { Process::get().globals.after_fork(true); });
+  });
+}
+
+void finalize(const HostAgent& agent) noexcept {
+  guarded(agent.call, [&] {
+    Process& process = Process::get();
+    // A program's own exit handler may come after ours, or during a global exit.
+    if (process.exiting || (process.has_run && !process.runtime)) return;
+    const std::lock_guard lock(process.lifecycle);
+    if (process.inits <= 1) return shut_down(agent);
+    --process.inits;
+    meet_all<Pattern::barrier>(agent);
+  });
+}
+
+int init_thread(const HostAgent& agent, int requested, int* provided) noexcept {
+  if (requested < SHMEM_THREAD_SINGLE || requested > SHMEM_THREAD_MULTIPLE) {
+    say("error", -1, text(agent.call, ": ", requested, " is no thread level; use one of the SHMEM_THREAD_ constants"));
+    return 1;
+  }
+  init(agent);
+  query_thread(agent, provided);
+  return 0;
+}
+
+void query_thread(const HostAgent& /*agent*/, int* provided) noexcept {
+  if (provided != nullptr) *provided = SHMEM_THREAD_MULTIPLE;
+}
+
+void query_initialized(const HostAgent& /*agent*/, int* initialized) noexcept {
+  const std::lock_guard lock(Process::get().lifecycle);
+  *initialized = Process::get().runtime ? 1 : 0;
+}
+
+void start_pes(const HostAgent& agent, int /*npes*/) noexcept {
+  if (!Process::get().runtime) init(agent);
+}
+
+}  // namespace kshmem::calls

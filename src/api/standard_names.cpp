@@ -1,0 +1,5 @@
+// The exported symbols of shmem.h.
+#include "exports.hpp"
+
+KSHMEM_STANDARD_CALLS
+KSHMEM_UNTYPED_WAIT_UNTIL

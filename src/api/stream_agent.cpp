@@ -1,0 +1,152 @@
+#include "stream_agent.hpp"
+
+#include "src/runtime/process.hpp"
+
+namespace kshmem {
+namespace {
+
+constexpr u32 kWarp = 64, kBlock = 256;
+constexpr u64 kBytesPerBlock = 32 << 10;  // one round of loads
+constexpr u64 kLeastForGrid = 512 << 10;  // below this, one block is done before two more launches would be
+
+GpuSession& session_of(const StreamAgent& agent) {
+  GpuSession* session = agent.host.runtime().gpu();
+  if (session == nullptr) agent.fail(Fault::no_gpu_heap, 0, 0);
+  return *session;
+}
+
+Job job_of(Job::Kind kind, u32 threads = 1) {
+  Job job{};
+  job.kind = kind;
+  job.blocks = 1;
+  job.threads = threads;
+  return job;
+}
+
+u32 blocks_for(const StreamAgent& agent, u64 bytes) {
+  return static_cast<u32>(
+      std::clamp<u64>(bytes / kBytesPerBlock, 1, 4 * static_cast<u64>(session_of(agent).multiprocessors())));
+}
+
+// A kernel would fault on it, long after the call that could be named.
+void require_on_gpu(const StreamAgent& agent, const void* buffer, u64 bytes, bool may_be_on_host) {
+  if (buffer == nullptr) agent.fail(Fault::null_buffer, bytes, 0);
+  guarded(agent.host.call, [&] {
+    if (may_be_on_host && agent.host.symmetric(buffer)) return agent.check(buffer, bytes);
+    if (session_of(agent).gpu().classify(buffer) == Gpu::Memory::pageable) {
+      throw Error("the GPU cannot address the buffer at ", buffer, "; use GPU memory or pinned memory");
+    }
+  });
+}
+
+// The proxy does its copying by itself, so more blocks help only on the direct path.
+Job transfer_job(const StreamAgent& agent, Job::Kind kind, Direction direction, void* to, const void* from,
+                 Strides shape, int pe) {
+  const bool put = direction == Direction::put;
+  const u64 bytes = times(shape.bytes, shape.blocks);
+  Job job = job_of(kind, bytes <= 4096 && shape.blocks == 1 ? kWarp : kBlock);
+  job.direction = direction;
+  job.pe = pe;
+  job.data = {0, 0, static_cast<char*>(to), static_cast<const char*>(from), bytes, shape};
+  if (bytes == 0) return job;
+  const Address far = agent.host.check(put ? to : from, shape.extent(put ? shape.dest : shape.source), pe);
+  require_on_gpu(agent, put ? from : to, shape.extent(put ? shape.source : shape.dest), true);
+  if (space_of(far) == kGpuHeap && session_of(agent).direct(pe))
+    job.blocks = blocks_for(agent, shape.blocks > 1 ? 8 * bytes : bytes);
+  return job;
+}
+
+Job word_job(const StreamAgent& agent, Command command, const void* word, u64 operand, int pe) {
+  agent.host.check_word(word, command.size(), pe);
+  Job job = job_of(Job::Kind::word);
+  job.command = command;
+  job.signal = {word, operand, command.op()};
+  job.pe = pe;
+  return job;
+}
+
+// Whether the algorithm synchronizes only at its start and end and needs no scratch area, so that blocks can share it.
+bool can_be_shared(const StreamAgent& agent, Pattern pattern, const Team& team, const Collective& c) {
+  const bool moves_in_place =
+      pattern == Pattern::alltoall || pattern == Pattern::fcollect || pattern == Pattern::reduce_scatter;
+  if (team.size == 1 || team.node_size != team.size || (moves_in_place && c.dest == c.source)) return false;
+  const Segment& heap = agent.host.runtime().spaces[kGpuHeap];
+  return session_of(agent).direct(team.pe(0)) && heap.spread(team, 0).first != nullptr &&
+         !agent.host.addressable(c.dest) && !agent.host.addressable(c.source);
+}
+
+}  // namespace
+
+void StreamAgent::launch(const Job& job) const noexcept {
+  guarded(host.call, [&] { session_of(*this).gpu().launch(job, stream); });
+}
+
+// What follows on the stream may reuse the buffers, so the kernel always waits for them.
+void StreamAgent::transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
+                           Completion /*completion*/) const noexcept {
+  if (bytes != 0) launch(transfer_job(*this, Job::Kind::transfer, direction, to, from, {1, 1, bytes, 1}, pe));
+}
+
+void StreamAgent::put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe,
+                             Completion /*completion*/) const noexcept {
+  Job data = transfer_job(*this, Job::Kind::transfer, Direction::put, to, from, {1, 1, bytes, 1}, pe);
+  Job flag = word_job(*this, Command::word(signal.op, sizeof(u64)), signal.word, signal.value, pe);
+  if (data.blocks <= 2) {
+    data.blocks = 1;
+    data.signal = signal;
+    return launch(data);
+  }
+  flag.ordered = true;
+  launch(data);
+  launch(flag);
+}
+
+void StreamAgent::strided(Direction direction, void* to, const void* from, Strides strides, int pe) const noexcept {
+  if (strides.bytes != 0 && strides.blocks != 0)
+    launch(transfer_job(*this, Job::Kind::strided, direction, to, from, strides, pe));
+}
+
+void StreamAgent::word(Command command, const void* word, u64 operand, u64 /*expected*/, int pe) const noexcept {
+  launch(word_job(*this, command, word, operand, pe));
+}
+
+void StreamAgent::quiet() const noexcept { launch(job_of(Job::Kind::quiet)); }
+
+void StreamAgent::collective(Pattern pattern, Reduction reduction, const Team& team,
+                             const Collective& c) const noexcept {
+  if (c.slot == kWorldSlot) guarded(host.call, [&] { host.runtime().connect_gpu(); });
+  if (!check_collective(*this, pattern, team, c)) return;
+  const bool meeting = pattern == Pattern::sync || pattern == Pattern::barrier;
+  Job job = job_of(Job::Kind::collective, meeting ? 1 : c.bytes <= 1024 ? kWarp : kJobThreads);
+  job.pattern = pattern;
+  job.reduction = reduction;
+  job.team = team;
+  job.data = c;
+  const bool sliced = pattern == Pattern::reduce || pattern == Pattern::inscan || pattern == Pattern::exscan;
+  const u64 work = sliced || pattern == Pattern::broadcast ? c.bytes : times(c.bytes, static_cast<u64>(team.size));
+  if (work < kLeastForGrid || !can_be_shared(*this, pattern, team, c)) return launch(job);
+
+  Job meet = job;
+  meet.threads = 1;
+  meet.pattern = Pattern::sync;
+  if (pattern == Pattern::collect) meet.kind = Job::Kind::collective_offset;
+  launch(meet);
+  job.kind = Job::Kind::collective_share;
+  job.threads = kBlock;
+  job.blocks = blocks_for(*this, 2 * (sliced ? c.bytes / static_cast<u64>(team.size) : c.bytes));
+  launch(job);
+  meet.kind = Job::Kind::collective;
+  meet.pattern = Pattern::barrier;
+  launch(meet);
+}
+
+void await_all(const StreamAgent& agent, const Watch& watch) noexcept {
+  if (watch.count == 0) return;
+  if (watch.status != nullptr) require_on_gpu(agent, watch.status, watch.count * sizeof(int), false);
+  if (watch.values != nullptr) require_on_gpu(agent, watch.values, watch.count * watch.size, false);
+  Job job = job_of(Job::Kind::wait);
+  job.watch = watch;
+  agent.launch(job);
+}
+
+}  // namespace kshmem

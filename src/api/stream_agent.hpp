@@ -1,0 +1,39 @@
+// The agent of a call on a stream. It checks the arguments at once, and leaves the work to the runtime's kernels.
+#pragma once
+
+#include "device/shared/watch.hpp"
+#include "host_agent.hpp"
+
+namespace kshmem {
+
+struct Job;
+
+struct StreamAgent {
+  HostAgent host;
+  void* stream;
+
+  [[noreturn]] void fail(Fault fault, u64 first, u64 second) const { host.fail(fault, first, second); }
+  Team world() const { return host.world(); }
+  Team team(u64 slot) const { return host.team(slot); }
+  void check(const void* pointer, u64 bytes) const { host.check(pointer, bytes); }
+
+  void transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
+                Completion completion) const noexcept;
+  void put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe, Completion completion) const noexcept;
+  void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const noexcept;
+  void word(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
+  void quiet() const noexcept;
+
+  template <Pattern P, class Op>
+  void collective(PatternTag<P> /*tag*/, Op /*op*/, const Team& team, const Collective& c) const {
+    collective(P, Op::reduction(), team, c);
+  }
+  void collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const noexcept;
+
+  void launch(const Job& job) const noexcept;
+};
+
+// Takes the place of the loop in device/calls/waits.hpp.
+void await_all(const StreamAgent& agent, const Watch& watch) noexcept;
+
+}  // namespace kshmem

@@ -1,0 +1,81 @@
+#include "survey.hpp"
+
+#include "host_agent.hpp"
+#include "include/kshmem/types.h"
+#include "src/routing/network.hpp"
+#include "src/runtime/process.hpp"
+#include "src/support/plugin.hpp"
+
+namespace kshmem {
+namespace {
+
+SurveySection build() {
+  std::string plugins;
+  for (const char* name : {"cuda", "hip", "cpu", "ofi"}) {
+    if (plugin_built(name)) plugins += text(plugins.empty() ? "" : " ", name);
+  }
+  return {"build",
+          {{"version", KSHMEM_VERSION},
+           {"OpenSHMEM", text(SHMEM_MAJOR_VERSION, '.', SHMEM_MINOR_VERSION)},
+           {"plug-ins", plugins}}};
+}
+
+SurveySection judged(const char* title, const std::vector<Verdict>& verdicts, const char* if_chosen) {
+  SurveySection section{title, {}};
+  for (const Verdict& verdict : verdicts) {
+    section.rows.emplace_back(verdict.candidate, text(verdict.chosen ? if_chosen : "rejected", ": ", verdict.detail));
+  }
+  return section;
+}
+
+SurveySection transports(const Runtime& runtime) {
+  if (runtime.engine.has_transport()) return judged("transports", runtime.transports, "chosen");
+  std::vector<Verdict> verdicts;
+  const Pages memory(std::size_t{1} << 20);
+  attempt([&] {
+    const auto transport = open_network(runtime.node, "auto", {memory.data(), memory.size()}, 2, verdicts);
+    runtime.node.bootstrap().barrier();
+  });
+  return judged("transports", verdicts, "works, but this job needs none");
+}
+
+SurveySection routes(const Runtime& runtime, GpuSession& gpu) {
+  SurveySection section{"routes from PE 0", {}};
+  const std::string network = runtime.engine.has_transport() ? runtime.transports.back().candidate : "";
+  for (int pe = 0; pe < runtime.node.n_pes(); ++pe) {
+    const std::string why = runtime.settings.path == "proxy" ? "KSHMEM_PATH=proxy" : gpu.heap().window().rejection(pe);
+    section.rows.emplace_back(
+        text("PE ", pe), text("GPU heap ", gpu.direct(pe) ? "direct" : text("by proxy over ", network, " (", why, ")"),
+                              "; host spaces ", runtime.spaces[kHostHeap].mapped(pe) ? "mapped" : "over " + network));
+  }
+  return section;
+}
+
+}  // namespace
+}  // namespace kshmem
+
+void kshmem_survey(std::vector<kshmem::SurveySection>& sections) {
+  using namespace kshmem;  // NOLINT(google-build-using-namespace)
+  guarded("kshmem-info", [&] {
+    Runtime& runtime = HostAgent{"kshmem-info"}.runtime();
+    GpuSession& gpu = runtime.connect_gpu();
+    SurveySection settings{"settings", {}};
+    for (const Setting& setting : settings_table())
+      settings.rows.emplace_back(setting.name, setting.value(std::getenv));
+    sections = {build(),
+                {"job",
+                 {{"launcher", runtime.node.bootstrap().name()},
+                  {"PEs", text(runtime.node.n_pes())},
+                  {"PEs on this node", text(runtime.node.pes().size())}}},
+                judged("platforms", runtime.platforms, "chosen"),
+                {"GPU",
+                 {{"platform", runtime.platforms.back().candidate},
+                  {"name", gpu.gpu().facts().name},
+                  {"multiprocessors", text(gpu.multiprocessors())},
+                  {"free memory", size_text(gpu.gpu().available())},
+                  {"aperture", gpu.isolated() ? "private context" : "the application's context"}}},
+                transports(runtime),
+                routes(runtime, gpu),
+                settings};
+  });
+}

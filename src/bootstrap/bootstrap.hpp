@@ -1,0 +1,36 @@
+// How PEs find each other and agree, before and beside any faster way of talking.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace kshmem {
+
+class Bootstrap {
+ public:
+  Bootstrap() = default;
+  Bootstrap(const Bootstrap&) = delete;
+  Bootstrap& operator=(const Bootstrap&) = delete;
+  virtual ~Bootstrap() = default;
+
+  virtual const char* name() const = 0;
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
+  // Collective. Returns every PE's bytes, by rank.
+  virtual std::vector<std::string> allgather(const std::string& mine) = 0;
+  virtual void barrier() = 0;
+  // Asks for every PE to be ended. It may return.
+  virtual void abort(int status) noexcept = 0;
+
+  // Collective. Returns the first PE's problem that is not empty, so that all take the same turn.
+  std::string first_problem(const std::string& mine);
+};
+
+// PMIx if a launcher started this process, and else a job of one PE.
+std::unique_ptr<Bootstrap> start_bootstrap();
+
+// Null if there is no launcher.
+std::unique_ptr<Bootstrap> connect_pmix();
+
+}  // namespace kshmem

@@ -1,0 +1,45 @@
+// Which PEs share a node, and the socket over which they hand each other file descriptors.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bootstrap.hpp"
+#include "src/support/descriptor.hpp"
+
+namespace kshmem {
+
+class Node {
+ public:
+  // Collective. A `node_size` above 0 splits real nodes into runs of that many PEs.
+  Node(Bootstrap& bootstrap, int node_size);
+
+  Bootstrap& bootstrap() const { return bootstrap_; }
+  int my_pe() const { return bootstrap_.rank(); }
+  int n_pes() const { return bootstrap_.size(); }
+
+  // The PEs of this node, in order.
+  const std::vector<int>& pes() const { return pes_; }
+  // For every PE, the first PE of its node.
+  const std::vector<int>& leaders() const { return leaders_; }
+  bool whole_job() const { return static_cast<int>(pes_.size()) == n_pes(); }
+
+  // The same for the real machine, whatever `node_size` is.
+  const std::string& host() const { return host_; }
+  int pes_on_host() const { return pes_on_host_; }
+  int rank_on_host() const { return rank_on_host_; }
+
+  // Collective over the node. Returns each PE's descriptor in the order of pes(), and none for this PE.
+  // The PEs must agree on something between two exchanges, so that their messages cannot mix.
+  std::vector<Descriptor> exchange(int fd) const;
+
+ private:
+  Bootstrap& bootstrap_;
+  Descriptor socket_;
+  std::string host_;
+  std::vector<int> pes_, leaders_;
+  std::vector<std::string> sockets_;
+  int pes_on_host_ = 0, rank_on_host_ = 0;
+};
+
+}  // namespace kshmem

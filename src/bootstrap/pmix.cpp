@@ -1,0 +1,90 @@
+// The bootstrap over PMIx. It uses only the standard's functions, so that one build runs with PMIx 4 and 5.
+#include <pmix.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "bootstrap.hpp"
+#include "src/support/error.hpp"
+
+namespace kshmem {
+namespace {
+
+void check(pmix_status_t status, const char* call) {
+  if (status != PMIX_SUCCESS) throw Error(call, " failed: ", PMIx_Error_string(status), "; has another PE ended?");
+}
+
+// Only numbers and byte objects are ever fetched. PMIx's own release macro calls functions that differ by version.
+struct ReleaseValue {
+  void operator()(pmix_value_t* value) const {
+    if (value->type == PMIX_BYTE_OBJECT) std::free(value->data.bo.bytes);
+    std::free(value);
+  }
+};
+
+class Pmix final : public Bootstrap {
+ public:
+  Pmix() {
+    const pmix_status_t status = PMIx_Init(&self_, nullptr, 0);
+    if (status != PMIX_SUCCESS) throw Error("cannot reach the launcher's PMIx server: ", PMIx_Error_string(status));
+    size_ = static_cast<int>(get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE)->data.uint32);
+  }
+  ~Pmix() override { PMIx_Finalize(nullptr, 0); }
+
+  const char* name() const override { return "PMIx"; }
+  int rank() const override { return static_cast<int>(self_.rank); }
+  int size() const override { return size_; }
+
+  std::vector<std::string> allgather(const std::string& mine) override {
+    if (size_ == 1) return {mine};
+    const std::string key = text("kshmem.", ++round_);
+    std::string bytes = "." + mine;  // PMIx does not carry an empty object
+    pmix_value_t value{};
+    value.type = PMIX_BYTE_OBJECT;
+    value.data.bo = {bytes.data(), bytes.size()};
+    check(PMIx_Put(PMIX_GLOBAL, key.c_str(), &value), "PMIx_Put");
+    check(PMIx_Commit(), "PMIx_Commit");
+
+    pmix_info_t collect{};
+    std::strncpy(collect.key, PMIX_COLLECT_DATA, PMIX_MAX_KEYLEN);
+    collect.value.type = PMIX_BOOL;
+    collect.value.data.flag = true;
+    check(PMIx_Fence(nullptr, 0, &collect, 1), "PMIx_Fence");
+
+    std::vector<std::string> all(static_cast<std::size_t>(size_));
+    for (pmix_rank_t pe = 0; pe < all.size(); ++pe) {
+      const auto theirs = get(pe, key.c_str());
+      all[pe].assign(theirs->data.bo.bytes + 1, theirs->data.bo.size - 1);
+    }
+    return all;
+  }
+
+  void barrier() override {
+    if (size_ > 1) check(PMIx_Fence(nullptr, 0, nullptr, 0), "PMIx_Fence");
+  }
+
+  void abort(int status) noexcept override { PMIx_Abort(status, "kshmem ends the job", nullptr, 0); }
+
+ private:
+  std::unique_ptr<pmix_value_t, ReleaseValue> get(pmix_rank_t rank, const char* key) const {
+    pmix_proc_t owner = self_;
+    owner.rank = rank;
+    pmix_value_t* value = nullptr;
+    check(PMIx_Get(&owner, key, nullptr, 0, &value), "PMIx_Get");
+    return std::unique_ptr<pmix_value_t, ReleaseValue>(value);
+  }
+
+  pmix_proc_t self_{};
+  int size_ = 0;
+  unsigned round_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Bootstrap> connect_pmix() {
+  // Every PMIx launcher sets this. Asking the library instead would cost a lone process its whole start-up.
+  if (std::getenv("PMIX_NAMESPACE") == nullptr) return nullptr;
+  return std::make_unique<Pmix>();
+}
+
+}  // namespace kshmem

@@ -1,0 +1,48 @@
+#include "messages.hpp"
+
+#include <unistd.h>
+
+#include "src/support/text.hpp"
+
+namespace kshmem {
+
+void say(std::string_view level, int pe, std::string_view message) {
+  const std::string line = text("kshmem: ", level, ": ", pe >= 0 ? text("PE ", pe, ": ") : "", message, '\n');
+  // stdio is avoided because a thread that holds its lock may be the one that hangs.
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), line.size());
+}
+
+std::string describe(Fault fault, u64 first, u64 second) {
+  const auto number = static_cast<long long>(first);
+  const std::string pointer = text("0x", std::hex, first);
+  switch (fault) {
+    case Fault::bad_pe: return text("PE ", number, " is out of range; use 0 to ", second - 1);
+    case Fault::not_symmetric:
+      return text("address ", pointer,
+                  " is not symmetric; use memory from shmem_malloc or shmemx_malloc_gpu, "
+                  "or a global variable of the main program");
+    case Fault::past_end:
+      return text(second == ~u64{0} ? "an overflowing number of" : text(second), " bytes at ", pointer,
+                  " run past the end of symmetric memory; check the count and the offset");
+    case Fault::misaligned: return text("address ", pointer, " is misaligned; it must be a multiple of ", second);
+    case Fault::null_buffer: return text("the local buffer is NULL, and the length is ", first, " bytes");
+    case Fault::bad_team:
+      return first == 0 ? "the team is SHMEM_TEAM_INVALID; only a team's members may use it"
+                        : text("team handle ", pointer, " is not valid; it was destroyed, or never created");
+    case Fault::bad_context:
+      return first == 0
+                 ? "the context is SHMEM_CTX_INVALID; check the result of the call that created it"
+                 : text("context handle ", pointer, " is not valid; it or its team was destroyed, or never created");
+    case Fault::bad_comparison: return text(number, " is no comparison; use one of the SHMEM_CMP_ constants");
+    case Fault::bad_signal_op: return text(number, " is no signal operation; use SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD");
+    case Fault::bad_stride: return text("stride ", number, " is not valid; it must be at least ", second);
+    case Fault::bad_root: return text("root ", number, " is not in the team; use 0 to ", second - 1);
+    case Fault::no_gpu_heap:
+      return "the GPU heap is not set up; call shmemx_malloc_gpu first, or choose a GPU before shmem_init";
+    case Fault::global_exit: return text("exit with status ", number);
+    case Fault::none: break;
+  }
+  return text("unknown fault ", static_cast<u32>(fault));
+}
+
+}  // namespace kshmem

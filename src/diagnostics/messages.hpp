@@ -1,0 +1,16 @@
+// What the runtime prints, and the words for each fault.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "device/shared/fault.hpp"
+
+namespace kshmem {
+
+// Writes "kshmem: LEVEL: PE n: TEXT" to stderr in one piece. A negative PE is left out.
+void say(std::string_view level, int pe, std::string_view message);
+
+std::string describe(Fault fault, u64 first, u64 second);
+
+}  // namespace kshmem

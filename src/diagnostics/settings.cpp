@@ -1,0 +1,118 @@
+#include "settings.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+
+#include "src/support/error.hpp"
+
+namespace kshmem {
+namespace {
+
+std::string normalized(std::string_view value) {
+  constexpr std::string_view kBlank = " \t\r\n";
+  const std::size_t first = value.find_first_not_of(kBlank);
+  if (first == std::string_view::npos) return {};
+  std::string result(value.substr(first, value.find_last_not_of(kBlank) - first + 1));
+  std::ranges::transform(result, result.begin(), [](unsigned char c) { return std::tolower(c); });
+  return result;
+}
+
+std::string one_of(std::string_view value, std::initializer_list<std::string_view> allowed) {
+  if (std::ranges::find(allowed, value) != allowed.end()) return std::string(value);
+  std::string list;
+  for (const std::string_view choice : allowed) list += text(list.empty() ? "" : ", ", choice);
+  throw Error("use one of ", list);
+}
+
+int count(std::string_view value, int least, int most) {
+  int result = 0;
+  const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), result);
+  if (error != std::errc{} || end != value.data() + value.size() || result < least || result > most) {
+    throw Error("use a whole number from ", least, " to ", most);
+  }
+  return result;
+}
+
+// The standard turns these on with any value. People who write 0 or "off" mean it, though.
+bool unless_off(std::string_view value) { return value != "0" && value != "off" && value != "no" && value != "false"; }
+
+std::string transport(std::string_view value) {
+  if (value == "auto" || value == "ofi" || (value.starts_with("ofi:") && value.size() > 4)) return std::string(value);
+  throw Error("use one of auto, ofi, ofi:PROVIDER (such as ofi:shm or ofi:tcp)");
+}
+
+using Value = std::string_view;
+constexpr Setting kTable[] = {
+    {"KSHMEM_PATH", nullptr, "auto", "the path of device calls to every PE: auto, direct or proxy",
+     [](Settings& s, Value v) { s.path = one_of(v, {"auto", "direct", "proxy"}); }},
+    {"KSHMEM_TRANSPORT", nullptr, "auto", "the transport: auto, ofi or ofi:PROVIDER",
+     [](Settings& s, Value v) { s.transport = transport(v); }},
+    {"KSHMEM_NODE_SIZE", nullptr, "0", "treat every so many PEs as a node of their own; 0 for the real nodes",
+     [](Settings& s, Value v) { s.node_size = count(v, 0, 1 << 30); }},
+    {"KSHMEM_PLATFORM", nullptr, "auto", "the platform of a program that has no kernels: auto, cuda, hip or cpu",
+     [](Settings& s, Value v) { s.platform = one_of(v, {"auto", "cuda", "hip", "cpu"}); }},
+    {"KSHMEM_APERTURE", nullptr, "auto", "private gives the host its own GPU context even when all routes are direct",
+     [](Settings& s, Value v) { s.aperture = one_of(v, {"auto", "private"}); }},
+    {"KSHMEM_CPU_WARP", nullptr, "32", "the warp width of the CPU platform: 32 or 64",
+     [](Settings& s, Value v) { s.cpu_warp = std::stoi(one_of(v, {"32", "64"})); }},
+    {"KSHMEM_CPU_MULTIPROCESSORS", nullptr, "4", "how many blocks of a kernel the CPU platform runs at once",
+     [](Settings& s, Value v) { s.cpu_multiprocessors = count(v, 1, 1024); }},
+    {"SHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE", "0", "the host heap's size at the start; it grows on demand",
+     [](Settings& s, Value v) { s.symmetric_size = parse_size(v); }},
+    {"SHMEM_VERSION", "SMA_VERSION", "off", "print the version at init",
+     [](Settings& s, Value v) { s.print_version = unless_off(v); }},
+    {"SHMEM_INFO", "SMA_INFO", "off", "print these settings at init",
+     [](Settings& s, Value v) { s.print_info = unless_off(v); }},
+    {"SHMEM_DEBUG", "SMA_DEBUG", "off", "print the GPU and the transport that each PE chooses",
+     [](Settings& s, Value v) { s.debug = unless_off(v); }},
+};
+
+}  // namespace
+
+std::span<const Setting> settings_table() { return kTable; }
+
+std::uint64_t parse_size(std::string_view value) {
+  const std::string lower = normalized(value);
+  double number = 0;
+  const auto [end, error] = std::from_chars(lower.data(), lower.data() + lower.size(), number);
+  std::string unit = normalized(std::string_view(end));
+  const std::size_t prefix = unit.empty() ? std::string_view::npos : std::string_view("kmgt").find(unit[0]);
+  if (prefix != std::string_view::npos) {
+    number = std::ldexp(number, 10 * static_cast<int>(prefix + 1));
+    unit.erase(0, unit.size() > 1 && unit[1] == 'i' ? 2 : 1);
+  }
+  if (error != std::errc{} || !(number >= 0 && number < 0x1p62) || !(unit.empty() || unit == "b" || unit == "bytes")) {
+    throw Error("use a size such as 4096, 512M or 1.5 GiB");
+  }
+  return static_cast<std::uint64_t>(std::ceil(number));
+}
+
+std::string Setting::value(const Settings::Lookup& lookup) const {
+  for (const char* variable : {name, old_name}) {
+    const char* given = variable != nullptr ? lookup(variable) : nullptr;
+    if (given != nullptr && !normalized(given).empty()) return given;
+  }
+  return fallback;
+}
+
+Settings Settings::read(const Lookup& lookup) {
+  Settings settings;
+  for (const Setting& setting : kTable) {
+    const std::string value = setting.value(lookup);
+    const std::string problem = attempt([&] { setting.parse(settings, normalized(value)); });
+    if (!problem.empty()) throw Error(setting.name, "=", std::quoted(value), " is not valid; ", problem);
+  }
+  return settings;
+}
+
+Settings Settings::from_environment() { return read(std::getenv); }
+
+std::string Settings::shared() const {
+  return text("KSHMEM_PATH=", path, " KSHMEM_TRANSPORT=", transport, " KSHMEM_NODE_SIZE=", node_size,
+              " SHMEM_SYMMETRIC_SIZE=", symmetric_size);
+}
+
+}  // namespace kshmem

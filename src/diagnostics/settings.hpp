@@ -1,0 +1,45 @@
+// The settings, and the one table that reads them from the environment and describes them.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace kshmem {
+
+struct Settings {
+  std::string path, transport, platform, aperture;
+  int node_size = 0;
+  int cpu_warp = 0, cpu_multiprocessors = 0;
+  std::uint64_t symmetric_size = 0;
+  bool print_version = false, print_info = false, debug = false;
+
+  // Returns null for a variable that is not set.
+  using Lookup = std::function<const char*(const char*)>;
+  // Throws for a bad value, with the values allowed.
+  static Settings read(const Lookup& lookup);
+  static Settings from_environment();
+
+  // Those that every PE must have alike.
+  std::string shared() const;
+};
+
+struct Setting {
+  const char* name;
+  const char* old_name;  // read if `name` is not set; may be null
+  const char* fallback;
+  const char* meaning;
+  void (*parse)(Settings& settings, std::string_view value);
+
+  // The text that was given, or the fallback.
+  std::string value(const Settings::Lookup& lookup) const;
+};
+
+std::span<const Setting> settings_table();
+
+// Reads sizes as people type them: 4096, 2G, 2gb, "1.5 GiB". Every prefix is a power of 1024, as in OpenSHMEM.
+std::uint64_t parse_size(std::string_view value);
+
+}  // namespace kshmem

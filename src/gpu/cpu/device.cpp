@@ -1,0 +1,107 @@
+// The CPU plug-in. It emulates a GPU whose memory the host reaches only through the aperture and the inbox, so that the
+// paths taken are those of a real one.
+#include <atomic>
+#include <cstring>
+#include <deque>
+#include <functional>
+
+#include "device/platform/cpu_runtime.hpp"
+#include "src/gpu/gpu.hpp"
+#include "src/gpu/kernels.hpp"
+#include "src/memory/host_backing.hpp"
+#include "src/support/error.hpp"
+
+namespace kshmem::cpu {
+namespace {
+
+// Copies wait for the next poll, and the two directions take turns at going first. Code that forgets to wait for a
+// copy then fails here too.
+class CpuAperture final : public Aperture {
+ public:
+  CpuAperture() = default;
+  CpuAperture(const CpuAperture&) = delete;
+  CpuAperture& operator=(const CpuAperture&) = delete;
+  ~CpuAperture() override { kshmem_cpu_stream_destroy(helper_); }
+
+  void write(void* gpu, const void* pinned, u64 bytes) override { later(kInward, gpu, pinned, bytes); }
+  void copy(void* gpu, const void* other_gpu, u64 bytes) override { later(kInward, gpu, other_gpu, bytes); }
+  void read(void* pinned, const void* gpu, u64 bytes) override { later(kOutward, pinned, gpu, bytes); }
+
+  void serve_inbox(Control* control, Pinned* pinned) override {
+    if (const char* problem = kernels::launch_helper(control, pinned, helper_)) throw Error(problem);
+  }
+
+  void mark(Queue queue, u64* pinned_word, u64 value) override {
+    std::function<void()> store = [=] { std::atomic_ref(*pinned_word).store(value, std::memory_order_release); };
+    if (queue != kHelper) return work_[queue].push_back(std::move(store));
+    using Store = std::function<void()>;
+    kshmem_cpu_launch(
+        1, 1, 0, helper_, false, [](void* call) { (*static_cast<Store*>(call))(); },
+        [](void* call) { delete static_cast<Store*>(call); }, new Store(std::move(store)));
+  }
+
+  void poll() override {
+    auto& work = work_[++polls_ % 2];
+    for (; !work.empty(); work.pop_front()) work.front()();
+  }
+
+ private:
+  void later(Queue queue, void* to, const void* from, u64 bytes) {
+    work_[queue].emplace_back([=] { std::memmove(to, from, bytes); });
+  }
+
+  std::deque<std::function<void()>> work_[2];
+  kshmem_cpu_stream* helper_ = kshmem_cpu_stream_create();
+  unsigned polls_ = 0;
+};
+
+class CpuGpu final : public Gpu {
+ public:
+  explicit CpuGpu(int pes_on_host) : memory_(pes_on_host) {}
+
+  Facts facts() const override { return {"emulated on the CPU", text(getpid()), false}; }
+  int multiprocessors(int /*sharers*/) const override { return kshmem_cpu_multiprocessors(); }
+  void enter() override {}
+  void synchronize() override { kshmem_cpu_synchronize_all(); }
+
+  u64 capacity() const override { return memory_.capacity(); }
+  u64 available() const override { return memory_.available(); }
+  char* reserve(u64 bytes) override { return memory_.reserve(bytes); }
+  void release(char* range, u64 bytes) noexcept override { memory_.release(range, bytes); }
+  Descriptor create(char* at, u64 bytes) override { return memory_.create(at, bytes); }
+  void attach(char* at, u64 bytes, int fd) override { memory_.attach(at, bytes, fd); }
+  void detach(char* at, u64 bytes) noexcept override { memory_.detach(at, bytes); }
+
+  // Fibers address all of the process's memory.
+  void pin(void* /*memory*/, u64 /*bytes*/) override {}
+  void unpin(void* /*memory*/) noexcept override {}
+  Memory classify(const void* /*pointer*/) const override { return Memory::pinned; }
+
+  void upload(void* gpu, const void* host, u64 bytes) override { std::memcpy(gpu, host, bytes); }
+  void clear(void* gpu, u64 bytes) override { std::memset(gpu, 0, bytes); }
+
+  const char* write_state(const kshmem_module* module, const State& state) override {
+    return module != nullptr ? module->write(&state, nullptr) : kernels::write_state(state, nullptr);
+  }
+
+  std::unique_ptr<Aperture> open_aperture(bool /*isolated*/) override { return std::make_unique<CpuAperture>(); }
+
+  void launch(const Job& job, void* stream) override {
+    if (const char* problem = kernels::launch(job, stream)) throw Error("cannot launch on the stream: ", problem);
+  }
+
+ private:
+  HostBacking memory_;
+};
+
+class CpuPlatform final : public Platform {
+ public:
+  int devices() const override { return 1; }
+  int chosen() const override { return 0; }
+  std::unique_ptr<Gpu> open(int /*device*/, int pes_on_host) override { return std::make_unique<CpuGpu>(pes_on_host); }
+};
+
+}  // namespace
+}  // namespace kshmem::cpu
+
+kshmem::Platform* kshmem_open_platform() { return new kshmem::cpu::CpuPlatform; }

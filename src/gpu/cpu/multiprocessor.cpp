@@ -1,0 +1,171 @@
+#include "multiprocessor.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <boost/context/protected_fixedsize_stack.hpp>
+#include <cstdio>
+#include <cstring>
+
+#include "src/support/backoff.hpp"
+
+namespace kshmem::cpu {
+namespace {
+
+constexpr std::size_t kStackBytes = 256 << 10;
+thread_local Multiprocessor* active = nullptr;
+
+dim3 position(u64 index, dim3 shape) {
+  return {static_cast<unsigned>(index % shape.x), static_cast<unsigned>(index / shape.x % shape.y),
+          static_cast<unsigned>(index / shape.x / shape.y)};
+}
+
+}  // namespace
+
+Multiprocessor* Multiprocessor::current() { return active; }
+
+Multiprocessor::~Multiprocessor() {
+  closing_ = true;
+  for (const auto& fiber : fibers_) fiber->context = std::move(fiber->context).resume();
+}
+
+Multiprocessor::Fiber* Multiprocessor::idle_fiber() {
+  if (!idle_.empty()) {
+    Fiber* fiber = idle_.back();
+    idle_.pop_back();
+    return fiber;
+  }
+  Fiber* fiber = fibers_.emplace_back(std::make_unique<Fiber>()).get();
+  fiber->context = {std::allocator_arg, boost::context::protected_fixedsize_stack(kStackBytes),
+                    [this, fiber](boost::context::fiber&& scheduler) {
+                      fiber->scheduler = std::move(scheduler);
+                      while (!closing_) run_threads(*fiber);
+                      return std::move(fiber->scheduler);
+                    }};
+  return fiber;
+}
+
+void Multiprocessor::run_threads(Fiber& fiber) {
+  const unsigned width = kernel_->warp_width;
+  while (started_ < threads_) {
+    fiber.rank = started_++;
+    fiber.thread = {position(fiber.rank, kernel_->block),
+                    block_index_,
+                    kernel_->block,
+                    kernel_->grid,
+                    fiber.rank % width,
+                    width,
+                    shared_.data()};
+    kernel_->run(kernel_->closure);
+
+    // Those that wait no longer wait for this thread.
+    ++finished_;
+    advanced_ = true;
+    Warp& warp = warps_[fiber.rank / width];
+    warp.alive &= ~(u64{1} << fiber.thread.lane);
+    for (u64 left = warp.waiting; left != 0; left = (left & (left - 1)) & warp.waiting) {
+      release_lanes(warp, warp.fibers[std::countr_zero(left)]->awaited_lanes);
+    }
+    release_block();
+  }
+  idle_.push_back(&fiber);
+  suspend();
+}
+
+void Multiprocessor::run_block(const Kernel& kernel, u64 index) {
+  kernel_ = &kernel;
+  block_index_ = position(index, kernel.grid);
+  shared_.resize((kernel.shared_bytes + sizeof(Vector) - 1) / sizeof(Vector));
+  threads_ = kernel.block.x * kernel.block.y * kernel.block.z;
+  started_ = finished_ = 0;
+  warps_.resize((threads_ + kernel.warp_width - 1) / kernel.warp_width);
+  for (unsigned i = 0; i < warps_.size(); ++i) {
+    warps_[i].alive = ~u64{0} >> (kMaxLanes - std::min(kernel.warp_width, threads_ - i * kernel.warp_width));
+  }
+
+  active = this;
+  Backoff backoff;
+  for (std::size_t spins = 0; finished_ < threads_;) {
+    if (started_ < threads_) ready_.push_front(idle_fiber());
+    if (ready_.empty()) {
+      std::fprintf(stderr,
+                   "kshmem: error: the threads of block %llu wait for each other in different __syncthreads, "
+                   "__syncwarp or shuffle calls\n",
+                   index);
+      std::abort();
+    }
+    running_ = ready_.front();
+    ready_.pop_front();
+    running_->context = std::move(running_->context).resume();
+    // Once every fiber has had a look in vain, what they wait for is up to another OS thread.
+    if (std::exchange(advanced_, false)) {
+      spins = 0;
+      backoff.reset();
+    } else if (started_ == threads_ && ++spins >= ready_.size()) {
+      spins = 0;
+      backoff.pause();
+    }
+  }
+  active = nullptr;
+}
+
+void Multiprocessor::suspend() {
+  Fiber* fiber = running_;
+  fiber->scheduler = std::move(fiber->scheduler).resume();
+}
+
+void Multiprocessor::yield() {
+  ready_.push_back(running_);
+  suspend();
+}
+
+void Multiprocessor::release_block() {
+  if (at_barrier_.empty() || at_barrier_.size() + finished_ < threads_) return;
+  result_ = std::exchange(votes_, 0);
+  ready_.insert(ready_.end(), at_barrier_.begin(), at_barrier_.end());
+  at_barrier_.clear();
+}
+
+unsigned Multiprocessor::sync_block(bool vote) {
+  advanced_ = true;
+  votes_ += vote ? 1 : 0;
+  at_barrier_.push_back(running_);
+  release_block();
+  suspend();
+  return result_;
+}
+
+void Multiprocessor::release_lanes(Warp& warp, u64 lanes) {
+  const u64 needed = lanes & warp.alive;
+  if ((needed & ~warp.waiting) != 0) return;
+  for (u64 left = needed; left != 0; left &= left - 1) {
+    if ((warp.fibers[std::countr_zero(left)]->awaited_lanes & warp.alive) != needed) return;
+  }
+  for (unsigned lane = 0; lane < kernel_->warp_width; ++lane) {
+    if ((warp.alive >> lane & 1) == 0) warp.values[lane] = 0;
+  }
+  for (u64 left = needed; left != 0; left &= left - 1) {
+    Fiber* fiber = warp.fibers[std::countr_zero(left)];
+    std::memcpy(fiber->values, warp.values, kernel_->warp_width * sizeof(u64));
+    ready_.push_back(fiber);
+  }
+  warp.waiting &= ~needed;
+}
+
+const u64* Multiprocessor::meet(u64 lanes, u64 value) {
+  Fiber& fiber = *running_;
+  const unsigned lane = fiber.thread.lane;
+  const u64 own = u64{1} << lane;
+  fiber.values[lane] = value;
+  if ((lanes & ~own) == 0) return fiber.values;
+  advanced_ = true;
+  Warp& warp = warps_[fiber.rank / kernel_->warp_width];
+  fiber.awaited_lanes = lanes | own;
+  warp.values[lane] = value;
+  warp.fibers[lane] = &fiber;
+  warp.waiting |= own;
+  release_lanes(warp, fiber.awaited_lanes);
+  suspend();
+  return fiber.values;
+}
+
+}  // namespace kshmem::cpu

@@ -1,0 +1,233 @@
+// The CUDA plug-in: a GPU in the application's context, with its heap made of virtual memory mappings.
+#include <algorithm>
+#include <cstdlib>
+
+#include "driver.hpp"
+#include "src/gpu/kernels.hpp"
+
+namespace kshmem::cuda {
+namespace {
+
+struct Allocation {
+  CUmemGenericAllocationHandle handle = 0;
+  Allocation() = default;
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+  // A mapping keeps the memory alive.
+  ~Allocation() {
+    if (handle != 0) cuMemRelease(handle);
+  }
+};
+
+class CudaGpu final : public Gpu {
+ public:
+  // The primary context is never released: the application may go on using it after finalize.
+  explicit CudaGpu(int ordinal) {
+    check(cuDeviceGet(&device_, ordinal), "cuDeviceGet");
+    check(cuCtxGetCurrent(&context_), "cuCtxGetCurrent");
+    if (context_ == nullptr) check(cuDevicePrimaryCtxRetain(&context_, device_), "cuDevicePrimaryCtxRetain");
+    check(cuCtxSetCurrent(context_), "cuCtxSetCurrent");
+    if (attribute(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) == 0) {
+      throw Error("this GPU or its driver lacks virtual memory management");
+    }
+    stream_ = urgent_stream();
+    for (const void* entry : kernels::entries()) load_kernel(entry);
+  }
+
+  Facts facts() const override {
+    char name[128] = {};
+    CUuuid uuid{};
+    check(cuDeviceGetName(name, sizeof(name) - 1, device_), "cuDeviceGetName");
+    check(cuDeviceGetUuid_v2(&uuid, device_), "cuDeviceGetUuid");
+    return {text(name, under_mps() ? ", under MPS" : ""), std::string(uuid.bytes, sizeof(uuid.bytes)), !under_mps()};
+  }
+
+  // Under MPS the driver's count is already this process's share, but the shares may add up to more than the whole.
+  int multiprocessors(int sharers) const override {
+    const int count = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    if (!under_mps()) return count;
+    const char* given = std::getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
+    const double claimed = std::clamp(given != nullptr ? std::strtod(given, nullptr) : 100, 1.0, 100.0) * sharers;
+    return std::max(1, static_cast<int>(count * std::min(1.0, 100 / claimed)));
+  }
+
+  void enter() override {
+    CUcontext current = nullptr;
+    check(cuCtxGetCurrent(&current), "cuCtxGetCurrent");
+    if (current != context_) check(cuCtxSetCurrent(context_), "cuCtxSetCurrent");
+  }
+
+  void synchronize() override {
+    const Within within(context_);
+    const CUresult status = cuCtxSynchronize();
+    if (status != CUDA_ERROR_DEINITIALIZED) check(status, "waiting for this PE's kernels");
+  }
+
+  u64 capacity() const override {
+    std::size_t bytes = 0;
+    check(cuDeviceTotalMem(&bytes, device_), "cuDeviceTotalMem");
+    return bytes;
+  }
+
+  u64 available() const override {
+    const Within within(context_);
+    std::size_t free = 0, total = 0;
+    check(cuMemGetInfo(&free, &total), "cuMemGetInfo");
+    return free;
+  }
+
+  char* reserve(u64 bytes) override {
+    const Within within(context_);
+    CUdeviceptr range = 0;
+    check(cuMemAddressReserve(&range, bytes, 0, 0, 0), "cuMemAddressReserve");
+    return reinterpret_cast<char*>(range);
+  }
+
+  void release(char* range, u64 bytes) noexcept override {
+    const Within within(context_);
+    cuMemAddressFree(device_pointer(range), bytes);
+  }
+
+  Descriptor create(char* at, u64 bytes) override {
+    const Within within(context_);
+    const bool shareable = attribute(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) != 0;
+    CUmemAllocationProp properties{};
+    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device_};
+    properties.requestedHandleTypes = shareable ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR : CU_MEM_HANDLE_TYPE_NONE;
+    Allocation allocation;
+    check(cuMemCreate(&allocation.handle, bytes, &properties, 0), "cuMemCreate");
+    int fd = -1;
+    if (shareable) {
+      check(cuMemExportToShareableHandle(&fd, allocation.handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0),
+            "cuMemExportToShareableHandle");
+    }
+    Descriptor file(fd);
+    map(at, bytes, allocation);
+    return file;
+  }
+
+  void attach(char* at, u64 bytes, int fd) override {
+    const Within within(context_);
+    Allocation allocation;
+    check(cuMemImportFromShareableHandle(&allocation.handle, reinterpret_cast<void*>(static_cast<std::intptr_t>(fd)),
+                                         CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
+          "cuMemImportFromShareableHandle");
+    require_atomics(allocation);
+    map(at, bytes, allocation);
+  }
+
+  void detach(char* at, u64 bytes) noexcept override {
+    const Within within(context_);
+    cuMemUnmap(device_pointer(at), bytes);
+  }
+
+  void pin(void* memory, u64 bytes) override {
+    const Within within(context_);
+    if (attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) == 0) {
+      throw Error("this GPU cannot address pinned memory by its host pointers");
+    }
+    check(cuMemHostRegister(memory, bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
+          "cuMemHostRegister");
+  }
+
+  void unpin(void* memory) noexcept override {
+    const Within within(context_);
+    cuMemHostUnregister(memory);
+  }
+
+  Memory classify(const void* pointer) const override {
+    unsigned type = 0;
+    CUpointer_attribute asked = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    void* answer = &type;
+    check(cuPointerGetAttributes(1, &asked, &answer, device_pointer(pointer)), "cuPointerGetAttributes");
+    if (type == CU_MEMORYTYPE_DEVICE) return Memory::device;
+    return type == CU_MEMORYTYPE_HOST || attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) != 0 ? Memory::pinned
+                                                                                                    : Memory::pageable;
+  }
+
+  void upload(void* gpu, const void* host, u64 bytes) override {
+    const Within within(context_);
+    check(cuMemcpyHtoDAsync(device_pointer(gpu), host, bytes, stream_.get()), "cuMemcpyHtoDAsync");
+    check(cuStreamSynchronize(stream_.get()), "cuStreamSynchronize");
+  }
+
+  void clear(void* gpu, u64 bytes) override {
+    const Within within(context_);
+    check(cuMemsetD8Async(device_pointer(gpu), 0, bytes, stream_.get()), "cuMemsetD8Async");
+    check(cuStreamSynchronize(stream_.get()), "cuStreamSynchronize");
+  }
+
+  const char* write_state(const kshmem_module* module, const State& state) override {
+    const Within within(context_);
+    return module != nullptr ? module->write(&state, stream_.get()) : kernels::write_state(state, stream_.get());
+  }
+
+  std::unique_ptr<Aperture> open_aperture(bool isolated) override {
+    return make_aperture(device_, isolated ? nullptr : context_);
+  }
+
+  void launch(const Job& job, void* stream) override {
+    const Within within(context_);
+    if (const char* problem = kernels::launch(job, stream)) throw Error("cannot launch on the stream: ", problem);
+  }
+
+ private:
+  int attribute(CUdevice_attribute which) const {
+    int value = 0;
+    return cuDeviceGetAttribute(&value, which, device_) == CUDA_SUCCESS ? value : 0;
+  }
+
+  bool under_mps() const { return attribute(CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0; }
+
+  // GPUs that see each other only over PCIe can load and store, but their atomics are not atomic with each other.
+  void require_atomics(const Allocation& allocation) const {
+    CUmemAllocationProp properties{};
+    check(cuMemGetAllocationPropertiesFromHandle(&properties, allocation.handle),
+          "cuMemGetAllocationPropertiesFromHandle");
+    if (properties.location.id == device_) return;
+    int native = 0;
+    check(cuDeviceGetP2PAttribute(&native, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, device_,
+                                  properties.location.id),
+          "cuDeviceGetP2PAttribute");
+    if (native == 0) throw Error("the link between the two GPUs has no atomics");
+  }
+
+  void map(char* at, u64 bytes, const Allocation& allocation) const {
+    check(cuMemMap(device_pointer(at), bytes, 0, allocation.handle, 0), "cuMemMap");
+    const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, device_}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    const CUresult status = cuMemSetAccess(device_pointer(at), bytes, &access, 1);
+    if (status != CUDA_SUCCESS) cuMemUnmap(device_pointer(at), bytes);
+    check(status, "cuMemSetAccess");
+  }
+
+  CUdevice device_ = 0;
+  CUcontext context_ = nullptr;
+  OwnedStream stream_;
+};
+
+class CudaPlatform final : public Platform {
+ public:
+  CudaPlatform() {
+    check(cuInit(0), "cuInit");
+    check(cuDeviceGetCount(&devices_), "cuDeviceGetCount");
+    if (devices_ == 0) throw Error("there is no CUDA device");
+  }
+
+  int devices() const override { return devices_; }
+
+  int chosen() const override {
+    CUdevice device = 0;
+    return cuCtxGetDevice(&device) == CUDA_SUCCESS ? device : -1;
+  }
+
+  std::unique_ptr<Gpu> open(int device, int /*pes_on_host*/) override { return std::make_unique<CudaGpu>(device); }
+
+ private:
+  int devices_ = 0;
+};
+
+}  // namespace
+}  // namespace kshmem::cuda
+
+kshmem::Platform* kshmem_open_platform() { return new kshmem::cuda::CudaPlatform; }

@@ -1,0 +1,56 @@
+// Error checks and owners for the CUDA driver's objects.
+#pragma once
+
+#include <cuda.h>
+
+#include <memory>
+#include <type_traits>
+
+#include "src/gpu/gpu.hpp"
+#include "src/support/error.hpp"
+
+namespace kshmem::cuda {
+
+inline void check(CUresult status, const char* call) {
+  if (status == CUDA_SUCCESS) return;
+  const char* reason = "unknown error";
+  cuGetErrorString(status, &reason);
+  throw Error(call, " failed: ", reason);
+}
+
+inline CUdeviceptr device_pointer(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
+// Makes a context current for a while, and leaves the thread as it was.
+class Within {
+ public:
+  explicit Within(CUcontext context) noexcept : pushed_(cuCtxPushCurrent(context) == CUDA_SUCCESS) {}
+  Within(const Within&) = delete;
+  Within& operator=(const Within&) = delete;
+  ~Within() {
+    if (CUcontext popped = nullptr; pushed_) cuCtxPopCurrent(&popped);
+  }
+
+ private:
+  bool pushed_;  // if not, the next call reports why
+};
+
+struct Destroy {
+  void operator()(CUstream stream) const {
+    cuStreamSynchronize(stream);
+    cuStreamDestroy(stream);
+  }
+  void operator()(CUcontext context) const { cuCtxDestroy(context); }
+};
+using OwnedStream = std::unique_ptr<std::remove_pointer_t<CUstream>, Destroy>;
+using OwnedContext = std::unique_ptr<std::remove_pointer_t<CUcontext>, Destroy>;
+
+// In the current context. It goes ahead of the application's streams, and waits for none of them.
+OwnedStream urgent_stream();
+
+// Into the current context.
+void load_kernel(const void* entry);
+
+// With a null context, it makes one of its own.
+std::unique_ptr<Aperture> make_aperture(CUdevice device, CUcontext context);
+
+}  // namespace kshmem::cuda

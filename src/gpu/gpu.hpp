@@ -1,0 +1,83 @@
+// What the runtime needs of a GPU platform. Each is a plug-in. Failures are thrown, with the cause.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "device/shared/state.hpp"
+#include "job.hpp"
+#include "src/memory/backing.hpp"
+
+namespace kshmem {
+
+// How the host reads and writes GPU memory while kernels run. Work in one queue is done in order. No call waits.
+class Aperture {
+ public:
+  enum Queue : u8 { kInward, kOutward, kHelper, kQueues };
+
+  Aperture() = default;
+  Aperture(const Aperture&) = delete;
+  Aperture& operator=(const Aperture&) = delete;
+  virtual ~Aperture() = default;
+
+  virtual void write(void* gpu, const void* pinned, u64 bytes) = 0;    // kInward
+  virtual void copy(void* gpu, const void* other_gpu, u64 bytes) = 0;  // kInward
+  virtual void read(void* pinned, const void* gpu, u64 bytes) = 0;     // kOutward
+  virtual void serve_inbox(Control* control, Pinned* pinned) = 0;      // kHelper
+  // Stores `value` once the queue's earlier work is done and visible.
+  virtual void mark(Queue queue, u64* pinned_word, u64 value) = 0;
+  // To be called while work is outstanding. Throws if it has failed.
+  virtual void poll() = 0;
+};
+
+// One GPU, as the application uses it. Only the application's threads call these.
+class Gpu : public Backing {
+ public:
+  enum class Memory : u8 { pageable, pinned, device };
+  struct Facts {
+    std::string name;
+    std::string identity;  // equal for PEs that share the GPU
+    bool takes_turns;      // processes that share it run one at a time
+  };
+
+  virtual Facts facts() const = 0;
+  // Those that one of `sharers` processes can fill while the others do the same.
+  virtual int multiprocessors(int sharers) const = 0;
+  // Makes it the calling thread's GPU.
+  virtual void enter() = 0;
+  virtual void synchronize() = 0;
+
+  // Lets the GPU address host memory, by the same pointers.
+  virtual void pin(void* memory, u64 bytes) = 0;
+  virtual void unpin(void* memory) noexcept = 0;
+  virtual Memory classify(const void* pointer) const = 0;
+
+  // These are done when they return, and wait for none of the application's streams.
+  virtual void upload(void* gpu, const void* host, u64 bytes) = 0;
+  virtual void clear(void* gpu, u64 bytes) = 0;
+  // Writes the state of one of the program's modules, or with null the plug-in's own. Returns null, or why it failed.
+  virtual const char* write_state(const kshmem_module* module, const State& state) = 0;
+
+  // An isolated aperture keeps working whatever the application's threads are blocked in. Opening one waits for running
+  // kernels, so it cannot be left until it is needed.
+  virtual std::unique_ptr<Aperture> open_aperture(bool isolated) = 0;
+  virtual void launch(const Job& job, void* stream) = 0;
+};
+
+class Platform {
+ public:
+  Platform() = default;
+  Platform(const Platform&) = delete;
+  Platform& operator=(const Platform&) = delete;
+  virtual ~Platform() = default;
+
+  virtual int devices() const = 0;  // at least one
+  // The device that the calling thread has already chosen, or -1.
+  virtual int chosen() const = 0;
+  virtual std::unique_ptr<Gpu> open(int device, int pes_on_host) = 0;
+};
+
+}  // namespace kshmem
+
+// The entry point of a GPU plug-in. It throws if there is no device. The caller owns the result.
+extern "C" __attribute__((visibility("default"))) kshmem::Platform* kshmem_open_platform();

@@ -1,0 +1,38 @@
+// One launch of the runtime's own kernels, which carry out the calls made on a stream.
+#pragma once
+
+#include "device/shared/cell.hpp"
+#include "device/shared/watch.hpp"
+
+namespace kshmem {
+
+constexpr u32 kJobThreads = 512;  // the most in a block
+
+struct Job {
+  enum class Kind : u8 {
+    transfer,  // each block takes a share; a signal needs a single block
+    strided,
+    word,  // with `ordered`, behind all that came before
+    quiet,
+    wait,
+    collective,
+    // A large collective is three jobs: one of the above that synchronizes, the share of many blocks, and a barrier.
+    collective_offset,
+    collective_share,
+  };
+
+  Kind kind;
+  Direction direction;
+  Pattern pattern;
+  Reduction reduction;
+  bool ordered;
+  u32 blocks, threads;
+  int pe;
+  Command command;
+  Signal signal;  // for `word` too; its word is null if there is none
+  Team team;
+  Collective data;  // the buffers of a transfer too
+  Watch watch;
+};
+
+}  // namespace kshmem

@@ -1,0 +1,19 @@
+// The runtime's own kernels, from one source for every platform. Those that return text return null, or why they
+// failed.
+#pragma once
+
+#include <vector>
+
+#include "device/shared/state.hpp"
+#include "job.hpp"
+
+namespace kshmem::kernels {
+
+const char* write_state(const State& state, void* stream);
+const char* launch(const Job& job, void* stream);
+const char* launch_helper(Control* control, Pinned* pinned, void* stream);
+
+// For a platform that loads kernels on first use, which would wait for the application's running kernels.
+std::vector<const void*> entries();
+
+}  // namespace kshmem::kernels

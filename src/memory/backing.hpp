@@ -1,0 +1,31 @@
+// A kind of memory that a symmetric space is made of: it can be mapped piece by piece, and passed to other processes.
+#pragma once
+
+#include "device/shared/types.hpp"
+#include "src/support/descriptor.hpp"
+
+namespace kshmem {
+
+class Backing {
+ public:
+  Backing() = default;
+  Backing(const Backing&) = delete;
+  Backing& operator=(const Backing&) = delete;
+  virtual ~Backing() = default;
+
+  // The most that one PE could ever have, and what is free for it now.
+  virtual u64 capacity() const = 0;
+  virtual u64 available() const = 0;
+
+  // Address space only.
+  virtual char* reserve(u64 bytes) = 0;
+  virtual void release(char* range, u64 bytes) noexcept = 0;
+
+  // Maps new memory into a reserved range. Returns what another process needs to attach it, if it can be shared.
+  virtual Descriptor create(char* at, u64 bytes) = 0;
+  virtual void attach(char* at, u64 bytes, int fd) = 0;
+  // Undoes one create or attach.
+  virtual void detach(char* at, u64 bytes) noexcept = 0;
+};
+
+}  // namespace kshmem

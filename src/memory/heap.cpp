@@ -1,0 +1,56 @@
+#include "heap.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "src/support/pages.hpp"
+
+namespace kshmem {
+namespace {
+
+constexpr u64 kUnit = 256;  // what GPU allocators give; it also keeps two objects out of one cache line
+constexpr u64 kLargestStep = u64{256} << 20;
+constexpr u64 kBeyondAnyMachine = u64{1} << 60;
+
+}  // namespace
+
+Heap::Heap(Segment& segment, Backing& backing, const Node& node, u64 head, u64 initial, bool share)
+    : segment_(segment),
+      backing_(backing),
+      window_(segment, backing, node, round_up(head + initial + kGranule, kGranule), share),
+      allocator_(head, kUnit) {
+  allocator_.extend_to(segment.size);
+}
+
+char* Heap::allocate(u64 bytes, u64 alignment) {
+  if (!std::has_single_bit(alignment) || alignment > kMaxAlignment) {
+    throw Error("alignment ", alignment, " is not a power of two up to ", size_text(kMaxAlignment));
+  }
+  for (;;) {
+    if (const auto offset = allocator_.allocate(bytes, alignment)) return segment_.base + *offset;
+    // Growing takes milliseconds, so small requests double the heap. If that much is not there, the least will do.
+    const u64 least = round_up(allocator_.shortfall(std::min(bytes, kBeyondAnyMachine), alignment), kGranule);
+    const u64 ample = std::max(least, std::min(segment_.size.load(), kLargestStep));
+    std::string problem = window_.grow(ample);
+    if (!problem.empty() && least < ample) problem = window_.grow(least);
+    if (!problem.empty()) {
+      throw Error("asked for ", size_text(bytes), ", but only ",
+                  size_text(allocator_.free_bytes() + backing_.available()), " is free for this PE (", problem, ")");
+    }
+    allocator_.extend_to(segment_.size);
+  }
+}
+
+u64 Heap::offset_of_block(const void* block) const {
+  const u64 offset = address_bits(block) - address_bits(segment_.base);
+  if (!allocator_.size_of(offset)) throw Error(block, " is not the start of an allocation; was it freed already?");
+  return offset;
+}
+
+u64 Heap::size_of(const void* block) const { return allocator_.size_of(offset_of_block(block)).value_or(0); }
+
+void Heap::release(const void* block) { allocator_.release(offset_of_block(block)); }
+
+bool Heap::resize(const void* block, u64 bytes) { return allocator_.resize(offset_of_block(block), bytes); }
+
+}  // namespace kshmem

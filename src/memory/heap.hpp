@@ -1,0 +1,32 @@
+// A symmetric heap: an allocator over a window, which grows when a request does not fit. Every PE makes the same calls.
+#pragma once
+
+#include "allocator.hpp"
+#include "window.hpp"
+
+namespace kshmem {
+
+class Heap {
+ public:
+  // Collective. The first `head` bytes are the runtime's, and at least `initial` more are mapped.
+  Heap(Segment& segment, Backing& backing, const Node& node, u64 head, u64 initial, bool share);
+
+  // Throws on every PE if it cannot be met, with how much was asked and is free.
+  char* allocate(u64 bytes, u64 alignment);
+  // These throw for a pointer that is not a block.
+  u64 size_of(const void* block) const;
+  void release(const void* block);
+  bool resize(const void* block, u64 bytes);
+
+  const Window& window() const { return window_; }
+
+ private:
+  u64 offset_of_block(const void* block) const;
+
+  Segment& segment_;
+  Backing& backing_;
+  Window window_;
+  Allocator allocator_;
+};
+
+}  // namespace kshmem

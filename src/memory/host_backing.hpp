@@ -1,0 +1,27 @@
+// Host memory in anonymous files, which need no room in /dev/shm and vanish with the last process that maps them.
+#pragma once
+
+#include "backing.hpp"
+
+namespace kshmem {
+
+class HostBacking : public Backing {
+ public:
+  // `sharers` is the number of PEs that draw on this machine's memory.
+  explicit HostBacking(int sharers) : sharers_(static_cast<u64>(sharers)) {}
+
+  u64 capacity() const override;
+  u64 available() const override;
+  char* reserve(u64 bytes) override;
+  void release(char* range, u64 bytes) noexcept override;
+  Descriptor create(char* at, u64 bytes) override;
+  void attach(char* at, u64 bytes, int fd) override;
+  void detach(char* at, u64 bytes) noexcept override;
+
+ private:
+  u64 sharers_;
+};
+
+Descriptor make_memory_file(u64 bytes);
+
+}  // namespace kshmem

@@ -1,0 +1,52 @@
+// Where this process sees a symmetric space: its own copy, and the copies of the PEs that it has mapped.
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <vector>
+
+#include "device/shared/team.hpp"
+
+namespace kshmem {
+
+struct Segment {
+  char* base = nullptr;
+  std::atomic<u64> size = 0;  // the proxy thread reads it while a heap grows; what else is here is written before it
+  u64 reserved = 0;           // also the distance between two slots
+  char* first_slot = nullptr;
+  std::vector<int> slots;              // by PE; -1 for one that is not mapped
+  int near_first = 0, near_count = 0;  // the run of PEs around this one that are all mapped
+
+  bool mapped(int pe) const { return !slots.empty() && slots[pe] >= 0; }
+  char* of(int pe) const { return slots[pe] < 0 ? nullptr : first_slot + static_cast<u64>(slots[pe]) * reserved; }
+  bool near(int pe) const { return pe >= near_first && pe < near_first + near_count; }
+
+  Spread spread(const Team& team, u64 offset) const {
+    if (!near(team.pe(0)) || !near(team.pe(team.size - 1))) return {};
+    return {of(team.start) + offset, team.stride * static_cast<long long>(reserved), team.size};
+  }
+};
+
+struct Spaces {
+  Segment segments[kSpaces];
+
+  Segment& operator[](u32 space) { return segments[space]; }
+  const Segment& operator[](u32 space) const { return segments[space]; }
+
+  std::optional<Address> find(const void* pointer) const {
+    for (const u32 space : {kHostHeap, kGlobals, kGpuHeap}) {
+      const u64 size = segments[space].size.load(std::memory_order_acquire);
+      if (size == 0) continue;
+      const u64 offset = address_bits(pointer) - address_bits(segments[space].base);
+      if (offset < size) return make_address(space, offset);
+    }
+    return std::nullopt;
+  }
+
+  bool holds(Address address, u64 bytes) const {
+    return space_of(address) < kSpaces &&
+           fits(offset_of(address), bytes, segments[space_of(address)].size.load(std::memory_order_acquire));
+  }
+};
+
+}  // namespace kshmem

@@ -1,0 +1,129 @@
+#include "window.hpp"
+
+#include <algorithm>
+
+#include "src/support/pages.hpp"
+
+namespace kshmem {
+namespace {
+
+// A PE whose memory cannot be shared still takes part, with a descriptor that nobody can attach.
+std::vector<Descriptor> exchange(const Node& node, const Descriptor& file) {
+  return node.exchange(file ? file.get() : Descriptor(memfd_create("kshmem", MFD_CLOEXEC)).get());
+}
+
+}  // namespace
+
+Window::Window(Segment& segment, Backing& backing, const Node& node, u64 bytes, bool share)
+    : segment_(segment), backing_(backing), node_(node), share_(share) {
+  const std::vector<int>& pes = node.pes();
+  const int my_slot = share ? static_cast<int>(std::ranges::find(pes, node.my_pe()) - pes.begin()) : 0;
+  Descriptor file;
+  std::string problem = attempt([&] {
+    segment.reserved = round_up(std::max(backing.capacity(), bytes), kMaxAlignment);
+    range_.bytes = segment.reserved * (share ? pes.size() : 1) + kMaxAlignment;
+    range_.at = backing.reserve(range_.bytes);
+    segment.first_slot = range_.at + (round_up(address_bits(range_.at), kMaxAlignment) - address_bits(range_.at));
+    segment.slots.assign(static_cast<std::size_t>(node.n_pes()), -1);
+    segment.slots[node.my_pe()] = my_slot;
+    segment.base = segment.of(node.my_pe());
+  });
+  if (problem.empty()) problem = create(0, bytes, file);
+  problem = node.bootstrap().first_problem(problem);
+  if (!problem.empty()) {
+    close();
+    throw Error(problem);
+  }
+  if (share) probe_peers(bytes, file);
+
+  int first = node.my_pe(), end = first + 1;
+  while (first > 0 && segment.mapped(first - 1)) --first;
+  while (end < node.n_pes() && segment.mapped(end)) ++end;
+  segment.near_first = first;
+  segment.near_count = end - first;
+  segment.size = bytes;
+}
+
+Window::~Window() { close(); }
+
+void Window::close() noexcept {
+  segment_.size = 0;
+  segment_.slots.clear();
+  detach_after(0);
+  if (range_.at != nullptr) backing_.release(range_.at, range_.bytes);
+}
+
+std::string Window::create(u64 offset, u64 bytes, Descriptor& file) {
+  return attempt([&] {
+    const u64 free = std::min(backing_.available(), segment_.reserved - offset);
+    if (bytes > free) throw Error(size_text(bytes), " more is needed and ", size_text(free), " is free");
+    file = backing_.create(segment_.base + offset, bytes);
+    pieces_.push_back({segment_.base + offset, bytes});
+  });
+}
+
+void Window::attach(std::size_t slot, u64 offset, u64 bytes, int fd) {
+  char* at = segment_.first_slot + slot * segment_.reserved + offset;
+  backing_.attach(at, bytes, fd);
+  pieces_.push_back({at, bytes});
+}
+
+// Two PEs count as mapped only if it works both ways, so that both ends choose the same path.
+void Window::probe_peers(u64 bytes, const Descriptor& file) {
+  const std::vector<int>& pes = node_.pes();
+  const std::vector<Descriptor> files = exchange(node_, file);
+  std::string worked(pes.size(), 'n');
+  for (std::size_t slot = 0; slot < pes.size(); ++slot) {
+    if (pes[slot] == node_.my_pe()) continue;
+    const std::string problem =
+        file ? attempt([&] { attach(slot, 0, bytes, files[slot].get()); }) : "this memory cannot be shared";
+    if (problem.empty()) {
+      worked[slot] = 'y';
+    } else {
+      rejections_[pes[slot]] = problem;
+    }
+  }
+  const std::vector<std::string> all = node_.bootstrap().allgather(worked);
+  for (std::size_t slot = 0; slot < pes.size(); ++slot) {
+    if (worked[slot] != 'y') continue;
+    if (all[pes[slot]][segment_.slots[node_.my_pe()]] == 'y') {
+      segment_.slots[pes[slot]] = static_cast<int>(slot);
+    } else {
+      rejections_[pes[slot]] = "it cannot map this PE's memory";
+    }
+  }
+}
+
+std::string Window::grow(u64 bytes) {
+  const u64 offset = segment_.size;
+  const std::size_t before = pieces_.size();
+  Descriptor file;
+  std::string problem = node_.bootstrap().first_problem(create(offset, bytes, file));
+  if (problem.empty()) {
+    const auto files = share_ ? exchange(node_, file) : std::vector<Descriptor>{};
+    problem = attempt([&] {
+      for (std::size_t slot = 0; slot < files.size(); ++slot) {
+        if (files[slot] && segment_.mapped(node_.pes()[slot])) attach(slot, offset, bytes, files[slot].get());
+      }
+    });
+    // Before agreeing: a PE that has agreed may use the new memory at once.
+    segment_.size = offset + bytes;
+    problem = node_.bootstrap().first_problem(problem);
+  }
+  if (!problem.empty()) {
+    segment_.size = offset;
+    detach_after(before);
+  }
+  return problem;
+}
+
+void Window::detach_after(std::size_t count) noexcept {
+  for (; pieces_.size() > count; pieces_.pop_back()) backing_.detach(pieces_.back().at, pieces_.back().bytes);
+}
+
+std::string Window::rejection(int pe) const {
+  if (const auto found = rejections_.find(pe); found != rejections_.end()) return found->second;
+  return std::ranges::binary_search(node_.pes(), pe) ? "mapping was not asked for" : "it is on another node";
+}
+
+}  // namespace kshmem

@@ -1,0 +1,56 @@
+// One address range with a slot for each PE of the node, into which a symmetric space is mapped as it grows.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "backing.hpp"
+#include "segment.hpp"
+#include "src/bootstrap/node.hpp"
+
+namespace kshmem {
+
+// Spaces grow by multiples of this, which suits every GPU's mapping granule.
+constexpr u64 kGranule = u64{2} << 20;
+// Slots begin at multiples of this, so that an aligned offset is an aligned address on every PE.
+constexpr u64 kMaxAlignment = u64{1} << 30;
+
+class Window {
+ public:
+  // Collective. Maps the first `bytes` and finds out by trial which peers can be mapped, if `share`. Throws on every PE
+  // or on none. It keeps `segment` up to date.
+  Window(Segment& segment, Backing& backing, const Node& node, u64 bytes, bool share);
+  Window(const Window&) = delete;
+  Window& operator=(const Window&) = delete;
+  ~Window();
+
+  // Collective. Returns why some PE could not, and then changes nothing.
+  std::string grow(u64 bytes);
+
+  bool maps(int pe) const { return segment_.mapped(pe); }
+  // Why a PE is not mapped.
+  std::string rejection(int pe) const;
+
+ private:
+  struct Piece {
+    char* at;
+    u64 bytes;
+  };
+
+  std::string create(u64 offset, u64 bytes, Descriptor& file);
+  void attach(std::size_t slot, u64 offset, u64 bytes, int fd);
+  void probe_peers(u64 bytes, const Descriptor& file);
+  void detach_after(std::size_t count) noexcept;
+  void close() noexcept;
+
+  Segment& segment_;
+  Backing& backing_;
+  const Node& node_;
+  bool share_;
+  Piece range_{};
+  std::vector<Piece> pieces_;
+  std::map<int, std::string> rejections_;
+};
+
+}  // namespace kshmem

@@ -1,0 +1,194 @@
+#include "engine.hpp"
+
+namespace kshmem {
+
+// A host call's hold on the engine.
+class Engine::Call {
+ public:
+  explicit Call(Engine& engine) : engine_(engine) {
+    engine.callers_.fetch_add(1, std::memory_order_relaxed);
+    lock_ = std::unique_lock(engine.mutex_);
+    engine.driven_.store(true, std::memory_order_relaxed);
+  }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call() { engine_.callers_.fetch_sub(1, std::memory_order_relaxed); }
+
+  // `exclusive` keeps other threads out meanwhile.
+  template <class Done>
+  void drive_until(Done done, bool exclusive = false) {
+    for (Backoff backoff; !done();) {
+      if (engine_.turn()) backoff.reset();
+      if (done()) return;
+      // The proxy thread must not be left work that would have it call into the application's GPU context.
+      const bool let_go = !exclusive && engine_.isolated_;
+      if (let_go) lock_.unlock();
+      backoff.pause();
+      if (let_go) lock_.lock();
+    }
+  }
+
+  // Small operations gather in the open batch for as long as an earlier one is on its way.
+  void issued(int pe) {
+    engine_.busy_.store(true, std::memory_order_release);
+    engine_.mixed_ = engine_.mixed_ || engine_.spaces_[kHostHeap].mapped(pe);
+    if (!engine_.isolated_) {
+      const u64 goal = engine_.ledger_.next();
+      drive_until([&] { return engine_.ledger_.closed_before(goal); });
+    } else if (engine_.carrier_.link_is_clear(pe) || ++engine_.calls_since_turn_ >= 4096) {
+      engine_.copier_.flush();
+      engine_.carrier_.flush();
+      if (engine_.calls_since_turn_ >= 4096) engine_.turn();
+    }
+  }
+
+ private:
+  Engine& engine_;
+  std::unique_lock<std::mutex> lock_;
+};
+
+Engine::Engine(int my_pe, int n_pes, const Spaces& spaces)
+    : spaces_(spaces),
+      n_pes_(n_pes),
+      inbox_(copier_, my_pe),
+      carrier_(my_pe, n_pes, ledger_, copier_),
+      initiator_(n_pes, carrier_, ledger_, copier_),
+      executor_(my_pe, n_pes, spaces, carrier_, copier_, inbox_) {}
+
+void Engine::set_transport(std::unique_ptr<Transport> transport) {
+  const Call call(*this);
+  carrier_.set_transport(std::move(transport));
+  in_use_ = true;
+}
+
+void Engine::use_transport_for(int pe) {
+  const Call call(*this);
+  carrier_.use_transport_for(pe);
+}
+
+void Engine::attach_gpu(Aperture& aperture, bool isolated, Pinned& pinned, Control* control) {
+  const Call call(*this);
+  copier_.attach(aperture, pinned);
+  inbox_.attach(pinned, control);
+  ring_.emplace(n_pes_, pinned, spaces_, initiator_, ledger_, copier_);
+  control_ = control;
+  isolated_ = isolated;
+  pinned_ = &pinned;
+}
+
+bool Engine::turn() {
+  calls_since_turn_ = 0;
+  bool moved = copier_.poll();
+  moved |= carrier_.poll(arrived_);
+  for (Batch* batch : arrived_) {
+    if (batch->header.lane == wire::Lane::requests) {
+      executor_.accept(batch);
+    } else {
+      initiator_.accept(batch);
+    }
+  }
+  arrived_.clear();
+  initiator_.advance();
+  moved |= inbox_.poll();
+  moved |= executor_.advance();
+  if (ring_) moved |= ring_->advance();
+  copier_.flush();
+  moved |= carrier_.flush();
+  if (ring_) ring_->publish_cursors();
+  return moved;
+}
+
+bool Engine::progress() {
+  if (!in_use_.load(std::memory_order_relaxed)) return false;
+  driven_.store(true, std::memory_order_relaxed);
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  return lock && turn();
+}
+
+bool Engine::serve() {
+  if (callers_.load(std::memory_order_relaxed) != 0) return false;
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  return lock && turn();
+}
+
+void Engine::put(int pe, Address to, Local from, u64 bytes, Completion completion) {
+  Call call(*this);
+  for (u64 done = 0, taken = 0; done < bytes; done += taken) {
+    taken = 0;
+    call.drive_until(
+        [&] { return taken != 0 || (taken = initiator_.put(pe, to + done, from + done, bytes - done)) != 0; });
+    if (taken >= wire::kMaxPayload) turn();  // this piece travels while the next is copied
+  }
+  const u64 ticket = initiator_.read_ticket();
+  call.issued(pe);
+  if (from.on_gpu && completion == Completion::blocking) call.drive_until([&] { return copier_.was_read(ticket); });
+}
+
+void Engine::get(int pe, Address from, Local to, u64 bytes, Completion completion) {
+  Call call(*this);
+  u32 outstanding = 0;
+  if (completion == Completion::blocking) initiator_.fence();  // see word()
+  u32* counter = completion == Completion::blocking ? &outstanding : nullptr;
+  for (u64 done = 0, taken = 0; done < bytes; done += taken) {
+    taken = 0;
+    call.drive_until([&] {
+      return taken != 0 || (taken = initiator_.get(pe, from + done, bytes - done, {to + done, counter})) != 0;
+    });
+  }
+  call.issued(pe);
+  call.drive_until([&] { return outstanding == 0; });
+}
+
+void Engine::word(int pe, Command command, Address address, u64 operand, u64 expected, Local result,
+                  Completion completion) {
+  Call call(*this);
+  u32 outstanding = 0;
+  const Initiator::Reply reply{result, completion == Completion::blocking ? &outstanding : nullptr};
+  // The standard does not promise that a fetch sees the caller's earlier updates, but programs count on it.
+  if (command.fetches() && completion == Completion::blocking) initiator_.fence();
+  bool taken = false;
+  call.drive_until([&] {
+    return taken || (taken = initiator_.word(pe, command, address, operand, expected, reply, command.size()));
+  });
+  call.issued(pe);
+  call.drive_until([&] { return outstanding == 0; });
+}
+
+void Engine::copy_on_gpu(void* to, const void* from, u64 bytes) {
+  Call call(*this);
+  const u64 ticket = copier_.copy(to, from, bytes);
+  call.drive_until([&] { return copier_.written(ticket); });
+}
+
+void Engine::fence() {
+  {
+    const Call call(*this);
+    initiator_.fence();
+    if (!mixed_ && !awaits_ring_ && (pinned_ == nullptr || observe(pinned_.load()->ring_used) == 0)) return;
+  }
+  quiet();  // a later direct store would overtake what is on its way
+}
+
+// A running kernel may leave a gap in the ring before the messages of a finished one, so only the tail tells.
+void Engine::find_ring_tail(Call& call) {
+  Pinned* pinned = pinned_;
+  if (pinned == nullptr || observe(pinned->ring_used) == 0) return;
+  busy_ = true;
+  std::atomic_ref(pinned->ring_used).store(0);
+  const u64 ticket = copier_.read(&pinned->ring_tail, &control_->ring_tail, sizeof(u32));
+  call.drive_until([&] { return copier_.was_read(ticket); }, true);
+  ring_goal_ = pinned->ring_tail;
+  awaits_ring_ = true;
+}
+
+void Engine::quiet() {
+  Call call(*this);
+  find_ring_tail(call);
+  const u64 goal = ledger_.next();
+  const auto ring_done = [&] { return !awaits_ring_ || reached(ledger_.completed_position(), ring_goal_); };
+  call.drive_until([&] { return ledger_.closed_before(goal) && ring_done(); });
+  awaits_ring_ = false;
+  if (ledger_.next() == goal || ledger_.empty()) busy_ = mixed_ = false;
+}
+
+}  // namespace kshmem

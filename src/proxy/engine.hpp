@@ -1,0 +1,81 @@
+// The proxy's parts under one lock. The proxy thread and the host's own calls drive the same engine.
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "executor.hpp"
+#include "ring_reader.hpp"
+
+namespace kshmem {
+
+class Engine {
+ public:
+  Engine(int my_pe, int n_pes, const Spaces& spaces);
+
+  // Set-up.
+  std::span<char> buffers() const { return carrier_.memory(); }
+  std::span<char> buffers_in_use() const { return carrier_.memory_in_use(); }
+  bool has_transport() const { return carrier_.has_transport(); }
+  void set_transport(std::unique_ptr<Transport> transport);
+  void use_transport_for(int pe);
+  bool uses_transport_for(int pe) const { return carrier_.remote(pe); }
+  // An aperture that is not isolated is used only by the application's own threads.
+  void attach_gpu(Aperture& aperture, bool isolated, Pinned& pinned, Control* control);
+
+  // The host's operations. A put is always done with a source in host memory when it returns.
+  void put(int pe, Address to, Local from, u64 bytes, Completion completion);
+  void get(int pe, Address from, Local to, u64 bytes, Completion completion);
+  // The old value, if it fetches, goes to `result`.
+  void word(int pe, Command command, Address address, u64 operand, u64 expected, Local result, Completion completion);
+  // Between two places that the aperture reaches. It is complete when it returns.
+  void copy_on_gpu(void* to, const void* from, u64 bytes);
+  void fence();
+  // Also completes what finished kernels have issued.
+  void quiet();
+
+  // Whether fence and quiet have nothing to do.
+  bool settled() const {
+    Pinned* pinned = pinned_.load(std::memory_order_acquire);
+    return (pinned == nullptr || observe(pinned->ring_used) == 0) && !busy_.load(std::memory_order_acquire);
+  }
+
+  // One turn, unless another thread is at it. Returns whether anything happened.
+  bool progress();
+  // The same for the proxy thread, which gives way to the host's calls.
+  bool serve();
+  // Whether a host thread has driven the engine since the last time this was asked.
+  bool driven() {
+    return driven_.load(std::memory_order_relaxed) && driven_.exchange(false, std::memory_order_relaxed);
+  }
+
+ private:
+  class Call;
+
+  bool turn();
+  void find_ring_tail(Call& call);
+
+  const Spaces& spaces_;
+  int n_pes_;
+  std::mutex mutex_;
+  std::atomic<int> callers_ = 0;
+  std::atomic<bool> busy_ = false, driven_ = false, in_use_ = false;
+  std::atomic<Pinned*> pinned_ = nullptr;
+  Control* control_ = nullptr;
+  bool isolated_ = true;
+  bool mixed_ = false;  // the host has sent something this way to a PE that it also stores to directly
+  u32 ring_goal_ = 0;
+  bool awaits_ring_ = false;
+  unsigned calls_since_turn_ = 0;
+
+  Ledger ledger_;
+  Copier copier_;
+  Inbox inbox_;
+  Carrier carrier_;
+  Initiator initiator_;
+  Executor executor_;
+  std::optional<RingReader> ring_;
+  std::vector<Batch*> arrived_;
+};
+
+}  // namespace kshmem

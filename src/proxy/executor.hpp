@@ -1,0 +1,67 @@
+// Carries out the requests that arrive: on the host spaces with the CPU, and on a GPU heap through the inbox and the
+// aperture. It never waits for the network while it holds a batch, so two full PEs cannot block each other.
+#pragma once
+
+#include "carrier.hpp"
+#include "inbox.hpp"
+#include "src/memory/segment.hpp"
+
+namespace kshmem {
+
+class Executor {
+ public:
+  Executor(int my_pe, int n_pes, const Spaces& spaces, Carrier& carrier, Copier& copier, Inbox& inbox);
+
+  void accept(Batch* requests);
+  // To be called right after each poll of the inbox. Returns whether anything happened.
+  bool advance();
+
+ private:
+  // A batch that has been carried out, but for what the GPU has yet to do.
+  struct Finishing {
+    Batch* batch;  // null once the aperture has no more use for it
+    u32 sequence;
+    u64 inbox_ticket, write_ticket;
+  };
+
+  struct Source {
+    std::deque<Batch*> waiting;  // by sequence number
+    std::deque<Finishing> finishing;
+    u32 next_sequence = 1;
+    u32 offset = sizeof(wire::Header);       // into the first waiting batch
+    u64 inbox_ticket = 0, write_ticket = 0;  // of its latest operations
+    u64 inbox_before_fence = 0;
+    bool active = false;
+  };
+
+  struct Reply {
+    int pe;
+    u32 token, bytes;
+    Local from;  // null for `value`
+    u64 value;
+  };
+
+  struct Fetch {
+    u64 inbox_ticket;
+    int pe;
+    u32 token;
+  };
+
+  bool run(int pe, Source& source);
+  bool execute(int pe, Source& source, const wire::Decoded& record);
+  bool retire(int pe, Source& source);
+  bool send_replies();
+  char* resolve(int pe, const wire::Decoded& record) const;
+
+  int my_pe_;
+  const Spaces& spaces_;
+  Carrier& carrier_;
+  Copier& copier_;
+  Inbox& inbox_;
+  PerPe<Source> sources_;
+  std::vector<int> active_;
+  std::deque<Fetch> fetches_;
+  std::deque<Reply> replies_;
+};
+
+}  // namespace kshmem

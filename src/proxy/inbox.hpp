@@ -1,0 +1,38 @@
+// The host's side of the inbox, through which the GPU itself carries out every word operation on a GPU heap.
+// A ticket of 0 is always done.
+#pragma once
+
+#include "copier.hpp"
+#include "src/support/backoff.hpp"
+
+namespace kshmem {
+
+class Inbox {
+ public:
+  Inbox(Copier& copier, int my_pe) : copier_(copier), my_pe_(my_pe) {}
+
+  void attach(Pinned& pinned, Control* control) {
+    pinned_ = &pinned;
+    control_ = control;
+  }
+
+  bool full() const { return pushed_ - done_ == kInboxCells; }
+  u64 push(Command command, void* word, u64 operand, u64 expected);
+  bool done(u64 ticket) const { return done_ >= ticket; }
+  // Good from the poll that finds it done until the next push.
+  u64 result(u64 ticket) const { return pinned_->inbox_results[(ticket - 1) % kInboxCells]; }
+
+  // Returns whether anything has finished. Starts the helper kernel if no waiting thread seems to be serving.
+  bool poll();
+
+ private:
+  Copier& copier_;
+  int my_pe_;
+  Pinned* pinned_ = nullptr;
+  Control* control_ = nullptr;
+  u64 pushed_ = 0, done_ = 0, helper_ = 0;
+  bool watching_ = false, warned_ = false;
+  Clock::time_point since_;  // when it last moved
+};
+
+}  // namespace kshmem

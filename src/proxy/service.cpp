@@ -1,0 +1,40 @@
+#include "service.hpp"
+
+#include <pthread.h>
+
+#include <csignal>
+
+namespace kshmem {
+
+Service::Service(Engine& engine, Handlers handlers) : engine_(engine), handlers_(std::move(handlers)) {
+  // The program's signals are for the program's threads. A new thread inherits the mask.
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const std::string problem =
+      attempt([&] { thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); }); });
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (!problem.empty()) throw Error("cannot start the proxy thread: ", problem);
+  pthread_setname_np(thread_.native_handle(), "kshmem-proxy");
+}
+
+void Service::run(const std::stop_token& stop) {
+  const std::string problem = attempt([&] {
+    for (Backoff backoff; !stop.stop_requested();) {
+      Mailbox* mailbox = mailbox_;
+      if (mailbox != nullptr && observe(mailbox->fault) != 0) {
+        handlers_.kernel_fault(mailbox->call, static_cast<Fault>(mailbox->fault), mailbox->first, mailbox->second);
+      }
+      // With no kernels to answer, it leaves the core and the lock to a host thread that is driving anyway.
+      if (mailbox == nullptr && engine_.driven()) std::this_thread::sleep_for(std::chrono::microseconds(100));
+      if (engine_.serve()) {
+        backoff.reset();
+      } else {
+        backoff.pause();
+      }
+    }
+  });
+  if (!problem.empty()) handlers_.failure(problem.c_str());
+}
+
+}  // namespace kshmem

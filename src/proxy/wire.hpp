@@ -1,0 +1,56 @@
+// The format of a batch: a header, then records. Every field has a fixed width, and every record begins at a multiple
+// of 8.
+#pragma once
+
+#include <cstring>
+#include <span>
+
+#include "device/shared/cell.hpp"
+
+namespace kshmem::wire {
+
+constexpr u32 kMaxPayload = 256 << 10;
+constexpr u32 kBatchBytes = kMaxPayload + 4096;
+
+// Requests are carried out in order and acknowledged. Responses are neither, so nothing ever holds them up.
+enum class Lane : u32 { requests, responses };
+
+struct Header {
+  u32 source;
+  Lane lane;
+  u32 sequence;      // of a batch of requests, from 1
+  u32 acknowledged;  // the source has completed the receiver's batches up to this one
+};
+
+enum class Kind : u16 {
+  word,   // then the operand, and the comparand if it fetches; `bytes` is the token of the reply
+  put,    // then `bytes` of data
+  get,    // then the token of the reply
+  reply,  // then `bytes` of data; `address` is the token
+};
+
+struct Record {
+  Kind kind;
+  u16 command;  // of a put or get, only kOrdered counts
+  u32 bytes;
+  Address address;
+};
+
+constexpr u32 padded(u32 bytes) { return (bytes + 7) / 8 * 8; }
+
+struct Decoded {
+  Kind kind;
+  Command command;
+  Address address;
+  u32 bytes;  // that it touches
+  u32 token;
+  u64 operand, expected;
+  const char* data;
+  u32 length;  // of the whole record
+};
+
+// These throw if the bytes are not well formed. Whether an address exists is for the caller to check.
+Header decode_header(std::span<const char> batch, int n_pes);
+Decoded decode_record(std::span<const char> rest);
+
+}  // namespace kshmem::wire

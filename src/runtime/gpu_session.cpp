@@ -1,0 +1,89 @@
+#include "gpu_session.hpp"
+
+#include <algorithm>
+
+#include "src/diagnostics/messages.hpp"
+
+namespace kshmem {
+
+GpuSession::GpuSession(std::unique_ptr<Gpu> gpu, const Node& node, Spaces& spaces, const TeamTable& teams,
+                       Modules& modules)
+    : gpu_(std::move(gpu)),
+      node_(node),
+      spaces_(spaces),
+      teams_(teams),
+      modules_(modules),
+      pages_(sizeof(Pinned)),
+      pin_(*gpu_, {pages_.data(), pages_.size()}),
+      multiprocessors_(gpu_->multiprocessors(node.pes_on_host())) {
+  state_.my_pe = node.my_pe();
+  state_.n_pes = node.n_pes();
+  state_.node_size = teams[kWorldSlot].node_size;
+  state_.pinned = &pinned();
+  modules_.publish(*gpu_, state_);
+}
+
+GpuSession::~GpuSession() { modules_.withdraw(); }
+
+void GpuSession::count_sharers() {
+  const Gpu::Facts facts = gpu_->facts();
+  const std::string mine = node_.host() + facts.identity;
+  const std::vector<std::string> all = node_.bootstrap().allgather(mine);
+  const auto sharers = static_cast<int>(std::ranges::count(all, mine));
+  multiprocessors_ = gpu_->multiprocessors(sharers);
+  if (sharers > 1 && facts.takes_turns && node_.my_pe() == 0) {
+    say("warning", -1,
+        text(sharers,
+             " PEs share a GPU without MPS, so their kernels take turns and each exchange costs milliseconds. "
+             "Start the job with oshrun, which sets up MPS, or give each PE its own GPU"));
+  }
+}
+
+void GpuSession::open_heap(bool share) {
+  count_sharers();
+  const auto n_pes = static_cast<std::size_t>(node_.n_pes());
+  heap_.emplace(spaces_[kGpuHeap], *gpu_, node_, sizeof(Control) + n_pes * sizeof(long long), 0, share);
+  shared_ = share;
+  const Segment& segment = spaces_[kGpuHeap];
+
+  std::vector<long long> routes(n_pes, kByProxy);
+  for (int pe = 0; pe < node_.n_pes(); ++pe) {
+    if (direct(pe)) routes[pe] = segment.of(pe) - segment.base;
+  }
+  auto* table = reinterpret_cast<long long*>(control() + 1);
+  gpu_->clear(control(), sizeof(Control));
+  gpu_->upload(table, routes.data(), n_pes * sizeof(long long));
+  gpu_->upload(control()->teams, &teams_[0], sizeof(Control::teams));
+
+  state_.routes = table;
+  state_.proxied = std::ranges::find(routes, kByProxy) != routes.end();
+  state_.near_first = segment.near_first;
+  state_.near_count = share ? segment.near_count : 0;
+}
+
+void GpuSession::connect(Engine& engine, bool force_isolation) {
+  isolated_ = state_.proxied || force_isolation;
+  buffers_.emplace(*gpu_, engine.buffers_in_use());
+  aperture_ = gpu_->open_aperture(isolated_);
+  engine.attach_gpu(*aperture_, isolated_, pinned(), control());
+  update_sizes();
+}
+
+// The state's own sizes are only a shortcut: beyond them, a kernel reads the current ones from pinned memory.
+void GpuSession::update_sizes() {
+  const bool grown = state_.spaces[kGpuHeap].known != spaces_[kGpuHeap].size;
+  for (u32 space = 0; space < kSpaces; ++space) {
+    const Segment& segment = spaces_[space];
+    std::atomic_ref(pinned().space_bytes[space]).store(segment.size);
+    // Global variables are followed by other things, and not by room to grow.
+    state_.spaces[space] = {segment.base, segment.size, space == kGlobals ? segment.size.load() : segment.reserved};
+  }
+  if (grown) modules_.publish(*gpu_, state_);
+}
+
+void GpuSession::update_team(u32 slot) {
+  if (teams_[slot].size == 0) gpu_->clear(&control()->areas[slot].signals, sizeof(TeamSignals));
+  gpu_->upload(&control()->teams[slot], &teams_[slot], sizeof(Team));
+}
+
+}  // namespace kshmem

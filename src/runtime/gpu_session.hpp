@@ -1,0 +1,69 @@
+// This PE's use of its GPU, in two steps. Binding is this PE's own affair. Connecting is collective, and brings the
+// heap.
+#pragma once
+
+#include <optional>
+
+#include "src/gpu/modules.hpp"
+#include "src/memory/heap.hpp"
+#include "src/proxy/engine.hpp"
+#include "src/teams/table.hpp"
+
+namespace kshmem {
+
+class GpuSession {
+ public:
+  GpuSession(std::unique_ptr<Gpu> gpu, const Node& node, Spaces& spaces, const TeamTable& teams, Modules& modules);
+  GpuSession(const GpuSession&) = delete;
+  GpuSession& operator=(const GpuSession&) = delete;
+  ~GpuSession();
+
+  // Collective, in this order. With `share`, peers' heaps are mapped where they can be.
+  void open_heap(bool share);
+  void connect(Engine& engine, bool force_isolation);
+
+  Gpu& gpu() const { return *gpu_; }
+  Heap& heap() { return heap_.value(); }
+  Mailbox& mailbox() const { return pinned().mailbox; }
+  bool direct(int pe) const { return shared_ && spaces_[kGpuHeap].mapped(pe); }
+  bool isolated() const { return isolated_; }
+  int multiprocessors() const { return multiprocessors_; }
+
+  // Tell kernels of a heap that may have grown, and of a team slot that has been filled or emptied.
+  void update_sizes();
+  void update_team(u32 slot);
+
+ private:
+  // Host memory that the GPU can address for as long as this lives.
+  class Pin {
+   public:
+    Pin(Gpu& gpu, std::span<char> memory) : gpu_(gpu), memory_(memory.data()) { gpu.pin(memory.data(), memory.size()); }
+    Pin(const Pin&) = delete;
+    Pin& operator=(const Pin&) = delete;
+    ~Pin() { gpu_.unpin(memory_); }
+
+   private:
+    Gpu& gpu_;
+    char* memory_;
+  };
+
+  Pinned& pinned() const { return *reinterpret_cast<Pinned*>(pages_.data()); }
+  Control* control() const { return reinterpret_cast<Control*>(spaces_[kGpuHeap].base); }
+  void count_sharers();
+
+  std::unique_ptr<Gpu> gpu_;
+  const Node& node_;
+  Spaces& spaces_;
+  const TeamTable& teams_;
+  Modules& modules_;
+  Pages pages_;
+  Pin pin_;
+  std::optional<Pin> buffers_;
+  std::optional<Heap> heap_;
+  std::unique_ptr<Aperture> aperture_;
+  State state_{};
+  bool shared_ = false, isolated_ = false;
+  int multiprocessors_;
+};
+
+}  // namespace kshmem

@@ -1,0 +1,41 @@
+// The one global object. It holds the runtime, and what must outlive a finalize so that init can come again.
+#pragma once
+
+#include "runtime.hpp"
+
+namespace kshmem {
+
+struct Process {
+  // Never destroyed, because libraries unload and exit handlers run in no order that could be relied on.
+  static Process& get() {
+    static auto* process = new Process;
+    return *process;
+  }
+
+  // Prints the error, once however many threads fail, and ends every PE.
+  [[noreturn]] void fail(const char* call, const std::string& cause) noexcept;
+  [[noreturn]] void end_job(int status) noexcept;
+
+  Modules modules;
+  Globals globals;
+  std::unique_ptr<Bootstrap> bootstrap;
+  std::unique_ptr<Runtime> runtime;
+
+  std::mutex lifecycle;
+  int inits = 0;         // that no finalize has matched yet
+  bool has_run = false;  // for the message about a call that comes too late
+  pid_t owner = 0;       // a forked child is no PE
+  std::atomic<bool> exiting = false, failing = false;
+};
+
+// Exceptions stop here, at the C boundary.
+template <class Action>
+auto guarded(const char* call, Action action) noexcept {
+  try {
+    return action();
+  } catch (const std::exception& error) {
+    Process::get().fail(call, error.what());
+  }
+}
+
+}  // namespace kshmem

@@ -1,0 +1,131 @@
+#include "runtime.hpp"
+
+#include "src/diagnostics/messages.hpp"
+#include "src/gpu/choice.hpp"
+#include "src/routing/network.hpp"
+
+namespace kshmem {
+
+Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Modules& modules, Service::Handlers handlers)
+    : settings(std::move(chosen)),
+      node(bootstrap, settings.node_size),
+      modules_(modules),
+      handlers_(std::move(handlers)),
+      host_memory_(node.pes_on_host()),
+      host_heap_(spaces[kHostHeap], host_memory_, agreed(globals), kTeamSlots * sizeof(TeamArea),
+                 settings.symmetric_size, true),
+      teams(node, spaces[kHostHeap]),
+      engine(node.my_pe(), node.n_pes(), spaces) {
+  open_globals(globals);
+  for (const int pe : node.pes()) {
+    for (const Window* window : {&host_heap_.window(), globals_ ? &*globals_ : &host_heap_.window()}) {
+      if (!window->maps(pe))
+        throw Error("cannot map the memory of PE ", pe, ": ", window->rejection(pe), "; try KSHMEM_NODE_SIZE=1");
+    }
+  }
+  if (!node.whole_job() || settings.path == "proxy" || settings.transport != "auto") open_transport();
+  if (bootstrap.first_problem(ready_for_gpu() ? "" : "not yet").empty()) connect_gpu();
+}
+
+// PEs that differ in these would take different turns through start-up, and hang.
+const Node& Runtime::agreed(const Globals& globals) {
+  const std::vector<std::string> all = node.bootstrap().allgather(text(settings.shared(), '\n', globals.capacity()));
+  for (std::size_t pe = 1; pe < all.size(); ++pe) {
+    const auto settings_of = [&](std::size_t index) { return all[index].substr(0, all[index].rfind('\n')); };
+    if (settings_of(pe) != settings_of(0)) {
+      throw Error("the PEs' settings differ. PE 0 has ", settings_of(0), ", and PE ", pe, " has ", settings_of(pe));
+    }
+    same_program_ = same_program_ && all[pe] == all[0];
+  }
+  return node;
+}
+
+// Different programs have no variables in common, so the space then stays empty.
+void Runtime::open_globals(Globals& globals) {
+  if (!same_program_) return;
+  Segment& segment = spaces[kGlobals];
+  globals.share(node.pes().size() > 1);
+  globals_.emplace(segment, globals, node, globals.capacity(), true);
+  if (node.pes().size() == 1) segment.first_slot = globals.start();
+  segment.base = globals.start();
+}
+
+void Runtime::open_transport() {
+  if (engine.has_transport()) return;
+  auto transport = open_network(node, settings.transport, engine.buffers(), Carrier::kBuffers, transports);
+  debug("transport: " + transport->description());
+  for (int pe = 0; pe < node.n_pes(); ++pe) {
+    if (settings.path == "proxy" || !spaces[kHostHeap].mapped(pe)) engine.use_transport_for(pe);
+  }
+  engine.set_transport(std::move(transport));
+  start_service();
+}
+
+void Runtime::start_service() {
+  if (!service_) service_.emplace(engine, handlers_);
+}
+
+Platform& Runtime::platform() {
+  if (!platform_) platform_ = choose_platform(modules_.platform(), settings.platform, platforms);
+  return *platform_;
+}
+
+// A program with kernels is bound at init unless it may yet choose among several GPUs.
+bool Runtime::ready_for_gpu() {
+  return !modules_.platform().empty() && attempt([&] { platform(); }).empty() &&
+         (platform().devices() == 1 || platform().chosen() >= 0);
+}
+
+GpuSession& Runtime::bind_gpu() {
+  const std::lock_guard lock(binding_);
+  if (gpu_) return *gpu_;
+  const int device = platform().chosen() >= 0 ? platform().chosen() : node.rank_on_host() % platform().devices();
+  gpu_.emplace(platform().open(device, node.pes_on_host()), node, spaces, teams, modules_);
+  debug(text("GPU: ", platforms.back().candidate, " device ", device, ", ", gpu_->gpu().facts().name));
+  if (platforms.size() > 1 && platforms.back().candidate == "cpu" && node.my_pe() == 0) {
+    say("note", -1, "no GPU was found, so the CPU platform emulates one");
+  }
+  start_service();
+  service_.value().watch(gpu_->mailbox());
+  return *gpu_;
+}
+
+GpuSession& Runtime::connect_gpu() {
+  if (GpuSession* session = gpu()) return *session;
+  Bootstrap& bootstrap = node.bootstrap();
+  GpuSession& session = bind_gpu();
+  session.open_heap(settings.path != "proxy");
+
+  std::string missing;
+  for (int pe = 0; pe < node.n_pes() && missing.empty(); ++pe) {
+    if (!session.direct(pe))
+      missing = text("the GPU heap of PE ", pe, " cannot be mapped: ", session.heap().window().rejection(pe));
+  }
+  missing = bootstrap.first_problem(missing);
+  if (!missing.empty()) {
+    if (settings.path == "direct") throw Error("KSHMEM_PATH=direct cannot be had: ", missing);
+    if (settings.path == "auto" && node.whole_job() && node.my_pe() == 0)
+      say("note", -1, missing + "; the proxy takes over");
+    open_transport();
+    for (const int pe : node.pes()) {
+      if (!session.direct(pe)) engine.use_transport_for(pe);
+    }
+  }
+  session.connect(engine, settings.aperture == "private");
+  bootstrap.barrier();  // nobody sends to a PE that cannot yet deliver
+  connected_.store(&session, std::memory_order_release);
+  return session;
+}
+
+// A connection must not close while its other end is still polling.
+void Runtime::stop() {
+  if (engine.has_transport()) node.bootstrap().barrier();
+  service_.reset();
+  if (engine.has_transport()) node.bootstrap().barrier();
+}
+
+void Runtime::debug(const std::string& message) const {
+  if (settings.debug) say("debug", node.my_pe(), message);
+}
+
+}  // namespace kshmem

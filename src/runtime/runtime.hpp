@@ -1,0 +1,65 @@
+// Everything that lives from init to finalize.
+#pragma once
+
+#include "gpu_session.hpp"
+#include "src/diagnostics/settings.hpp"
+#include "src/diagnostics/verdict.hpp"
+#include "src/memory/globals.hpp"
+#include "src/proxy/service.hpp"
+
+namespace kshmem {
+
+class Runtime {
+ public:
+  // Collective.
+  Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Modules& modules, Service::Handlers handlers);
+
+  // Collective, once every PE's operations are complete. The destructor then needs no other PE.
+  void stop();
+
+  // Binds this PE to a GPU, if it has none yet.
+  GpuSession& bind_gpu();
+  // Collective. Also sets up the GPU heap and the routes to it.
+  GpuSession& connect_gpu();
+  // Null until it is connected.
+  GpuSession* gpu() const { return connected_.load(std::memory_order_acquire); }
+
+  // Collective.
+  void open_transport();
+
+  Heap& heap(u32 space) { return space == kGpuHeap ? connect_gpu().heap() : host_heap_; }
+  TeamArea* area(u32 slot) const { return reinterpret_cast<TeamArea*>(spaces[kHostHeap].base) + slot; }
+  void debug(const std::string& message) const;
+
+  const Settings settings;
+  const Node node;
+  Spaces spaces;
+
+ private:
+  const Node& agreed(const Globals& globals);
+  void open_globals(Globals& globals);
+  bool ready_for_gpu();
+  Platform& platform();
+  void start_service();
+
+  Modules& modules_;
+  Service::Handlers handlers_;
+  bool same_program_ = true;
+  HostBacking host_memory_;
+  Heap host_heap_;
+  std::optional<Window> globals_;
+
+ public:
+  TeamTable teams;
+  Engine engine;
+  std::vector<Verdict> platforms, transports;
+
+ private:
+  std::mutex binding_;
+  std::unique_ptr<Platform> platform_;
+  std::optional<GpuSession> gpu_;
+  std::atomic<GpuSession*> connected_ = nullptr;
+  std::optional<Service> service_;
+};
+
+}  // namespace kshmem

@@ -1,0 +1,36 @@
+// The exception that the runtime throws. Its text is a cause, and a cure where there is one.
+#pragma once
+
+#include <cerrno>
+#include <stdexcept>
+#include <system_error>
+
+#include "text.hpp"
+
+namespace kshmem {
+
+class Error : public std::runtime_error {
+ public:
+  template <class... Parts>
+  explicit Error(const Parts&... parts) : std::runtime_error(text(parts...)) {}
+};
+
+// For a system call that has just failed.
+template <class... Parts>
+[[noreturn]] void throw_system_error(const Parts&... what) {
+  const int code = errno;
+  throw Error(what..., ": ", std::generic_category().message(code));
+}
+
+// Runs a step that may fail. Returns why it did, or nothing.
+template <class Step>
+std::string attempt(Step step) {
+  try {
+    step();
+    return {};
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+}
+
+}  // namespace kshmem

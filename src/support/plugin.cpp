@@ -1,0 +1,44 @@
+#include "plugin.hpp"
+
+#include <dlfcn.h>
+
+#include <cstring>
+#include <filesystem>
+
+#include "error.hpp"
+#include "include/kshmem/types.h"
+
+namespace kshmem {
+namespace {
+
+// In a build tree they lie right beside the library.
+std::filesystem::path find(const std::string& name) {
+  Dl_info self{};
+  if (dladdr(reinterpret_cast<void*>(&plugin_built), &self) == 0) return {};
+  std::error_code ignored;
+  const auto folder = std::filesystem::canonical(self.dli_fname, ignored).parent_path();
+  for (const auto& place : {folder / "kshmem", folder}) {
+    auto path = place / ("kshmem_" + name + ".so");
+    if (std::filesystem::exists(path, ignored)) return path;
+  }
+  return {};
+}
+
+}  // namespace
+
+bool plugin_built(const std::string& name) { return !find(name).empty(); }
+
+void* plugin_entry(const std::string& name, const char* symbol) {
+  const auto path = find(name);
+  if (path.empty()) throw Error("kshmem was built without ", name, "; configure it with --with-", name);
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) throw Error(dlerror());
+  const auto* version = static_cast<const char*>(dlsym(library, "kshmem_plugin_version"));
+  void* entry = dlsym(library, symbol);
+  if (version == nullptr || entry == nullptr || std::strcmp(version, KSHMEM_VERSION) != 0) {
+    throw Error(path.string(), " is not from kshmem " KSHMEM_VERSION "; install kshmem again");
+  }
+  return entry;
+}
+
+}  // namespace kshmem

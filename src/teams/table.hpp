@@ -1,0 +1,46 @@
+// This PE's teams and contexts. A team has the same slot on all its members.
+#pragma once
+
+#include <array>
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "src/bootstrap/node.hpp"
+#include "src/memory/segment.hpp"
+
+namespace kshmem {
+
+class TeamTable {
+ public:
+  TeamTable(const Node& node, const Segment& host_heap);
+
+  // Its size is 0 if the slot holds none.
+  const Team& operator[](u64 slot) const { return teams_[slot]; }
+  int contexts_promised(u32 slot) const { return promised_[slot]; }
+
+  // The team of these PEs, as this PE sees it. Its rank is -1 if this PE is not among them.
+  Team describe(int start, int stride, int size) const;
+
+  // Threads may create teams at the same time, so a slot is first held, and filled once all members hold it.
+  u64 free_slots() const;
+  bool hold(u32 slot);
+  void fill(u32 slot, const Team& team, int contexts_promised);
+  // Its contexts go with it.
+  void release(u32 slot);
+
+  u64 create_context(u32 slot);
+  // Returns whether there was such a context.
+  bool destroy_context(u64 handle);
+
+ private:
+  const Node& node_;
+  mutable std::mutex mutex_;
+  std::array<Team, kTeamSlots> teams_{};
+  std::array<int, kTeamSlots> promised_{};
+  u64 taken_ = 0;
+  u64 last_context_ = 0;
+  std::map<u64, u32> contexts_;
+};
+
+}  // namespace kshmem

@@ -1,0 +1,44 @@
+# bin/ works from the build tree. The wrappers in install/ differ from those only in where they look.
+EXTRA_DIST += src/tools/oshcc.in src/tools/oshrun.in src/tools/kshmem-bench.in $(bench_sources)
+bin_SCRIPTS = install/oshcc install/oshc++ bin/oshrun install/kshmem-bench bin/kshmem-info
+noinst_SCRIPTS = bin/oshcc bin/oshc++ bin/kshmem-bench
+
+from_bindir = $$here/$(shell realpath -ms --relative-to='$(bindir)' '$(1)')
+library_from = -Xlinker -rpath -Xlinker '$$ORIGIN/$(shell realpath -ms --relative-to='$(1)' '$(libdir)')'
+bin/%: include_folders = "$(abs_srcdir)/include" "$(abs_srcdir)"
+bin/%: library_folder = $$here/../.libs
+bin/%: bench_pattern = $$here/../PLATFORM/src/tools/bench/bench
+install/%: include_folders = "$(call from_bindir,$(includedir))"
+install/%: library_folder = $(call from_bindir,$(libdir))
+install/%: bench_pattern = $(call from_bindir,$(pkglibexecdir))/bench-PLATFORM
+
+fill_in = $(AM_V_GEN)$(MKDIR_P) $(@D) && sed \
+  $(foreach name,VERSION CC CXX NVCC HIPCC CUDA_ARCH HIP_ARCH include_folders library_folder bench_pattern, \
+    -e 's|@$(name)@|$($(name))|') \
+  -e 's|@language[@]|$(if $(findstring ++,$(@F)),c++,c)|' $< >$@ && chmod +x $@
+bin/oshcc bin/oshc++ install/oshcc install/oshc++: src/tools/oshcc.in Makefile
+	$(fill_in)
+bin/oshrun: src/tools/oshrun.in Makefile
+	$(fill_in)
+bin/kshmem-bench install/kshmem-bench: src/tools/kshmem-bench.in Makefile
+	$(fill_in)
+
+# Libtool would record the prefix in these programs. They look for the library relative to themselves instead.
+EXTRA_DIST += src/tools/info.cpp
+bin/kshmem-info: src/tools/info.cpp src/api/survey.hpp $(public_headers) | bin/oshc++ libkshmem.la
+	$(AM_V_GEN)bin/oshc++ --no-rpath -std=c++20 $(warnings) $(CXXFLAGS) $(LDFLAGS) $< -o $@ \
+	  $(call library_from,$(bindir)) -Xlinker -rpath -Xlinker '$$ORIGIN/../.libs'
+
+bench_sources = src/tools/bench/bench.cu src/tools/bench/kernels.hpp src/tools/bench/library.hpp
+benches = $(platforms:%=%/src/tools/bench/bench)
+$(benches): $(bench_sources)
+$(benches): extra_flags = --no-rpath $(call library_from,$(pkglibexecdir)) -Xlinker -rpath -Xlinker '$$ORIGIN/../../../../.libs'
+all-local: $(benches)
+
+install-exec-local: $(benches)
+	$(MKDIR_P) '$(DESTDIR)$(pkglibexecdir)'
+	for platform in $(platforms); do \
+	  $(INSTALL_PROGRAM) $$platform/src/tools/bench/bench '$(DESTDIR)$(pkglibexecdir)'/bench-$$platform || exit; \
+	done
+uninstall-local:
+	rm -f '$(DESTDIR)$(pkglibexecdir)'/bench-*

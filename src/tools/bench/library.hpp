@@ -1,0 +1,76 @@
+// Lets the benchmarks build against NVSHMEM too, with -DKSHMEM_BENCH_NVSHMEM, so that both run the same source.
+#pragma once
+
+#ifndef KSHMEM_BENCH_NVSHMEM
+
+#include <shmemx.h>
+#define SHMEM(name) shmem_##name
+#define SHMEMX(name) shmemx_##name
+#define CONSTANT(name) SHMEM_##name
+
+namespace library {
+
+constexpr const char* kName = SHMEM_VENDOR_STRING;
+#ifdef KSHMEM_CPU_KERNELS
+constexpr bool kEmulated = true;
+#else
+constexpr bool kEmulated = false;
+#endif
+using shmemx::copy;
+using shmemx::create_stream;
+using shmemx::launch;
+using shmemx::Stream;
+using shmemx::synchronize;
+inline void start() { shmem_init(); }
+inline void* allocate(size_t bytes) { return shmemx_malloc_gpu(bytes); }
+
+}  // namespace library
+
+#else
+
+#include <nvshmem.h>
+#include <nvshmemx.h>
+
+#include <cstdio>
+#include <cstdlib>
+#define SHMEM(name) nvshmem_##name
+#define SHMEMX(name) nvshmemx_##name
+#define CONSTANT(name) NVSHMEM_##name
+
+namespace library {
+
+constexpr const char* kName = "NVSHMEM";
+constexpr bool kEmulated = false;
+using Stream = cudaStream_t;
+
+inline void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  std::fprintf(stderr, "kshmem-bench: %s\n", cudaGetErrorString(status));
+  std::exit(1);
+}
+inline void start() {
+  nvshmem_init();
+  int devices = 0;
+  check(cudaGetDeviceCount(&devices));
+  check(cudaSetDevice(nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) % devices));
+}
+inline void* allocate(size_t bytes) { return nvshmem_malloc(bytes); }
+inline Stream create_stream() {
+  Stream stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  return stream;
+}
+inline void synchronize(Stream stream) { check(cudaStreamSynchronize(stream)); }
+inline void copy(void* to, const void* from, size_t bytes, Stream stream) {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
+  synchronize(stream);
+}
+template <class... Parameters, class... Arguments>
+void launch(void (*kernel)(Parameters...), unsigned grid, unsigned block, Stream stream, Arguments... arguments) {
+  kernel<<<grid, block, 0, stream> > >(arguments...);
+  check(cudaGetLastError());
+}
+
+}  // namespace library
+
+#endif

@@ -1,0 +1,69 @@
+// kshmem-info: what was built, probed, chosen and rejected, as text or as JSON.
+#include <shmem.h>
+
+#include <cstdio>
+#include <string_view>
+
+#include "src/api/survey.hpp"
+
+namespace {
+
+constexpr const char* kUsage =
+    "usage: kshmem-info [--json]\n"
+    "Shows what was built, probed, chosen and rejected. Under oshrun it also shows the route to each PE.\n";
+
+std::string json_string(const std::string& value) {
+  std::string result = "\"";
+  for (const char c : value) {
+    // Bytes outside ASCII need not be UTF-8, so they are written as the Latin-1 characters with their numbers.
+    if (const auto code = static_cast<unsigned char>(c); code < 0x20 || code > 0x7e || c == '"' || c == '\\') {
+      char escape[8];
+      std::snprintf(escape, sizeof(escape), "\\u%04x", code);
+      result += escape;
+    } else {
+      result += c;
+    }
+  }
+  return result + '"';
+}
+
+void print_json(const std::vector<kshmem::SurveySection>& sections) {
+  std::printf("{\n  \"format\": 1");
+  for (const auto& [title, rows] : sections) {
+    std::printf(",\n  %s: {", json_string(title).c_str());
+    const char* comma = "";
+    for (const auto& [name, value] : rows) {
+      std::printf("%s\n    %s: %s", std::exchange(comma, ","), json_string(name).c_str(), json_string(value).c_str());
+    }
+    std::printf("\n  }");
+  }
+  std::printf("\n}\n");
+}
+
+void print_text(const std::vector<kshmem::SurveySection>& sections) {
+  for (const auto& [title, rows] : sections) {
+    std::printf("%s\n", title.c_str());
+    for (const auto& [name, value] : rows) std::printf("  %-27s %s\n", name.c_str(), value.c_str());
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  bool json = false;
+  for (int i = 1; i < argc; ++i) {
+    const std::string_view option = argv[i];
+    if (option == "-h" || option == "--help") return std::fputs(kUsage, stdout) < 0 ? 1 : 0;
+    if (option != "--json") {
+      std::fprintf(stderr, "kshmem-info: unknown option %s\n%s", argv[i], kUsage);
+      return 2;
+    }
+    json = true;
+  }
+  shmem_init();
+  std::vector<kshmem::SurveySection> sections;
+  kshmem_survey(sections);
+  if (shmem_my_pe() == 0) (json ? print_json : print_text)(sections);
+  shmem_finalize();
+  return 0;
+}

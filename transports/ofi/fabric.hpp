@@ -1,0 +1,28 @@
+// Owners for libfabric's objects, and the choice of a provider's device.
+#pragma once
+
+#include <rdma/fabric.h>
+
+#include <memory>
+
+#include "transports/transport.hpp"
+
+namespace kshmem::ofi {
+
+// Throws for a negative status.
+void check(long status, const char* call);
+
+struct Close {
+  template <class T>
+  void operator()(T* object) const {
+    fi_close(&object->fid);
+  }
+  void operator()(fi_info* info) const { fi_freeinfo(info); }
+};
+
+template <class T>
+using Owned = std::unique_ptr<T, Close>;
+
+Owned<fi_info> choose_device(const Transport::Options& options);
+
+}  // namespace kshmem::ofi
