@@ -1,0 +1,9 @@
+# `make examples` builds these into PLATFORM/examples, for each platform that is configured.
+example_names = examples/ring examples/gups examples/jacobi
+examplesdir = $(docdir)/examples
+dist_examples_DATA = examples/ring.cu examples/gups.cu examples/jacobi.cu examples/common.hpp
+
+example_programs = $(foreach platform,$(platforms),$(example_names:%=$(platform)/%))
+$(example_programs): examples/common.hpp
+.PHONY: examples
+examples: $(example_programs)

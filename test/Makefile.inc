@@ -1,0 +1,29 @@
+kernel_tests = $(addprefix test/programs/,transfers atomics ordering collectives misuse)
+cuda_tests = $(addprefix test/programs/cuda/,blocked graphs)
+EXTRA_DIST += $(kernel_tests:%=%.cu) $(cuda_tests:%=%.cu) test/programs/harness.hpp \
+  test/programs/linking/main.c test/programs/linking/part.cu
+
+# Everything that the jobs run, for one platform.
+programs_for = $(addprefix $(1)/,$(kernel_tests) $(example_names) test/programs/linking/main \
+  $(if $(filter cuda,$(1)),$(cuda_tests) examples/jacobi-rdc))
+$(foreach platform,$(platforms),$(addprefix $(platform)/,$(kernel_tests) $(cuda_tests))): test/programs/harness.hpp
+cpu/test/%: cpu_level = -O1
+
+cuda/%-rdc: %.cu $(public_headers) | bin/oshc++ $(lib_LTLIBRARIES)
+	$(call compile_for,cuda) -O2 -rdc=true
+
+# On CUDA the library that is loaded late is built with -rdc, and the other without.
+pic_cpu = -fPIC
+pic_hip = -fPIC
+pic_cuda = -Xcompiler -fPIC $(if $(findstring second,$@),-rdc=true)
+%/test/programs/linking/libfirst.so: test/programs/linking/part.cu $(public_headers) | bin/oshc++ $(lib_LTLIBRARIES)
+	$(call compile_for,$*) -shared $(pic_$*) -DPART=first_part
+%/test/programs/linking/libsecond.so: test/programs/linking/part.cu $(public_headers) | bin/oshc++ $(lib_LTLIBRARIES)
+	$(call compile_for,$*) -shared $(pic_$*) -DPART=second_part
+$(platforms:%=%/test/programs/linking/main): %/main: test/programs/linking/main.c %/libfirst.so %/libsecond.so | bin/oshcc
+	$(AM_V_GEN)bin/oshcc $(warnings) $< -o $@ -L$(@D) -lfirst -ldl -Wl,-rpath,'$$ORIGIN'
+
+.PHONY: cpu-programs cuda-programs hip-programs
+cpu-programs: all $(call programs_for,cpu)
+cuda-programs: all $(call programs_for,cuda)
+hip-programs: all $(call programs_for,hip)

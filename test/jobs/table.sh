@@ -1,0 +1,100 @@
+# shellcheck shell=bash
+# Every job that the tests launch, for the platform in $platform. `run` reads this, and defines:
+#   job NAME PES SETTINGS STATUS PATTERN PROGRAM [ARGUMENT...]
+# The job must end with STATUS and print a line that matches PATTERN. NO_MPS=1 among the settings keeps MPS off.
+: "${platform:?}"
+programs=$platform/test/programs examples=$platform/examples
+
+declare -A way=(
+  [direct]='KSHMEM_PATH=direct'
+  [shm]='KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ofi:shm'
+  [tcp]='KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ofi:tcp'
+  [nodes-of-1]='KSHMEM_NODE_SIZE=1 KSHMEM_TRANSPORT=ofi:tcp'
+  [nodes-of-2]='KSHMEM_NODE_SIZE=2'
+)
+matches='matches the one-PE run'
+
+# suite PROGRAM WAY PES [SUFFIX SETTINGS [CASE...]]
+suite() { job "${1##*/}/$2/$3${4:+/$4}" "$3" "${way[$2]} ${5:-}" 0 'all [1-9][0-9]* cases passed' "$programs/$1" "${@:6}"; }
+
+if [[ $platform == cpu ]]; then grid=(301 12) table=20000; else grid=(8192 100) table=1000000; fi
+for path in direct shm tcp; do
+  for pes in 1 2 4; do job "jacobi/$path/$pes" "$pes" "${way[$path]}" 0 "persistent.*$matches" "$examples/jacobi" "${grid[@]}"; done
+done
+job jacobi/nodes-of-2/4 4 "${way[nodes-of-2]}" 0 "persistent.*$matches" "$examples/jacobi" "${grid[@]}"
+for path in direct shm; do
+  job "ring/$path/3" 3 "${way[$path]}" 0 "$matches" "$examples/ring" 5001 20
+  job "gups/$path/3" 3 "${way[$path]}" 0 "$matches" "$examples/gups" "$table"
+done
+
+for program in transfers atomics ordering collectives; do
+  suite $program direct 3
+  suite $program shm 2
+  suite $program nodes-of-2 4
+done
+job libraries/share-one-runtime 2 '' 0 'the sum is 111' "$programs/linking/main" "$programs/linking/libsecond.so"
+
+# mistake WHERE WHAT PATTERN
+mistake() {
+  local call=${3%%:*}
+  [[ $1 != kernel ]] || call+=' in a kernel'
+  job "misuse/$1/$2" 2 '' 1 "^kshmem: error: PE 1: $call:${3#*:}" "$programs/misuse" "$1" "$2"
+}
+for where in kernel host; do
+  [[ $platform == cpu || $where == kernel ]] || continue
+  mistake $where pe 'shmem_long_p: PE 2 is out of range; use 0 to 1'
+  mistake $where address 'shmem_long_put: address 0x[0-9a-f]+ is not symmetric'
+  job "misuse/$where/exit" 2 '' 7 '' "$programs/misuse" $where exit
+  job "misuse/$where/room" 2 '' 0 'returns NULL: asked for 1 PiB, but only [0-9.]+ .iB is free' "$programs/misuse" $where room
+  [[ $platform == cpu ]] || continue
+  mistake $where negative-pe 'shmem_long_get: PE -1 is out of range'
+  mistake $where length 'shmem_long_put: .* run past the end of symmetric memory'
+  mistake $where alignment 'shmem_long_atomic_add: .* is misaligned; it must be a multiple of 8'
+  mistake $where null 'shmem_putmem: the local buffer is NULL'
+  mistake $where team 'shmem_team_sync: the team is SHMEM_TEAM_INVALID'
+  mistake $where context 'shmem_ctx_long_p: the context is SHMEM_CTX_INVALID'
+  mistake $where stride 'shmem_long_iput: stride 0 is not valid'
+  mistake $where comparison 'shmem_long_wait_until: 42 is no comparison'
+  mistake $where signal 'shmem_putmem_signal: 42 is no signal operation'
+  mistake $where root 'shmem_broadcastmem: root 2 is not in the team'
+done
+
+if [[ $platform == cuda ]]; then
+  job jacobi/rdc/direct/2 2 "${way[direct]}" 0 "persistent.*$matches" "$examples/jacobi-rdc" 2048
+  job jacobi/rdc/shm/2 2 "${way[shm]}" 0 "persistent.*$matches" "$examples/jacobi-rdc" 2048
+  suite cuda/graphs direct 2
+  suite cuda/graphs shm 2
+  # With the whole GPU as its share, a grid leaves no room for the helper kernel.
+  whole=CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=100
+  suite cuda/blocked shm 2 whole-share $whole
+  suite cuda/blocked tcp 2 no-mps NO_MPS=1
+  one_word=(hosts_a_local_kernel_and_peers_add_to_one_word they_also_do_while_a_waiting_grid_fills_the_gpu)
+  suite atomics shm 2 no-mps NO_MPS=1 "${one_word[@]}"
+  suite atomics tcp 2 whole-share $whole "${one_word[@]}"
+  suite atomics direct 1 '' '' "${one_word[@]}"
+  suite transfers shm 1
+  job warning/no-mps 2 NO_MPS=1 0 '2 PEs share a GPU without MPS' "$examples/ring" 10 2
+fi
+[[ $platform == cpu ]] || return 0
+
+for program in transfers atomics ordering collectives; do
+  suite $program direct 1
+  suite $program direct 2 warp-64 KSHMEM_CPU_WARP=64
+  suite $program tcp 2 warp-64 KSHMEM_CPU_WARP=64
+done
+suite collectives direct 5
+suite collectives direct 8
+# Past the radix of the algorithms, on one level and on two.
+wide=(reductions_are_right_at_every_size_and_in_place a_broadcast_reaches_every_member_from_any_root)
+suite collectives direct 10 '' '' "${wide[@]}" scans_and_reduce_scatter_give_each_member_its_own
+suite collectives nodes-of-1 10 '' '' "${wide[@]}"
+suite collectives nodes-of-2 10 '' '' calls_follow_back_to_back_on_two_teams_at_once
+mistake stream pe 'shmemx_long_put_on_stream: PE 2 is out of range'
+mistake stream address 'shmemx_long_put_on_stream: address 0x[0-9a-f]+ is not symmetric'
+job misuse/before-init 1 '' 1 'shmem_my_pe: called before shmem_init' "$programs/misuse" host early
+job misuse/setting 2 KSHMEM_PATH=fast 1 'KSHMEM_PATH="fast" is not valid; use one of auto, direct, proxy' "$examples/ring"
+job misuse/provider 2 KSHMEM_TRANSPORT=ofi:nonesuch 1 'ofi:nonesuch: .*has no provider "nonesuch"' "$examples/ring"
+job misuse/direct-across-nodes 2 'KSHMEM_PATH=direct KSHMEM_NODE_SIZE=1' 1 'direct cannot be had: .*on another node' "$examples/ring"
+job misuse/example-size 2 '' 2 '"1e3" is not a whole number' "$examples/jacobi" 1e3
+job tools/info 4 KSHMEM_NODE_SIZE=2 0 'PE 2 +GPU heap by proxy over ofi:shm \(it is on another node\)' bin/kshmem-info
+job tools/bench 2 '' 0 '^block put, 1 x 256 +[0-9.]+ GB/s' bin/kshmem-bench
