@@ -17,7 +17,7 @@ noinst_LTLIBRARIES =
 pkglib_LTLIBRARIES =
 platforms =
 CLEANFILES =
-EXTRA_DIST = README.md autogen.sh quickstart
+EXTRA_DIST = README.md autogen.sh quickstart build-aux/install-packages docs
 
 plugin_version = src/support/plugin_version.cpp
 plugin_flags = -module -avoid-version -Wl,--no-undefined
@@ -44,3 +44,4 @@ include src/gpu/Makefile.inc
 include src/tools/Makefile.inc
 include examples/Makefile.inc
 include test/Makefile.inc
+include man/Makefile.inc

@@ -20,6 +20,7 @@ KSHMEM_APART void progress() {
   const u32 head = lanes.from_leader(static_cast<u32>(seen));
   const Served served = serve(lanes, control, platform::state.pinned, head);
   if (lanes.rank() == 0) unlock_inbox(control, head + served.entries, served.wrote);
+  if (served.entries != 0) platform::resume();
 }
 
 // A wait that is not eager still serves the host now and then, since its grid may leave no room for another kernel.
@@ -31,6 +32,7 @@ KSHMEM_DEVICE void wait(bool eager, Done done) {
     if ((spins & poll_mask) == 0) progress();
     platform::relax();
   }
+  platform::resume();
 }
 
 }  // namespace device

@@ -36,6 +36,7 @@ inline void sync_lanes(Mask lanes) { kshmem_cpu_meet(lanes, 0); }
 inline void sync_block() { __syncthreads(); }
 
 inline void relax() { kshmem_cpu_yield(); }
+inline void resume() { kshmem_cpu_resume(); }
 inline void sleep(u32 nanoseconds) {
   if (nanoseconds >= 100000) usleep(nanoseconds / 1000);  // a shorter one is left to the next relax()
 }

@@ -47,7 +47,11 @@ T update(T* word, Change change) {
   T next = change(old);
   while (!__atomic_compare_exchange(word, &old, &next, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) next = change(old);
   // An atomic that changes nothing is a poll, perhaps for another fiber of this block.
-  if (to_bits(next) == to_bits(old)) kshmem_cpu_yield();
+  if (to_bits(next) == to_bits(old)) {
+    kshmem_cpu_yield();
+  } else {
+    kshmem_cpu_resume();
+  }
   return old;
 }
 

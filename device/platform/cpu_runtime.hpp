@@ -23,6 +23,8 @@ struct kshmem_cpu_stream;
 // Inside a kernel. kshmem_cpu_self is null anywhere else.
 const kshmem_cpu_thread* kshmem_cpu_self() __attribute__((pure));
 void kshmem_cpu_yield();
+// Says that a wait has ended. A block that only yields is taken to be idle, and its OS thread soon sleeps.
+void kshmem_cpu_resume();
 // Waits for the block's threads that have not returned, and counts their votes.
 unsigned kshmem_cpu_sync_block(bool vote);
 // Waits for the lanes named that have not returned. Returns each lane's value, good until this lane's next call.

@@ -41,8 +41,9 @@ KSHMEM_DEVICE u16 to_half(float value) {
   return bits;
 }
 
-// Between two looks at a flag. The hardware already shares its time among warps and lanes.
+// Between two looks at a flag, and after the last. The hardware already shares its time among warps and lanes.
 KSHMEM_DEVICE void relax() {}
+KSHMEM_DEVICE void resume() {}
 KSHMEM_DEVICE void sleep(u32 nanoseconds) { __nanosleep(nanoseconds); }
 [[noreturn]] KSHMEM_DEVICE void halt() {
   __trap();

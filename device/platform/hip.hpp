@@ -35,6 +35,7 @@ KSHMEM_DEVICE void sync_block() { __syncthreads(); }
 KSHMEM_DEVICE u32 arbitrary() { return static_cast<u32>(clock64()) * 2654435761U >> 8; }
 
 KSHMEM_DEVICE void relax() {}
+KSHMEM_DEVICE void resume() {}
 KSHMEM_DEVICE void sleep(u32 nanoseconds) {
   for (u32 slept = 0; slept < nanoseconds; slept += 128) __builtin_amdgcn_s_sleep(3);  // 64 clocks a unit
 }

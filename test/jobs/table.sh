@@ -82,6 +82,12 @@ for program in transfers atomics ordering collectives; do
   suite $program direct 2 warp-64 KSHMEM_CPU_WARP=64
   suite $program tcp 2 warp-64 KSHMEM_CPU_WARP=64
 done
+for program in types setup deprecated; do
+  for pes in 1 2 3 5 8; do programs=host/test/programs suite host/$program direct $pes; done
+  programs=host/test/programs suite host/$program nodes-of-1 3
+  programs=host/test/programs suite host/$program nodes-of-2 4
+done
+programs=host/test/programs suite host/deprecated direct 11
 suite collectives direct 5
 suite collectives direct 8
 # Past the radix of the algorithms, on one level and on two.

@@ -104,6 +104,7 @@ struct EveryWait {
     CLAIM(line, shmem_long_test(words, SHMEM_CMP_GE, -5) == 1 && shmem_long_test(words, SHMEM_CMP_GT, -5) == 0);
     CLAIM(line, shmem_ulong_test(reinterpret_cast<unsigned long*>(words), SHMEM_CMP_GT, 7) == 1);
     CLAIM(line, shmem_short_test(reinterpret_cast<short*>(words), SHMEM_CMP_LT, 0) == 1);
+    CLAIM(line, shmem_test_some(reinterpret_cast<short*>(words + 1), 4, found, nullptr, SHMEM_CMP_EQ, 0) == 3);
     CLAIM(line, shmem_int_test(reinterpret_cast<int*>(words + 1), SHMEM_CMP_NE, 7) == 0);
     CLAIM(line, shmem_long_test_all(words, 4, nullptr, SHMEM_CMP_GE, 0) == 0);
     CLAIM(line, shmem_long_test_all(words, 4, skip_all, SHMEM_CMP_GE, 99) == 1);

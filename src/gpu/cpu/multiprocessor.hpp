@@ -34,6 +34,7 @@ class Multiprocessor {
   // For the running fiber.
   const kshmem_cpu_thread* self() const { return &running_->thread; }
   void yield();
+  void resume() { advanced_ = true; }
   unsigned sync_block(bool vote);
   const u64* meet(u64 lanes, u64 value);
 

@@ -80,6 +80,10 @@ void kshmem_cpu_yield() {
   if (Multiprocessor* multiprocessor = Multiprocessor::current()) multiprocessor->yield();
 }
 
+void kshmem_cpu_resume() {
+  if (Multiprocessor* multiprocessor = Multiprocessor::current()) multiprocessor->resume();
+}
+
 unsigned kshmem_cpu_sync_block(bool vote) { return Multiprocessor::current()->sync_block(vote); }
 
 const unsigned long long* kshmem_cpu_meet(unsigned long long lanes, unsigned long long value) {

@@ -1,0 +1,33 @@
+// Compiled but never run: test/tools/registers reads how many registers each kernel takes. The name ends in the limit.
+#include <shmemx.h>
+
+extern "C" {
+
+__global__ void p_and_wait_64(int* word, int pe) {
+  shmem_int_p(word, 1, pe);
+  shmem_int_wait_until(word, SHMEM_CMP_GE, 1);
+}
+
+__global__ void thread_put_and_wait_64(float* dest, const float* source, size_t count, uint64_t* signal, int pe) {
+  shmem_float_put_signal(dest, source, count, signal, 1, SHMEM_SIGNAL_ADD, pe);
+  shmem_signal_wait_until(signal, SHMEM_CMP_GE, 1);
+}
+
+__global__ void block_put_and_wait_64(float* dest, const float* source, size_t count, uint64_t* signal, int pe) {
+  shmemx_float_put_signal_nbi_block(dest, source, count, signal, 1, SHMEM_SIGNAL_ADD, pe);
+  shmem_signal_wait_until(signal, SHMEM_CMP_GE, 1);
+  shmem_quiet();
+}
+
+__global__ void block_barrier_64() { shmemx_barrier_all_block(); }
+
+__global__ void block_reduce_96(float* dest, const float* source, size_t count) {
+  shmemx_float_sum_reduce_block(SHMEM_TEAM_WORLD, dest, source, count);
+}
+}
+
+// The device linker drops a kernel that the host never mentions.
+const void* kept[] = {reinterpret_cast<const void*>(p_and_wait_64),
+                      reinterpret_cast<const void*>(thread_put_and_wait_64),
+                      reinterpret_cast<const void*>(block_put_and_wait_64),
+                      reinterpret_cast<const void*>(block_barrier_64), reinterpret_cast<const void*>(block_reduce_96)};

@@ -1,0 +1,61 @@
+// Cells, records and 16-bit numbers keep their bits, and malformed ones are refused.
+#include <criterion/criterion.h>
+
+#include <cmath>
+#include <random>
+#include <vector>
+
+#include "device/collectives/arithmetic.hpp"
+#include "src/proxy/wire.hpp"
+#include "src/support/error.hpp"
+
+using namespace kshmem;
+
+Test(cell, carries_all_64_bits_and_is_not_marked_while_torn, .timeout = 30) {
+  std::mt19937_64 random(2);
+  for (int turn = 0; turn < 10000; ++turn) {
+    const u64 mark = turn % 2 == 0 ? Cell::kMark : 0, address = random() >> 1, a = random(), b = random();
+    const int pe = static_cast<int>(random() >> 33);
+    const Command command = Command::word(Atomic::float_add, 8, Command::kFetch | Command::kOrdered);
+    Cell cell = Cell::make(mark, command, pe, address, a, b);
+    cr_assert(cell.marked(mark) && cell.command().bits == command.bits && cell.pe() == pe);
+    cr_assert(cell.address() == address && cell.a() == a && cell.b() == b);
+    cell.word[turn / 2 % 4] = Cell::make(mark ^ Cell::kMark, command, pe, address, a, b).word[turn / 2 % 4];
+    cr_assert(!cell.marked(mark));
+  }
+}
+
+Test(wire, a_record_is_refused_or_lies_within_its_bytes, .timeout = 30) {
+  std::mt19937_64 random(3);
+  int accepted = 0, refused = 0;
+  for (int turn = 0; turn < 20000; ++turn) {
+    const Command command =
+        Command::word(static_cast<Atomic>(random() % 11), random() % 9, random() % 2 * Command::kFetch);
+    const wire::Record record{static_cast<wire::Kind>(random() % 5), static_cast<u16>(command.bits),
+                              static_cast<u32>(random() >> (32 + random() % 32)), random() % 32};
+    std::vector<char> bytes(random() % 96);
+    std::copy_n(reinterpret_cast<const char*>(&record), std::min(bytes.size(), sizeof(record)), bytes.begin());
+    wire::Decoded decoded{};
+    if (!attempt([&] { decoded = wire::decode_record(bytes); }).empty()) {
+      ++refused;
+      continue;
+    }
+    ++accepted;
+    cr_assert(decoded.length > sizeof(record) && decoded.length <= bytes.size());
+    if (decoded.data != nullptr) cr_assert(decoded.data + decoded.bytes <= bytes.data() + bytes.size());
+    if (decoded.kind == wire::Kind::word) cr_assert(decoded.bytes <= 8 && decoded.address % decoded.bytes == 0);
+  }
+  cr_assert(accepted > 1000 && refused > 1000);
+}
+
+Test(half, every_value_comes_back_and_ties_go_to_even, .timeout = 30) {
+  for (u16 bits = 0; bits < 0x7bff; ++bits) {
+    const float value = platform::from_half(bits), above = platform::from_half(bits + 1), middle = (value + above) / 2;
+    cr_assert(value < above && platform::to_half(value) == bits && platform::to_half(-value) == (bits | 0x8000));
+    cr_assert(platform::to_half(middle) == bits + bits % 2, "%x", bits);
+    cr_assert(platform::to_half(std::nextafter(middle, 0.0F)) == bits);
+  }
+  cr_assert(platform::from_half(0x3c00) == 1.0F && platform::from_half(1) == std::ldexp(1.0F, -24));
+  cr_assert(platform::to_half(65520.0F) == 0x7c00 && std::isnan(platform::from_half(platform::to_half(NAN))));
+  cr_assert(Format<Number::bf16>::narrow(257.0F) == 0x4380 && Format<Number::bf16>::narrow(259.0F) == 0x4382);
+}
