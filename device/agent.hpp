@@ -94,7 +94,7 @@ struct Agent {
   }
   // Between two looks in a loop of the caller's own.
   KSHMEM_DEVICE static void idle() {
-    if (platform::state.proxied) progress();
+    if (platform::state.proxied || platform::arbitrary() % kLazyPoll == 0) progress();
     platform::relax();
   }
 

@@ -42,6 +42,7 @@ KSHMEM_SLOW void transfer_by_proxy(const char* call, bool put, Route route, char
     local = route.pointer();
     pe = platform::state.my_pe;
     put = !put;
+    completion = Completion::blocking;  // the caller takes it for a plain copy
   }
   if (put) {
     proxy::put<Group>(call, far, local, bytes, pe, completion);

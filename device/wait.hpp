@@ -24,9 +24,11 @@ KSHMEM_APART void progress() {
 }
 
 // A wait that is not eager still serves the host now and then, since its grid may leave no room for another kernel.
+constexpr u32 kLazyPoll = 256;
+
 template <class Done>
 KSHMEM_DEVICE void wait(bool eager, Done done) {
-  const u32 poll_mask = eager ? 0 : 255;
+  const u32 poll_mask = eager ? 0 : kLazyPoll - 1;
   KSHMEM_NO_UNROLL
   for (u32 spins = 1; !done(); ++spins) {
     if ((spins & poll_mask) == 0) progress();

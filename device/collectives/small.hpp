@@ -25,8 +25,9 @@ struct Courier {
     const auto* halves = reinterpret_cast<const Vector*>(&row->packet[first]);
     Vector front{0, 0}, back{0, 0};
     agent.wait([&] {
-      front = platform::load_relaxed(halves);
       back = platform::load_relaxed(halves + 1);
+      // Programs take the result as proof that the peers' earlier quiets are done, and go on to read what those put.
+      front = platform::load_acquire(halves);
       return arrived(front.low, 0) && arrived(front.high, 1) && arrived(back.low, 2) && arrived(back.high, 3);
     });
     return {static_cast<u32>(front.low) | front.high << 32, static_cast<u32>(back.low) | back.high << 32};

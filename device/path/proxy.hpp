@@ -103,10 +103,6 @@ KSHMEM_DEVICE void hand_over(Request request, Address far, Address near, u64 byt
 
 KSHMEM_DEVICE bool host_can_reach(const void* buffer) { return platform::state.proxied && lies_in(kGpuHeap, buffer); }
 
-KSHMEM_DEVICE bool is_word(u64 alignment, u64 bytes) {
-  return bytes <= 8 && (bytes & (bytes - 1)) == 0 && (alignment & (bytes - 1)) == 0;
-}
-
 template <class Group>
 KSHMEM_SLOW void put(const char* call, Address to, const char* from, u64 bytes, int pe, Completion completion) {
   if (on_host(from) || (bytes > inline_limit<Group>() && host_can_reach(from))) {

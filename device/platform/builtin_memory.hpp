@@ -19,6 +19,7 @@ KSHMEM_DEVICE void store_relaxed(T* to, T value) {
   __atomic_store_n(to, value, __ATOMIC_RELAXED);
 }
 KSHMEM_DEVICE Vector load_relaxed(const Vector* from) { return {load_relaxed(&from->low), load_relaxed(&from->high)}; }
+KSHMEM_DEVICE Vector load_acquire(const Vector* from) { return {load_acquire(&from->low), load_acquire(&from->high)}; }
 KSHMEM_DEVICE void store_relaxed(Vector* to, Vector value) {
   store_relaxed(&to->low, value.low);
   store_relaxed(&to->high, value.high);

@@ -35,6 +35,14 @@ KSHMEM_DEVICE Vector load_relaxed(const Vector* from) {
                : "memory");
   return value;
 }
+KSHMEM_DEVICE Vector load_acquire(const Vector* from) {
+  Vector value;
+  asm volatile("ld.acquire.sys.global.v2.u64 {%0, %1}, [%2];"
+               : "=l"(value.low), "=l"(value.high)
+               : "l"(from)
+               : "memory");
+  return value;
+}
 KSHMEM_DEVICE void store_relaxed(Vector* to, Vector value) {
   asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(to), "l"(value.low), "l"(value.high) : "memory");
 }

@@ -9,6 +9,7 @@ namespace kshmem {
 constexpr u32 kRingCells = 1U << 17;
 constexpr u32 kMaxInline = 4096;  // bytes of data in one ring message
 constexpr u32 kInboxCells = 1U << 15;
+constexpr u32 kInboxRound = 256;  // the most entries that are carried out side by side
 
 // A message is one cell, and then its data.
 KSHMEM_SHARED u32 cells_for(u32 bytes) { return 1 + (bytes + 31) / 32; }

@@ -38,6 +38,9 @@ KSHMEM_SHARED bool reached(u32 counter, u32 goal) { return static_cast<int>(coun
 
 KSHMEM_SHARED bool fits(u64 offset, u64 bytes, u64 limit) { return offset < limit && bytes <= limit - offset; }
 
+// Whether a range that is not empty is one aligned word.
+KSHMEM_SHARED bool is_word(u64 address, u64 bytes) { return bytes <= 8 && ((bytes | address) & (bytes - 1)) == 0; }
+
 template <class T>
 KSHMEM_SHARED T smaller(T a, T b) {
   return a < b ? a : b;

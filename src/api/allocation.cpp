@@ -38,7 +38,8 @@ void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool
 }
 
 void free(const HostAgent& agent, void* block) noexcept {
-  if (block == nullptr) return;
+  // The destructors of a program's static objects run after our exit handler has ended the runtime.
+  if (block == nullptr || (Process::get().has_run && !Process::get().bootstrap)) return;
   guarded(agent.call, [&] {
     agent.runtime().heap(space_of_block(agent, block)).release(block);  // only the books, so it may come first
     meet_all<Pattern::barrier>(agent);

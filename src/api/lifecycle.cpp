@@ -50,19 +50,27 @@ void at_exit(int status, void* /*unused*/) {
   process.bootstrap.reset();
 }
 
-}  // namespace
+// A GPU runtime that starts after init has added its own exit handlers, and ours must run before those.
+void gpu_is_bound() {
+  static const int registered = on_exit(at_exit, nullptr);
+  if (registered != 0) throw Error("cannot register an exit handler");
+}
 
-void init(const HostAgent& agent) noexcept {
-  guarded(agent.call, [] {
+void start(const HostAgent& agent, bool many_threads) {
+  guarded(agent.call, [&] {
     Process& process = Process::get();
     const std::lock_guard lock(process.lifecycle);
     if (process.inits++ > 0) return;
     const bool first = !std::exchange(process.has_run, true);
     process.owner = getpid();
     if (!process.bootstrap) process.bootstrap = start_bootstrap();
-    process.runtime = std::make_unique<Runtime>(
-        Settings::from_environment(), *process.bootstrap, process.globals, process.modules,
-        Service::Handlers{kernel_fault, [](const char* cause) { Process::get().fail("the proxy", cause); }});
+    Settings settings = Settings::from_environment();
+    // One thread's call must get through while another is blocked in the GPU runtime.
+    if (many_threads) settings.aperture = "private";
+    const Runtime::Handlers handlers{{kernel_fault, [](const char* cause) { Process::get().fail("the proxy", cause); }},
+                                     gpu_is_bound};
+    process.runtime =
+        std::make_unique<Runtime>(std::move(settings), *process.bootstrap, process.globals, process.modules, handlers);
     if (!first) return;
     if (process.bootstrap->rank() == 0) print_greeting(process.runtime->settings);
     // Last, so that it runs before the handlers of the GPU runtime and of the transport.
@@ -72,11 +80,15 @@ void init(const HostAgent& agent) noexcept {
   });
 }
 
+}  // namespace
+
+void init(const HostAgent& agent) noexcept { start(agent, false); }
+
 void finalize(const HostAgent& agent) noexcept {
   guarded(agent.call, [&] {
     Process& process = Process::get();
-    // A program's own exit handler may come after ours, or during a global exit.
-    if (process.exiting || (process.has_run && !process.runtime)) return;
+    // A program's own exit handler may come after ours, during a global exit, or in a forked child.
+    if (process.exiting || (process.has_run && (!process.runtime || process.owner != getpid()))) return;
     const std::lock_guard lock(process.lifecycle);
     if (process.inits <= 1) return shut_down(agent);
     --process.inits;
@@ -89,7 +101,7 @@ int init_thread(const HostAgent& agent, int requested, int* provided) noexcept {
     say("error", -1, text(agent.call, ": ", requested, " is no thread level; use one of the SHMEM_THREAD_ constants"));
     return 1;
   }
-  init(agent);
+  start(agent, requested == SHMEM_THREAD_MULTIPLE);
   query_thread(agent, provided);
   return 0;
 }

@@ -90,8 +90,6 @@ __global__ void __launch_bounds__(kJobThreads) large(Job job) {
   visit(job.pattern, [&](auto tag) { run_large(tag, party, AnyArithmetic{job.reduction}, job.data); });
 }
 
-constexpr u32 kHelperThreads = 256;
-
 struct Crew : device::Block {
   u32* lowest;
   KSHMEM_DEVICE u32 first(bool vote) const {
@@ -105,7 +103,7 @@ struct Crew : device::Block {
 };
 
 // Serves the inbox when no waiter does. It never lingers: a resident kernel would hold up cudaFree and the like.
-__global__ void __launch_bounds__(kHelperThreads) helper(Control* control, Pinned* pinned) {
+__global__ void __launch_bounds__(kInboxRound) helper(Control* control, Pinned* pinned) {
   __shared__ u32 lowest;
   __shared__ u64 seen;
   if (Crew::rank() == 0) {
@@ -146,7 +144,7 @@ const char* launch(const Job& job, void* stream) {
 }
 
 const char* launch_helper(Control* control, Pinned* pinned, void* stream) {
-  return platform::launch<Control*, Pinned*>(helper, 1, kHelperThreads, 0, static_cast<platform::Stream>(stream), false,
+  return platform::launch<Control*, Pinned*>(helper, 1, kInboxRound, 0, static_cast<platform::Stream>(stream), false,
                                              control, pinned);
 }
 

@@ -5,6 +5,18 @@
 #include "device/word.hpp"
 
 namespace kshmem {
+namespace {
+
+// A put of one word is stored whole, since somebody may be waiting on it.
+wire::Decoded as_word_if_one(wire::Decoded record) {
+  if (record.kind != wire::Kind::put || !is_word(record.address, record.bytes)) return record;
+  record.kind = wire::Kind::word;
+  record.command = Command::word(Atomic::store, record.bytes, record.command.bits & Command::kOrdered);
+  std::memcpy(&record.operand, record.data, record.bytes);
+  return record;
+}
+
+}  // namespace
 
 Executor::Executor(int my_pe, int n_pes, const Spaces& spaces, Carrier& carrier, Copier& copier, Inbox& inbox)
     : my_pe_(my_pe), spaces_(spaces), carrier_(carrier), copier_(copier), inbox_(inbox), sources_(n_pes) {}
@@ -64,7 +76,8 @@ bool Executor::run(int pe, Source& source) {
   while (!source.waiting.empty() && source.waiting.front()->header.sequence == source.next_sequence) {
     Batch* batch = source.waiting.front();
     while (source.offset < batch->bytes) {
-      const wire::Decoded record = wire::decode_record({batch->data + source.offset, batch->bytes - source.offset});
+      const wire::Decoded record =
+          as_word_if_one(wire::decode_record({batch->data + source.offset, batch->bytes - source.offset}));
       if (!execute(pe, source, record)) return moved;
       source.offset += record.length;
       moved = true;

@@ -12,7 +12,22 @@ constexpr std::chrono::seconds kPatience{30};
 
 }  // namespace
 
+// The standard does not order two operations on one word without a fence, but the direct path does, and results should
+// not depend on the path. So an entry waits for an update that could share its round, unless the two commute.
+Command Inbox::kept_in_order(Command command, const void* word) {
+  const auto index = static_cast<u32>(pushed_);
+  Update& earlier = updates_[address_bits(word) / 8 * 0x9e3779b97f4a7c15ULL >> 50];
+  const bool commute = earlier.command == command.bits && command.op() >= Atomic::add;
+  const u64 reach = std::min<u64>({kInboxRound, pushed_ - done_, index - last_ordered_});
+  const bool clash = earlier.command != 0 && !commute && index - earlier.index <= reach;
+  if (!command.fetches()) earlier = {index, command.bits & ~Command::kOrdered};
+  if (clash) command.bits |= Command::kOrdered;
+  if (command.ordered()) last_ordered_ = index;
+  return command;
+}
+
 u64 Inbox::push(Command command, void* word, u64 operand, u64 expected) {
+  command = kept_in_order(command, word);
   const auto index = static_cast<u32>(pushed_);
   const Cell cell = Cell::make(inbox_mark(index), command, 0, address_bits(word), operand, expected);
   Cell& slot = pinned_->inbox[index % kInboxCells];

@@ -2,6 +2,8 @@
 // A ticket of 0 is always done.
 #pragma once
 
+#include <vector>
+
 #include "copier.hpp"
 #include "src/support/backoff.hpp"
 
@@ -14,6 +16,7 @@ class Inbox {
   void attach(Pinned& pinned, Control* control) {
     pinned_ = &pinned;
     control_ = control;
+    updates_.resize(1U << 14);
   }
 
   bool full() const { return pushed_ - done_ == kInboxCells; }
@@ -26,11 +29,20 @@ class Inbox {
   bool poll();
 
  private:
+  // The latest entry that changes a word of some hash and is not waited for.
+  struct Update {
+    u32 index, command;
+  };
+
+  Command kept_in_order(Command command, const void* word);
+
   Copier& copier_;
   int my_pe_;
   Pinned* pinned_ = nullptr;
   Control* control_ = nullptr;
   u64 pushed_ = 0, done_ = 0, helper_ = 0;
+  std::vector<Update> updates_;
+  u32 last_ordered_ = 0;
   bool watching_ = false, warned_ = false;
   Clock::time_point since_;  // when it last moved
 };

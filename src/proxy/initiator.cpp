@@ -1,7 +1,6 @@
 #include "initiator.hpp"
 
 #include <algorithm>
-#include <bit>
 
 namespace kshmem {
 namespace {
@@ -13,7 +12,7 @@ constexpr u32 kRecord = sizeof(wire::Record);
 u32 word_size(Address to, u64 bytes) {
   if (space_of(to) != kGpuHeap || bytes > 32) return 0;
   if ((to | bytes) % 8 == 0) return 8;
-  return bytes < 8 && std::has_single_bit(bytes) && to % bytes == 0 ? static_cast<u32>(bytes) : 0;
+  return is_word(to, bytes) ? static_cast<u32>(bytes) : 0;
 }
 
 }  // namespace

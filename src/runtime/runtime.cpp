@@ -6,7 +6,7 @@
 
 namespace kshmem {
 
-Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Modules& modules, Service::Handlers handlers)
+Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Modules& modules, Handlers handlers)
     : settings(std::move(chosen)),
       node(bootstrap, settings.node_size),
       modules_(modules),
@@ -62,7 +62,7 @@ void Runtime::open_transport() {
 }
 
 void Runtime::start_service() {
-  if (!service_) service_.emplace(engine, handlers_);
+  if (!service_) service_.emplace(engine, handlers_.service);
 }
 
 Platform& Runtime::platform() {
@@ -85,6 +85,7 @@ GpuSession& Runtime::bind_gpu() {
   if (platforms.size() > 1 && platforms.back().candidate == "cpu" && node.my_pe() == 0) {
     say("note", -1, "no GPU was found, so the CPU platform emulates one");
   }
+  handlers_.gpu_is_bound();
   start_service();
   service_.value().watch(gpu_->mailbox());
   return *gpu_;

@@ -11,8 +11,13 @@ namespace kshmem {
 
 class Runtime {
  public:
+  struct Handlers {
+    Service::Handlers service;
+    std::function<void()> gpu_is_bound;
+  };
+
   // Collective.
-  Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Modules& modules, Service::Handlers handlers);
+  Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Modules& modules, Handlers handlers);
 
   // Collective, once every PE's operations are complete. The destructor then needs no other PE.
   void stop();
@@ -43,7 +48,7 @@ class Runtime {
   void start_service();
 
   Modules& modules_;
-  Service::Handlers handlers_;
+  Handlers handlers_;
   bool same_program_ = true;
   HostBacking host_memory_;
   Heap host_heap_;

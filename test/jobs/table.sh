@@ -72,6 +72,7 @@ if [[ $platform == cuda ]]; then
   suite atomics shm 2 no-mps NO_MPS=1 "${one_word[@]}"
   suite atomics tcp 2 whole-share $whole "${one_word[@]}"
   suite atomics direct 1 '' '' "${one_word[@]}"
+  suite ordering direct 1
   suite transfers shm 1
   job warning/no-mps 2 NO_MPS=1 0 '2 PEs share a GPU without MPS' "$examples/ring" 10 2
 fi

@@ -11,8 +11,9 @@ namespace {
 
 SCOPED(broadcastmem)
 SCOPED(int_collect)
-SCOPED(short_fcollect) SCOPED(alltoallmem) SCOPED(long_alltoalls) SCOPED(int_sum_reduce) SCOPED(float_sum_reduce)
-    SCOPED(schar_min_reduce) SCOPED(ushort_xor_reduce) SCOPED(long_sum_inscan) SCOPED(short_sum_exscan)
+SCOPED(short_fcollect)
+SCOPED(alltoallmem) SCOPED(long_alltoalls) SCOPED(int_sum_reduce) SCOPED(float_sum_reduce) SCOPED(schar_min_reduce)
+    SCOPED(ushort_xor_reduce) SCOPED(long_sum_inscan) SCOPED(short_sum_exscan)
         SCOPED_AS(shmemx, double_max_reducescatter) SCOPED_AS(shmemx, half_sum_reduce)
             SCOPED_AS(shmemx, bfloat16_max_reduce)
 

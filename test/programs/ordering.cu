@@ -1,4 +1,6 @@
 // Fence, quiet, signals and barriers order what they should, on every path and across paths.
+#include <thread>
+
 #include "harness.hpp"
 
 using namespace test;
@@ -85,6 +87,73 @@ TEST(a_fence_orders_small_and_large_writes_to_one_place) {
     const std::vector<long> result = dest.read();
     for (size_t i = 0; i < result.size(); ++i) EXPECT(result[i] == (i % kCount == kCount - 1 ? -2 : 7));
   }
+}
+
+__global__ void update_then_fetch(int* words, int* line) {
+  int* word = words + threadIdx.x;
+  for (int turn = 0; turn < 20; ++turn) {
+    shmem_int_p(word, -1, next());
+    shmem_int_p(word, turn, next());
+    shmem_int_atomic_add(word, 5, next());
+    CLAIM(line, shmem_int_atomic_fetch_add(word, 1, next()) == turn + 5);
+  }
+}
+
+TEST(a_threads_operations_on_one_word_keep_their_order) {
+  const Array<int> words(64);
+  const Verdict verdict(kBlock);
+  shmemx::launch(update_then_fetch, 1, 64, nullptr, words.data(), verdict.line());
+  EXPECT_CLAIMS(verdict);
+}
+
+__global__ void reduce_as_barrier(int* halos, int* sum, int* line) {
+  for (int round = 1; round <= 200; ++round) {
+    shmem_int_p(halos + round % 2, round, next());
+    shmem_quiet();
+    shmem_int_max_reduce(SHMEM_TEAM_WORLD, sum, sum, 1);
+    CLAIM(line, halos[round % 2] == round);
+  }
+}
+
+TEST(after_a_small_reduction_the_peers_completed_puts_are_seen) {
+  const Array<int> halos(2), sum(1);
+  const Verdict verdict(kThread);
+  shmemx::launch(reduce_as_barrier, 1, 1, nullptr, halos.data(), sum.data(), verdict.line());
+  EXPECT_CLAIMS(verdict);
+}
+
+__global__ void signal_self(int* dest, const int* on_host, size_t count, uint64_t* flag, int* line) {
+  shmem_int_put_signal_nbi(dest, on_host, count, flag, 1, SHMEM_SIGNAL_SET, me());
+  shmem_signal_wait_until(flag, SHMEM_CMP_EQ, 1);
+  CLAIM(line, dest[count - 1] == 9);
+}
+
+TEST(a_signal_follows_data_that_comes_from_a_host_space) {
+  constexpr size_t kCount = 20000;
+  const Array<int> dest(kCount), source(kCount, kHostHeap);
+  const Array<uint64_t> flag(1);
+  const Verdict verdict(kThread);
+  source.write(std::vector<int>(kCount, 9));
+  shmemx::launch(signal_self, 1, 1, nullptr, dest.data(), source.data(), kCount, flag.data(), verdict.line());
+  EXPECT_CLAIMS(verdict);
+}
+
+__global__ void test_until_set(uint64_t* flag) {
+  while (shmem_uint64_test(flag, SHMEM_CMP_EQ, 1) == 0) {
+  }
+}
+
+TEST(the_host_reaches_a_grid_that_fills_the_gpu_and_polls) {
+  constexpr size_t kCount = 1 << 18;
+  const Array<int> dest(kCount), source(kCount);
+  const Array<uint64_t> flag(1);
+  const unsigned threads = kEmulated ? 32 : 1024;
+  source.write(std::vector<int>(kCount, me()));
+  shmemx::launch_cooperative(test_until_set, 0, threads, nullptr, flag.data());
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  shmem_int_put_signal(dest.data(), source.data(), kCount, flag.data(), 1, SHMEM_SIGNAL_SET, next());
+  shmemx::synchronize();
+  EXPECT(dest.read() == std::vector<int>(kCount, previous()));
 }
 
 // Words, short arrays and fetches, so that messages of every kind cross the ring's end.

@@ -7,8 +7,9 @@ namespace {
 
 SCOPED(putmem)
 SCOPED(getmem)
-SCOPED(putmem_nbi) SCOPED(getmem_nbi) SCOPED(putmem_signal) SCOPED(put32_signal_nbi) SCOPED(short_iput)
-    SCOPED(double_iget) SCOPED(ibput128) SCOPED(int_ibget)
+SCOPED(putmem_nbi)
+SCOPED(getmem_nbi) SCOPED(putmem_signal) SCOPED(put32_signal_nbi) SCOPED(short_iput) SCOPED(double_iget)
+    SCOPED(ibput128) SCOPED(int_ibget)
 
         using Bytes = std::vector<unsigned char>;
 

@@ -1,6 +1,8 @@
 // The CUDA aperture: three streams, in a context of their own if the proxy uses them.
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
+
 #include "driver.hpp"
 #include "src/gpu/kernels.hpp"
 
@@ -8,7 +10,7 @@ namespace kshmem::cuda {
 namespace {
 
 // The driver sends a plain copy of up to this size through the compute queue. There it waits for a time slice, 2.4 ms
-// on an H100 without MPS, if another context's kernel runs. A copy of two rows always goes to a copy engine.
+// on an H100 without MPS, if another context's kernel runs. A copy of several rows goes to a copy engine.
 constexpr u64 kLargestQueuedCopy = 24 << 10;
 
 OwnedContext make_context(CUdevice device) {
@@ -38,10 +40,11 @@ class CudaAperture final : public Aperture {
     if (bytes > kLargestQueuedCopy || bytes == 1) {
       return check(cuMemcpyHtoDAsync(device_pointer(gpu), pinned, bytes, streams_[kInward].get()), "cuMemcpyHtoDAsync");
     }
-    // Rows split no 8-byte word. What is left over goes with some bytes that have been written already.
-    const u64 unit = bytes >= 16 ? 16 : 2;
-    write_two_rows(gpu, pinned, 0, bytes - bytes % unit);
-    if (bytes % unit != 0) write_two_rows(gpu, pinned, bytes - unit, unit);
+    // Somebody may be waiting on a word, so rows split none where that can be avoided, and no byte is written twice.
+    const u64 word = std::min<u64>(bytes & -bytes, 8), words = bytes / word;
+    const u64 odd = words % 2 != 0 && words > 1 ? 3 * word : 0;
+    if (bytes > odd) write_rows(gpu, pinned, 0, 2, (bytes - odd) / 2);
+    if (odd != 0) write_rows(gpu, pinned, bytes - odd, 3, word);
   }
 
   void copy(void* gpu, const void* other_gpu, u64 bytes) override {
@@ -77,14 +80,14 @@ class CudaAperture final : public Aperture {
   }
 
  private:
-  void write_two_rows(void* gpu, const void* pinned, u64 offset, u64 bytes) {
+  void write_rows(void* gpu, const void* pinned, u64 offset, u64 count, u64 width) {
     CUDA_MEMCPY2D rows{};
     rows.srcMemoryType = CU_MEMORYTYPE_HOST;
     rows.srcHost = static_cast<const char*>(pinned) + offset;
     rows.dstMemoryType = CU_MEMORYTYPE_DEVICE;
     rows.dstDevice = device_pointer(gpu) + offset;
-    rows.srcPitch = rows.dstPitch = rows.WidthInBytes = bytes / 2;
-    rows.Height = 2;
+    rows.srcPitch = rows.dstPitch = rows.WidthInBytes = width;
+    rows.Height = count;
     check(cuMemcpy2DAsync(&rows, streams_[kInward].get()), "cuMemcpy2DAsync");
   }
 

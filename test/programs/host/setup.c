@@ -60,6 +60,7 @@ static void a_child_has_its_own_global_variables(void) {
     char byte = 0;
     const int right = read(go[0], &byte, 1) == 1 && variable == 1 && initialized_variable == 42;
     variable = 3;
+    shmem_finalize(); /* as an exit handler might; it must not count as the parent's */
     exit(right ? 0 : 1);
   }
   variable = 2;
