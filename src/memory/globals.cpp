@@ -85,7 +85,7 @@ Descriptor Globals::create(char* at, u64 bytes) {
 }
 
 void Globals::before_fork() noexcept {
-  if (!file_ || !attempt([&] { copy_.emplace(bytes_); }).empty()) return;
+  if (!file_ || !attempt([&] { copy_ = std::make_unique<Pages>(bytes_); }).empty()) return;
   for (off_t data = 0, hole = 0; (data = lseek(file_.get(), hole, SEEK_DATA)) >= 0;) {
     hole = lseek(file_.get(), data, SEEK_HOLE);
     if (!transfer_all(SYS_pread64, file_.get(), copy_->data() + data, static_cast<u64>(hole - data),

@@ -2,7 +2,7 @@
 // memory file, once for the life of the process.
 #pragma once
 
-#include <optional>
+#include <memory>
 
 #include "host_backing.hpp"
 #include "src/support/pages.hpp"
@@ -32,7 +32,7 @@ class Globals final : public HostBacking {
   u64 bytes_ = 0;
   bool wanted_ = false;
   Descriptor file_;
-  std::optional<Pages> copy_;
+  std::unique_ptr<Pages> copy_;
 };
 
 }  // namespace kshmem

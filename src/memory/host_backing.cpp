@@ -74,7 +74,8 @@ void HostBacking::attach(char* at, u64 bytes, int fd) {
 }
 
 void HostBacking::detach(char* at, u64 bytes) noexcept {
-  (void)mmap(at, bytes, PROT_NONE, kReserved | MAP_FIXED, -1, 0);
+  // If it fails, the memory only stays until the whole range is released.
+  [[maybe_unused]] void* reserved = mmap(at, bytes, PROT_NONE, kReserved | MAP_FIXED, -1, 0);
 }
 
 }  // namespace kshmem

@@ -42,7 +42,8 @@ void GpuSession::count_sharers() {
 void GpuSession::open_heap(bool share) {
   count_sharers();
   const auto n_pes = static_cast<std::size_t>(node_.n_pes());
-  heap_.emplace(spaces_[kGpuHeap], *gpu_, node_, sizeof(Control) + n_pes * sizeof(long long), 0, share);
+  heap_ =
+      std::make_unique<Heap>(spaces_[kGpuHeap], *gpu_, node_, sizeof(Control) + n_pes * sizeof(long long), 0, share);
   shared_ = share;
   const Segment& segment = spaces_[kGpuHeap];
 

@@ -23,7 +23,7 @@ class GpuSession {
   void connect(Engine& engine, bool force_isolation);
 
   Gpu& gpu() const { return *gpu_; }
-  Heap& heap() { return heap_.value(); }
+  Heap& heap() { return *heap_; }
   Mailbox& mailbox() const { return pinned().mailbox; }
   bool direct(int pe) const { return shared_ && spaces_[kGpuHeap].mapped(pe); }
   bool isolated() const { return isolated_; }
@@ -59,7 +59,7 @@ class GpuSession {
   Pages pages_;
   Pin pin_;
   std::optional<Pin> buffers_;
-  std::optional<Heap> heap_;
+  std::unique_ptr<Heap> heap_;
   std::unique_ptr<Aperture> aperture_;
   State state_{};
   bool shared_ = false, isolated_ = false;

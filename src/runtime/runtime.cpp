@@ -62,7 +62,7 @@ void Runtime::open_transport() {
 }
 
 void Runtime::start_service() {
-  if (!service_) service_.emplace(engine, handlers_.service);
+  if (!service_) service_ = std::make_unique<Service>(engine, handlers_.service);
 }
 
 Platform& Runtime::platform() {
@@ -87,7 +87,7 @@ GpuSession& Runtime::bind_gpu() {
   }
   handlers_.gpu_is_bound();
   start_service();
-  service_.value().watch(gpu_->mailbox());
+  service_->watch(gpu_->mailbox());
   return *gpu_;
 }
 

@@ -64,7 +64,7 @@ class Runtime {
   std::unique_ptr<Platform> platform_;
   std::optional<GpuSession> gpu_;
   std::atomic<GpuSession*> connected_ = nullptr;
-  std::optional<Service> service_;
+  std::unique_ptr<Service> service_;
 };
 
 }  // namespace kshmem

@@ -9,15 +9,22 @@ using namespace test;
 
 namespace {
 
-SCOPED(broadcastmem)
-SCOPED(int_collect)
-SCOPED(short_fcollect)
-SCOPED(alltoallmem) SCOPED(long_alltoalls) SCOPED(int_sum_reduce) SCOPED(float_sum_reduce) SCOPED(schar_min_reduce)
-    SCOPED(ushort_xor_reduce) SCOPED(long_sum_inscan) SCOPED(short_sum_exscan)
-        SCOPED_AS(shmemx, double_max_reducescatter) SCOPED_AS(shmemx, half_sum_reduce)
-            SCOPED_AS(shmemx, bfloat16_max_reduce)
+SCOPED(broadcastmem);
+SCOPED(int_collect);
+SCOPED(short_fcollect);
+SCOPED(alltoallmem);
+SCOPED(long_alltoalls);
+SCOPED(int_sum_reduce);
+SCOPED(float_sum_reduce);
+SCOPED(schar_min_reduce);
+SCOPED(ushort_xor_reduce);
+SCOPED(long_sum_inscan);
+SCOPED(short_sum_exscan);
+SCOPED_AS(shmemx, double_max_reducescatter);
+SCOPED_AS(shmemx, half_sum_reduce);
+SCOPED_AS(shmemx, bfloat16_max_reduce);
 
-                struct Setting {
+struct Setting {
   Scope scope;
   Space space;
   shmem_team_t team;
@@ -266,8 +273,8 @@ struct Queries {
     CLAIM(line, shmem_team_translate_pe(reversed, 0, SHMEM_TEAM_WORLD) == last);
     CLAIM(line, shmem_team_translate_pe(reversed, pes(), SHMEM_TEAM_WORLD) == -1);
     CLAIM(line, shmem_pe_accessible(last) == 1 && shmem_pe_accessible(pes()) == 0 && shmem_pe_accessible(-1) == 0);
-    CLAIM(line, shmem_addr_accessible(word, last) == 1 && shmem_addr_accessible(&found, last) == 0);
-    CLAIM(line, shmem_ptr(word, me()) == word && shmem_ptr(&found, me()) == nullptr);
+    CLAIM(line, shmem_addr_accessible(word, last) == 1 && shmem_addr_accessible(&last, last) == 0);
+    CLAIM(line, shmem_ptr(word, me()) == word && shmem_ptr(&last, me()) == nullptr);
     CLAIM(line, shmem_team_ptr(reversed, word, 0) == shmem_ptr(word, last));
     int major = 0, minor = 0;
     char name[SHMEM_MAX_NAME_LEN];

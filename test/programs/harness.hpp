@@ -173,7 +173,7 @@ constexpr Scope kScopes[] = {kHost, kStream, kThread, kWarp, kBlock};
     static void stream(A... a) {                    \
       shmemx_##base##_on_stream(a..., nullptr);     \
     }                                               \
-  };
+  }
 
 // The block is two-dimensional and ends in a short warp, and the warp is not the first.
 template <class Call, class... A>

@@ -5,13 +5,18 @@ using namespace test;
 
 namespace {
 
-SCOPED(putmem)
-SCOPED(getmem)
-SCOPED(putmem_nbi)
-SCOPED(getmem_nbi) SCOPED(putmem_signal) SCOPED(put32_signal_nbi) SCOPED(short_iput) SCOPED(double_iget)
-    SCOPED(ibput128) SCOPED(int_ibget)
+SCOPED(putmem);
+SCOPED(getmem);
+SCOPED(putmem_nbi);
+SCOPED(getmem_nbi);
+SCOPED(putmem_signal);
+SCOPED(put32_signal_nbi);
+SCOPED(short_iput);
+SCOPED(double_iget);
+SCOPED(ibput128);
+SCOPED(int_ibget);
 
-        using Bytes = std::vector<unsigned char>;
+using Bytes = std::vector<unsigned char>;
 
 template <class T = unsigned char>
 std::vector<T> filled(int pe, size_t count) {

@@ -135,7 +135,7 @@ static void threads_communicate_and_make_teams_at_once(void) {
   pthread_t threads[kThreads];
   for (int i = 0; i < kThreads; ++i)
     EXPECT(shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, PES, NULL, 0, &parents[i]) == 0);
-  for (int i = 0; i < kThreads; ++i) EXPECT(pthread_create(&threads[i], NULL, work, &parents[i]) == 0);
+  for (int i = 0; i < kThreads; ++i) EXPECT(pthread_create(&threads[i], NULL, work, (void*)&parents[i]) == 0);
   for (int i = 0; i < kThreads; ++i) EXPECT(pthread_join(threads[i], NULL) == 0 && sums[i] == (long)i * PES);
   shmem_barrier_all();
   shmem_sum_reduce(SHMEM_TEAM_WORLD, &total, &total, 1);
