@@ -7,11 +7,12 @@
 /* Never defined. A call with a type that has no such operation fails to compile, and the error shows this name. */
 void kshmem_no_call_for_this_type(void);
 
+_Noreturn void shmem_global_exit(int status);
+
 /* clang-format off */
 #define KSHMEM_TRANSFER_TYPES(F, M) KSHMEM_DISTINCT_NUMBERS(F, M) KSHMEM_LONG_DOUBLE(F, M)
 #define KSHMEM_SUM_TYPES(F, M) KSHMEM_TRANSFER_TYPES(F, M) KSHMEM_COMPLEX(F, M)
 #define KSHMEM_ACCESS_TYPES(F, M) KSHMEM_DISTINCT_WORDS(F, M) KSHMEM_REALS(F, M)
-#define KSHMEM_OLD_ACCESS_TYPES(F, M) KSHMEM_OLD_WORDS(F, M) KSHMEM_REALS(F, M)
 #define KSHMEM_WAIT_TYPES(F, M) KSHMEM_DISTINCT_WORDS(F, M) KSHMEM_SHORTS(F, M)
 
 #define KSHMEM_CASES(T, call) T*: call, const T*: call, volatile T*: call,
@@ -64,15 +65,15 @@ void kshmem_no_call_for_this_type(void);
 #define shmem_atomic_fetch_xor(...) KSHMEM_BY_EITHER(KSHMEM_DISTINCT_BIT_WORDS, _atomic_fetch_xor, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_fetch_xor_nbi(...) KSHMEM_BY_EITHER(KSHMEM_DISTINCT_BIT_WORDS, _atomic_fetch_xor_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
 
-#define shmem_fetch(...) KSHMEM_BY_FIRST(KSHMEM_OLD_ACCESS_TYPES, _fetch, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_set(...) KSHMEM_BY_FIRST(KSHMEM_OLD_ACCESS_TYPES, _set, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_swap(...) KSHMEM_BY_FIRST(KSHMEM_OLD_ACCESS_TYPES, _swap, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_fetch(...) KSHMEM_BY_FIRST(KSHMEM_ACCESS_TYPES, _fetch, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_set(...) KSHMEM_BY_FIRST(KSHMEM_ACCESS_TYPES, _set, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_swap(...) KSHMEM_BY_FIRST(KSHMEM_ACCESS_TYPES, _swap, __VA_ARGS__, 0)(__VA_ARGS__)
 
-#define shmem_add(...) KSHMEM_BY_FIRST(KSHMEM_OLD_WORDS, _add, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_fadd(...) KSHMEM_BY_FIRST(KSHMEM_OLD_WORDS, _fadd, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_inc(...) KSHMEM_BY_FIRST(KSHMEM_OLD_WORDS, _inc, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_finc(...) KSHMEM_BY_FIRST(KSHMEM_OLD_WORDS, _finc, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_cswap(...) KSHMEM_BY_FIRST(KSHMEM_OLD_WORDS, _cswap, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_add(...) KSHMEM_BY_FIRST(KSHMEM_DISTINCT_WORDS, _add, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_fadd(...) KSHMEM_BY_FIRST(KSHMEM_DISTINCT_WORDS, _fadd, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_inc(...) KSHMEM_BY_FIRST(KSHMEM_DISTINCT_WORDS, _inc, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_finc(...) KSHMEM_BY_FIRST(KSHMEM_DISTINCT_WORDS, _finc, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_cswap(...) KSHMEM_BY_FIRST(KSHMEM_DISTINCT_WORDS, _cswap, __VA_ARGS__, 0)(__VA_ARGS__)
 
 #define shmem_wait_until(...) KSHMEM_BY_FIRST(KSHMEM_WAIT_TYPES, _wait_until, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_test(...) KSHMEM_BY_FIRST(KSHMEM_WAIT_TYPES, _test, __VA_ARGS__, 0)(__VA_ARGS__)

@@ -12,15 +12,11 @@
   F(M, _short, short) \
   F(M, _ushort, unsigned short)
 
-/* The types that had atomics before 1.4. */
-#define KSHMEM_OLD_WORDS(F, M) \
-  F(M, _int, int) \
-  F(M, _long, long) \
-  F(M, _longlong, long long)
-
 /* The standard atomic types, which are also those of waits. */
 #define KSHMEM_DISTINCT_WORDS(F, M) \
-  KSHMEM_OLD_WORDS(F, M) \
+  F(M, _int, int) \
+  F(M, _long, long) \
+  F(M, _longlong, long long) \
   F(M, _uint, unsigned int) \
   F(M, _ulong, unsigned long) \
   F(M, _ulonglong, unsigned long long)
@@ -100,7 +96,9 @@
 /* The integers of deprecated waits and active-set reductions. */
 #define KSHMEM_OLD_INTEGERS(F, M) \
   F(M, _short, short) \
-  KSHMEM_OLD_WORDS(F, M)
+  F(M, _int, int) \
+  F(M, _long, long) \
+  F(M, _longlong, long long)
 
 /* clang-format on */
 

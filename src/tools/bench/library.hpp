@@ -67,7 +67,7 @@ inline void copy(void* to, const void* from, size_t bytes, Stream stream) {
 }
 template <class... Parameters, class... Arguments>
 void launch(void (*kernel)(Parameters...), unsigned grid, unsigned block, Stream stream, Arguments... arguments) {
-  kernel<<<grid, block, 0, stream> > >(arguments...);
+  kernel<<<grid, block, 0, stream>>>(arguments...);
   check(cudaGetLastError());
 }
 

@@ -62,6 +62,7 @@ static void the_old_names_still_work(void) {
   shmem_long_p(word + 1, 1, NEXT);
   shmem_wait(word + 1, 0);
   (shmem_wait_until)(word, _SHMEM_CMP_EQ, 4);
+  EXPECT(shmem_fadd((size_t*)word + 1, 0, NEXT) == 1 && shmem_uint_fetch((unsigned*)word, NEXT) == 4);
   shfree(word);
   shfree(shmemalign(64, 8));
 }
