@@ -63,39 +63,39 @@ KSHMEM_DEVICE void sleep(u32 nanoseconds) { __nanosleep(nanoseconds); }
 using Stream = cudaStream_t;
 constexpr const char* kName = "cuda";
 
-inline const char* reason(cudaError_t status) {
+KSHMEM_LOCAL const char* reason(cudaError_t status) {
   if (status == cudaSuccess) return nullptr;
   (void)cudaGetLastError();
   return cudaGetErrorString(status);
 }
 
-static inline const char* write_state(const State* value, void* stream) {
+KSHMEM_LOCAL const char* write_state(const State* value, void* stream) {
   const char* error = reason(
       cudaMemcpyToSymbolAsync(state, value, sizeof(State), 0, cudaMemcpyHostToDevice, static_cast<Stream>(stream)));
   return error != nullptr ? error : reason(cudaStreamSynchronize(static_cast<Stream>(stream)));
 }
 
 template <class... Parameters>
-const char* launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared, Stream stream, bool together,
-                   Parameters... arguments) {
+KSHMEM_LOCAL const char* launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared, Stream stream,
+                                bool together, Parameters... arguments) {
   void* list[] = {const_cast<void*>(static_cast<const void*>(&arguments))..., nullptr};
   const void* entry = reinterpret_cast<const void*>(kernel);
   return reason(together ? cudaLaunchCooperativeKernel(entry, grid, block, list, shared, stream)
                          : cudaLaunchKernel(entry, grid, block, list, shared, stream));
 }
-inline const char* blocks_per_multiprocessor(int* blocks, const void* kernel, int threads, size_t shared) {
+KSHMEM_LOCAL const char* blocks_per_multiprocessor(int* blocks, const void* kernel, int threads, size_t shared) {
   return reason(cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, kernel, threads, shared));
 }
-inline const char* synchronize(Stream stream) { return reason(cudaStreamSynchronize(stream)); }
-inline const char* create_stream(Stream* stream) {
+KSHMEM_LOCAL const char* synchronize(Stream stream) { return reason(cudaStreamSynchronize(stream)); }
+KSHMEM_LOCAL const char* create_stream(Stream* stream) {
   return reason(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking));
 }
-inline const char* destroy_stream(Stream stream) { return reason(cudaStreamDestroy(stream)); }
-inline const char* copy(void* to, const void* from, size_t bytes, Stream stream) {
+KSHMEM_LOCAL const char* destroy_stream(Stream stream) { return reason(cudaStreamDestroy(stream)); }
+KSHMEM_LOCAL const char* copy(void* to, const void* from, size_t bytes, Stream stream) {
   return reason(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
 }
-inline const char* allocate(void** memory, size_t bytes) { return reason(cudaMalloc(memory, bytes)); }
-inline const char* release(void* memory) { return reason(cudaFree(memory)); }
+KSHMEM_LOCAL const char* allocate(void** memory, size_t bytes) { return reason(cudaMalloc(memory, bytes)); }
+KSHMEM_LOCAL const char* release(void* memory) { return reason(cudaFree(memory)); }
 
 KSHMEM_DEVICE void* dynamic_shared() {
   extern __shared__ __align__(16) char kshmem_dynamic_shared[];

@@ -4,6 +4,8 @@
 //   KSHMEM_SLOW    a slow path, out of line where that is free. With -rdc, nested calls follow an ABI that spreads each
 //                  level over new registers (92 for a put, against 60), so there it is inlined.
 //   KSHMEM_SHARED  one that host code calls too
+//   KSHMEM_LOCAL   a host function that each shared library keeps to itself. Each has its own copy of the CUDA runtime,
+//                  which knows only that library's kernels.
 #pragma once
 
 #if defined(__CUDACC__)
@@ -31,6 +33,8 @@
 #define KSHMEM_APART inline
 #define KSHMEM_SHARED inline
 #endif
+
+#define KSHMEM_LOCAL __attribute__((unused)) static inline
 
 #ifdef __CUDACC_RDC__
 #define KSHMEM_SLOW KSHMEM_DEVICE

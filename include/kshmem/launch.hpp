@@ -26,18 +26,19 @@ struct BlockShape {
 };
 
 namespace detail {
-inline void check(const char* call, const char* error) {
+KSHMEM_LOCAL void check(const char* call, const char* error) {
   if (error != nullptr) kshmem_fail(call, error);
 }
 template <class Action>
-void on_gpu(const char* call, Action action) {
+KSHMEM_LOCAL void on_gpu(const char* call, Action action) {
   kshmem_use_gpu(call);
   check(call, action());
 }
 }  // namespace detail
 
 template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), dim3 grid, BlockShape block, Stream stream, Arguments... arguments) {
+KSHMEM_LOCAL void launch(void (*kernel)(Parameters...), dim3 grid, BlockShape block, Stream stream,
+                         Arguments... arguments) {
   detail::on_gpu("shmemx::launch", [&] {
     return kshmem::platform::launch<Parameters...>(kernel, grid, block.threads, block.shared_bytes, stream, false,
                                                    arguments...);
@@ -46,7 +47,7 @@ void launch(void (*kernel)(Parameters...), dim3 grid, BlockShape block, Stream s
 
 // The most blocks of a kernel that can all run at once in this PE's share of its GPU.
 template <class... Parameters>
-unsigned resident_blocks(void (*kernel)(Parameters...), BlockShape block) {
+KSHMEM_LOCAL unsigned resident_blocks(void (*kernel)(Parameters...), BlockShape block) {
   int each = 0;
   detail::on_gpu("shmemx::resident_blocks", [&] {
     const auto threads = static_cast<int>(block.threads.x * block.threads.y * block.threads.z);
@@ -58,8 +59,8 @@ unsigned resident_blocks(void (*kernel)(Parameters...), BlockShape block) {
 
 // For kernels whose blocks wait for each other. A grid of 0 means as many blocks as fit.
 template <class... Parameters, class... Arguments>
-void launch_cooperative(void (*kernel)(Parameters...), dim3 grid, BlockShape block, Stream stream,
-                        Arguments... arguments) {
+KSHMEM_LOCAL void launch_cooperative(void (*kernel)(Parameters...), dim3 grid, BlockShape block, Stream stream,
+                                     Arguments... arguments) {
   const unsigned most = resident_blocks(kernel, block);
   if (grid.x == 0) grid = dim3(most);
   detail::on_gpu("shmemx::launch_cooperative", [&] {
@@ -71,34 +72,34 @@ void launch_cooperative(void (*kernel)(Parameters...), dim3 grid, BlockShape blo
   });
 }
 
-inline void synchronize(Stream stream = nullptr) {
+KSHMEM_LOCAL void synchronize(Stream stream = nullptr) {
   detail::on_gpu("shmemx::synchronize", [&] { return kshmem::platform::synchronize(stream); });
 }
 
 // The stream does not wait for the default stream.
-inline Stream create_stream() {
+KSHMEM_LOCAL Stream create_stream() {
   Stream stream = nullptr;
   detail::on_gpu("shmemx::create_stream", [&] { return kshmem::platform::create_stream(&stream); });
   return stream;
 }
 
-inline void destroy_stream(Stream stream) {
+KSHMEM_LOCAL void destroy_stream(Stream stream) {
   detail::on_gpu("shmemx::destroy_stream", [&] { return kshmem::platform::destroy_stream(stream); });
 }
 
 // GPU memory that is not symmetric.
-inline void* malloc_private(size_t bytes) {
+KSHMEM_LOCAL void* malloc_private(size_t bytes) {
   void* memory = nullptr;
   detail::on_gpu("shmemx::malloc_private", [&] { return kshmem::platform::allocate(&memory, bytes); });
   return memory;
 }
 
-inline void free_private(void* memory) {
+KSHMEM_LOCAL void free_private(void* memory) {
   detail::on_gpu("shmemx::free_private", [&] { return kshmem::platform::release(memory); });
 }
 
 // Between any two places of this PE, after the stream's earlier work. It is done when the call returns.
-inline void copy(void* to, const void* from, size_t bytes, Stream stream = nullptr) {
+KSHMEM_LOCAL void copy(void* to, const void* from, size_t bytes, Stream stream = nullptr) {
   detail::on_gpu("shmemx::copy", [&] { return kshmem::platform::copy(to, from, bytes, stream); });
   synchronize(stream);
 }

@@ -8,6 +8,9 @@
 namespace kshmem::cuda {
 namespace {
 
+// The least that a process got of its share, with 2 to 16 of them filling an H100 at once, was 62%.
+constexpr double kSureShare = 0.6;
+
 struct Allocation {
   CUmemGenericAllocationHandle handle = 0;
   Allocation() = default;
@@ -43,12 +46,13 @@ class CudaGpu final : public Gpu {
   }
 
   // Under MPS the driver's count is already this process's share, but the shares may add up to more than the whole.
+  // Nor is a share reserved: multiprocessors go to whoever comes first, in groups, and the last may find fewer.
   int multiprocessors(int sharers) const override {
     const int count = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-    if (!under_mps()) return count;
+    if (!under_mps() || sharers == 1) return count;
     const char* given = std::getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
     const double claimed = std::clamp(given != nullptr ? std::strtod(given, nullptr) : 100, 1.0, 100.0) * sharers;
-    return std::max(1, static_cast<int>(count * std::min(1.0, 100 / claimed)));
+    return std::max(1, static_cast<int>(count * std::min(1.0, 100 / claimed) * kSureShare));
   }
 
   void enter() override {
