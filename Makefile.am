@@ -24,7 +24,7 @@ plugin_flags = -module -avoid-version -Wl,--no-undefined
 public_headers = $(include_HEADERS) $(kshmeminclude_HEADERS) $(nobase_kshmeminclude_HEADERS)
 
 # PLATFORM/PATH is the program PATH.cu, built by the build tree's oshc++ as a user would build it.
-compile_for = $(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshc++ --gpu=$(1) -std=c++17 $($(1)_warnings) $(extra_flags) $< -o $@
+compile_for = $(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshc++ --gpu=$(1) -std=c++17 $($(1)_warnings) $< -o $@ $(extra_flags)
 cpu/%: %.cu $(public_headers) | bin/oshc++ $(lib_LTLIBRARIES) $(pkglib_LTLIBRARIES)
 	$(call compile_for,cpu) $(cpu_level) $(LDFLAGS)
 cuda/%: %.cu $(public_headers) | bin/oshc++ $(lib_LTLIBRARIES) $(pkglib_LTLIBRARIES)
@@ -42,6 +42,7 @@ include transports/Makefile.inc
 include src/Makefile.inc
 include src/gpu/Makefile.inc
 include src/tools/Makefile.inc
+include src/nvshmem/Makefile.inc
 include examples/Makefile.inc
 include test/Makefile.inc
 include man/Makefile.inc

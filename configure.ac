@@ -29,6 +29,24 @@ KSHMEM_PACKAGE([pmix], [pmix >= 3], [its development package (libpmix-dev)])
 KSHMEM_WITH([ofi], [libfabric, for the proxy path and for jobs on several nodes])
 KSHMEM_PACKAGE([ofi], [libfabric >= 1.14], [libfabric 1.14 or later (libfabric-dev)])
 
+KSHMEM_WITH([mpi], [MPI, for NVSHMEM programs that start from a communicator])
+KSHMEM_COMPILER([mpi], [MPICC], [mpicc], [${MPI_HOME:-/usr}])
+AS_IF([test "$have_mpi" = yes], [
+  AC_MSG_CHECKING([whether $MPICC links a program])
+  printf '#include <mpi.h>\nint main(void) { return MPI_Init(0, 0); }\n' >conftest.c
+  "$MPICC" conftest.c -o conftest >&AS_MESSAGE_LOG_FD 2>&1 || have_mpi=no MPICC=
+  AC_MSG_RESULT([$have_mpi])
+  for kshmem_word in `"$MPICC" -show 2>/dev/null`; do
+    case $kshmem_word in
+      -I*) MPI_CFLAGS="$MPI_CFLAGS -isystem ${kshmem_word@%:@-I}" ;;
+      -L* | -l* | -Wl,*) MPI_LIBS="$MPI_LIBS $kshmem_word" ;;
+    esac
+  done
+])
+AC_SUBST([MPI_CFLAGS])
+AC_SUBST([MPI_LIBS])
+KSHMEM_OUTCOME([mpi], [an mpicc that works (libopenmpi-dev)])
+
 KSHMEM_WITH([criterion], [Criterion, for make check])
 KSHMEM_PACKAGE([criterion], [criterion], [its development package (libcriterion-dev)])
 
@@ -83,4 +101,5 @@ AC_MSG_NOTICE([kshmem $PACKAGE_VERSION is configured:
   HIP           $have_hip${HIPCC:+ (for $HIP_ARCH)}
   CPU platform  $have_cpu
   libfabric     $have_ofi
+  MPI           $have_mpi
   tests         $have_criterion])

@@ -6,6 +6,7 @@ nobase_kshmeminclude_HEADERS = \
   device/calls/atomics.hpp \
   device/calls/collectives.hpp \
   device/calls/context.hpp \
+  device/calls/nvshmem.hpp \
   device/calls/queries.hpp \
   device/calls/transfers.hpp \
   device/calls/waits.hpp \
@@ -29,15 +30,18 @@ nobase_kshmeminclude_HEADERS = \
   device/platform/cpu_language.hpp \
   device/platform/cpu_runtime.hpp \
   device/platform/cuda.hpp \
+  device/platform/cuda_launch.hpp \
   device/platform/cuda_memory.hpp \
   device/platform/hip.hpp \
   device/platform/host.hpp \
+  device/platform/integers.h \
   device/platform/qualifiers.hpp \
   device/platform/select.hpp \
   device/platform/software_half.hpp \
   device/route.hpp \
   device/shared/cell.hpp \
   device/shared/fault.hpp \
+  device/shared/module.hpp \
   device/shared/operation.hpp \
   device/shared/pinned.hpp \
   device/shared/state.hpp \

@@ -19,16 +19,16 @@ struct Agent {
   }
 
   KSHMEM_DEVICE Team world() const {
-    const State& state = platform::state;
+    const State& state = platform::state();
     if (state.n_pes == 0) fail(Fault::no_gpu_heap, 0, 0);
-    return {0, 1, state.n_pes, state.my_pe, state.node_size};
+    return {0, 1, state.n_pes, state.my_pe, state.node_size, nullptr};
   }
   // Its size is 0 if the slot holds none.
   KSHMEM_DEVICE Team team(u64 slot) const {
     if (slot == kWorldSlot) return world();
     if (slot >= kTeamSlots) return {};
     require_heap(call);
-    return platform::state.control()->teams[slot];
+    return platform::state().control()->teams[slot];
   }
 
   // For the group.
@@ -68,7 +68,7 @@ struct Agent {
     if (check_collective(*this, P, team, c)) run_checked(tag, party(team, c.slot), op, c);
   }
   KSHMEM_DEVICE TeamParty<Agent> party(const Team& team, u32 slot) const {
-    return {*this, team, &platform::state.control()->areas[slot]};
+    return {*this, team, &platform::state().control()->areas[slot]};
   }
 
   KSHMEM_DEVICE u64 word(Command command, const void* word, u64 operand, u64 expected, int pe) const {
@@ -83,31 +83,31 @@ struct Agent {
     if (addressable(result)) {
       *result = from_bits<T>(old);
     } else {
-      word(Command::word(Atomic::store, sizeof(T)), result, old, 0, platform::state.my_pe);
+      word(Command::word(Atomic::store, sizeof(T)), result, old, 0, platform::state().my_pe);
     }
   }
   // Makes this thread's own stores visible before whatever it issues next.
   KSHMEM_DEVICE static void release() { platform::fence_system(); }
   template <class Done>
   KSHMEM_DEVICE static void wait(Done done) {
-    device::wait(platform::state.proxied, done);
+    device::wait(platform::state().proxied, done);
   }
   // Between two looks in a loop of the caller's own.
   KSHMEM_DEVICE static void idle() {
-    if (platform::state.proxied || platform::arbitrary() % kLazyPoll == 0) progress();
+    if (platform::state().proxied || platform::arbitrary() % kLazyPoll == 0) progress();
     platform::relax();
   }
 
   // Fails unless the range is symmetric.
   KSHMEM_DEVICE void check(const void* pointer, u64 bytes) const {
-    if (!fits(offset_in(kGpuHeap, pointer), bytes, platform::state.spaces[kGpuHeap].known))
+    if (!fits(offset_in(kGpuHeap, pointer), bytes, platform::state().spaces[kGpuHeap].known))
       symmetric_address(call, pointer, bytes);
   }
   KSHMEM_DEVICE static bool symmetric(const void* pointer) {
     KSHMEM_NO_UNROLL
     for (u32 space = 0; space < kSpaces; ++space) {
       if (lies_in(space, pointer))
-        return offset_in(space, pointer) < platform::load_relaxed(&platform::state.pinned->space_bytes[space]);
+        return offset_in(space, pointer) < platform::load_relaxed(&platform::state().pinned->space_bytes[space]);
     }
     return false;
   }
@@ -117,11 +117,12 @@ struct Agent {
   KSHMEM_DEVICE static void* pointer(const void* object, int pe) {
     if (!lies_in(kGpuHeap, object)) return nullptr;
     if (is_near(pe)) return near_pointer(object, pe);
-    const long long distance = pe == platform::state.my_pe ? 0 : platform::state.routes[pe];
+    const long long distance = pe == platform::state().my_pe ? 0 : platform::state().routes[pe];
     return distance == kByProxy ? nullptr : const_cast<char*>(static_cast<const char*>(object)) + distance;
   }
   KSHMEM_DEVICE static Spread spread(const Team& team, const void* object) {
-    if (!lies_in(kGpuHeap, object) || !is_near(team.pe(0)) || !is_near(team.pe(team.size - 1))) return {};
+    if (team.list != nullptr || !lies_in(kGpuHeap, object)) return {};
+    if (!is_near(team.start) || !is_near(team.place(team.size - 1))) return {};
     return {near_pointer(object, team.start), near_distance(team.stride), team.size};
   }
 };

@@ -6,6 +6,8 @@
 namespace kshmem {
 namespace device {
 
+using kshmem::Thread;
+
 KSHMEM_DEVICE u32 thread_rank() { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x; }
 KSHMEM_DEVICE u32 block_size() { return blockDim.x * blockDim.y * blockDim.z; }
 
@@ -17,6 +19,11 @@ struct Warp {
   KSHMEM_DEVICE static platform::Mask lanes() { return ~platform::Mask{0} >> (8 * sizeof(platform::Mask) - size()); }
   KSHMEM_DEVICE static void sync() { platform::sync_lanes(lanes()); }
   KSHMEM_DEVICE static u32 from_leader(u32 value) { return platform::shuffle(lanes(), value, 0); }
+  // The warps in the caller's run of so many threads. The last run of a block may be short too.
+  template <u32 Threads>
+  KSHMEM_DEVICE static u32 count_in_run() {
+    return (smaller(Threads, block_size() - thread_rank() / Threads * Threads) - 1) / platform::warp_width() + 1;
+  }
   using Squad = Warp;
   KSHMEM_DEVICE static u32 squad_index() { return 0; }
   KSHMEM_DEVICE static u32 squads() { return 1; }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "platform/select.hpp"
+#include "shared/module.hpp"
 
 namespace kshmem {
 namespace {  // NOLINT(cert-dcl59-cpp,google-build-namespaces): one for each translation unit is the point

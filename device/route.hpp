@@ -17,24 +17,24 @@ struct Route {
 };
 
 KSHMEM_DEVICE u64 offset_in(u32 space, const void* pointer) {
-  return address_bits(pointer) - address_bits(platform::state.spaces[space].base);
+  return address_bits(pointer) - address_bits(platform::state().spaces[space].base);
 }
 KSHMEM_DEVICE bool lies_in(u32 space, const void* pointer) {
-  return offset_in(space, pointer) < platform::state.spaces[space].reserved;
+  return offset_in(space, pointer) < platform::state().spaces[space].reserved;
 }
 // Kernels cannot address these spaces themselves.
 KSHMEM_DEVICE bool on_host(const void* pointer) { return lies_in(kHostHeap, pointer) || lies_in(kGlobals, pointer); }
 
 KSHMEM_DEVICE bool is_near(int pe) {
-  return static_cast<u32>(pe) - static_cast<u32>(platform::state.near_first) <
-         static_cast<u32>(platform::state.near_count);
+  return static_cast<u32>(pe) - static_cast<u32>(platform::state().near_first) <
+         static_cast<u32>(platform::state().near_count);
 }
 KSHMEM_DEVICE long long near_distance(int pes) {
-  return pes * static_cast<long long>(platform::state.spaces[kGpuHeap].reserved);
+  return pes * static_cast<long long>(platform::state().spaces[kGpuHeap].reserved);
 }
 
 KSHMEM_DEVICE void require_heap(const char* call) {
-  if (platform::state.control() == nullptr) fail(call, Fault::no_gpu_heap, 0, 0);
+  if (platform::state().control() == nullptr) fail(call, Fault::no_gpu_heap, 0, 0);
 }
 
 KSHMEM_APART Address symmetric_address(const char* call, const void* pointer, u64 bytes) {
@@ -43,8 +43,8 @@ KSHMEM_APART Address symmetric_address(const char* call, const void* pointer, u6
   for (u32 space = 0; space < kSpaces; ++space) {
     if (!lies_in(space, pointer)) continue;
     const u64 offset = offset_in(space, pointer);
-    if (!fits(offset, bytes, platform::state.spaces[space].known) &&
-        !fits(offset, bytes, platform::load_relaxed(&platform::state.pinned->space_bytes[space]))) {
+    if (!fits(offset, bytes, platform::state().spaces[space].known) &&
+        !fits(offset, bytes, platform::load_relaxed(&platform::state().pinned->space_bytes[space]))) {
       fail(call, Fault::past_end, address_bits(pointer), bytes);
     }
     return make_address(space, offset);
@@ -53,10 +53,10 @@ KSHMEM_APART Address symmetric_address(const char* call, const void* pointer, u6
 }
 
 // Tells later fences that two paths lead to one PE.
-KSHMEM_DEVICE void note_mixed_paths() { platform::store_relaxed(&platform::state.control()->mixed, 1U); }
+KSHMEM_DEVICE void note_mixed_paths() { platform::store_relaxed(&platform::state().control()->mixed, 1U); }
 
 KSHMEM_APART u64 route_far(const char* call, const void* pointer, u64 bytes, int pe) {
-  const State& state = platform::state;
+  const State& state = platform::state();
   const Address address = symmetric_address(call, pointer, bytes);
   if (pe < 0 || pe >= state.n_pes) fail(call, Fault::bad_pe, static_cast<u64>(pe), static_cast<u64>(state.n_pes));
   const long long distance = state.routes[pe];
@@ -68,10 +68,10 @@ KSHMEM_APART u64 route_far(const char* call, const void* pointer, u64 bytes, int
 }
 
 KSHMEM_DEVICE bool near_route(const void* pointer, u64 bytes, int pe) {
-  return is_near(pe) && fits(offset_in(kGpuHeap, pointer), bytes, platform::state.spaces[kGpuHeap].known);
+  return is_near(pe) && fits(offset_in(kGpuHeap, pointer), bytes, platform::state().spaces[kGpuHeap].known);
 }
 KSHMEM_DEVICE char* near_pointer(const void* pointer, int pe) {
-  return const_cast<char*>(static_cast<const char*>(pointer)) + near_distance(pe - platform::state.my_pe);
+  return const_cast<char*>(static_cast<const char*>(pointer)) + near_distance(pe - platform::state().my_pe);
 }
 
 KSHMEM_DEVICE Route route(const char* call, const void* pointer, u64 bytes, int pe) {

@@ -18,7 +18,7 @@ KSHMEM_APART u64 route_word(const char* call, const void* word, u32 size, int pe
 KSHMEM_DEVICE u64 word(const char* call, Command command, const void* word, u64 operand, u64 expected, int pe) {
   const u32 size = command.size();
   // Heaps grow by whole pages, so an aligned word that begins inside also ends inside.
-  const bool near = is_near(pe) && offset_in(kGpuHeap, word) < platform::state.spaces[kGpuHeap].known &&
+  const bool near = is_near(pe) && offset_in(kGpuHeap, word) < platform::state().spaces[kGpuHeap].known &&
                     (address_bits(word) & (size - 1)) == 0;
   char* target = near_pointer(word, pe);
   if (!near) {
@@ -40,7 +40,7 @@ KSHMEM_SLOW void transfer_by_proxy(const char* call, bool put, Route route, char
   if (route.direct()) {
     far = symmetric_address(call, local, bytes);
     local = route.pointer();
-    pe = platform::state.my_pe;
+    pe = platform::state().my_pe;
     put = !put;
     completion = Completion::blocking;  // the caller takes it for a plain copy
   }
@@ -73,7 +73,7 @@ KSHMEM_DEVICE bool transfer(const char* call, Direction direction, char* to, con
 // Whether the ring holds anything that is not complete. The fence that the caller needs anyway hides these loads.
 KSHMEM_DEVICE bool fence_and_look(const char* call) {
   require_heap(call);
-  const Control* control = platform::state.control();
+  const Control* control = platform::state().control();
   const u32 tail = platform::load_relaxed(&control->ring_tail);
   const u32 completed = platform::load_relaxed(&control->cursors.completed);
   platform::fence_system();  // releases direct stores, and acquires what the completed operations brought

@@ -9,7 +9,7 @@ namespace device {
 
 // The lock is taken and given back within one call, so lanes that run in lock step cannot wait on each other for it.
 KSHMEM_APART void progress() {
-  Control* control = platform::state.control();
+  Control* control = platform::state().control();
   const Lanes lanes;
   u64 seen = 0;
   if (lanes.rank() == 0) seen = try_lock_inbox(control);
@@ -18,7 +18,7 @@ KSHMEM_APART void progress() {
     return;
   }
   const u32 head = lanes.from_leader(static_cast<u32>(seen));
-  const Served served = serve(lanes, control, platform::state.pinned, head);
+  const Served served = serve(lanes, control, platform::state().pinned, head);
   if (lanes.rank() == 0) unlock_inbox(control, head + served.entries, served.wrote);
   if (served.entries != 0) platform::resume();
 }

@@ -14,7 +14,7 @@ KSHMEM_ADDED_CALLS
 KSHMEM_GROUP_CALLS
 KSHMEM_STREAM_CALLS
 
-#ifdef KSHMEM_HAS_KERNELS
+#if defined(KSHMEM_HAS_KERNELS) && !defined(KSHMEM_KERNELS_ONLY)
 #include "kshmem/launch.hpp"
 #endif
 

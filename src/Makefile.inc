@@ -14,11 +14,17 @@ libcore_la_SOURCES = \
   src/support/plugin.cpp \
   src/support/plugin.hpp \
   src/support/text.hpp \
+  src/support/thread.hpp \
   src/bootstrap/bootstrap.cpp \
   src/bootstrap/bootstrap.hpp \
   src/bootstrap/node.cpp \
   src/bootstrap/node.hpp \
   src/bootstrap/pmix.cpp \
+  src/bootstrap/rendezvous.cpp \
+  src/bootstrap/rendezvous.hpp \
+  src/bootstrap/socket.cpp \
+  src/bootstrap/socket.hpp \
+  src/bootstrap/tree.cpp \
   src/memory/allocator.cpp \
   src/memory/allocator.hpp \
   src/memory/backing.hpp \
@@ -52,6 +58,7 @@ libcore_la_SOURCES = \
   src/proxy/service.hpp \
   src/proxy/wire.cpp \
   src/proxy/wire.hpp \
+  src/teams/meeting.hpp \
   src/teams/table.cpp \
   src/teams/table.hpp \
   src/gpu/choice.cpp \
@@ -82,13 +89,27 @@ libkshmem_la_SOURCES = \
   src/api/host_calls.hpp \
   src/api/host_collectives.cpp \
   src/api/lifecycle.cpp \
+  src/api/nvshmem_calls.hpp \
+  src/api/nvshmem_names.cpp \
+  src/api/nvshmem_resources.cpp \
+  src/api/nvshmem_start.cpp \
+  src/api/nvshmem_teams.cpp \
   src/api/standard_names.cpp \
   src/api/stream_agent.cpp \
   src/api/stream_agent.hpp \
   src/api/survey.cpp \
   src/api/survey.hpp \
-  src/api/team_management.cpp
+  src/api/team_management.cpp \
+  src/api/team_meeting.cpp
 libkshmem_la_LIBADD = libcore.la
 libkshmem_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/api/libkshmem.map -Wl,-z,nodelete
 EXTRA_libkshmem_la_DEPENDENCIES = src/api/libkshmem.map
 EXTRA_DIST += src/api/libkshmem.map
+
+if HAVE_MPI
+pkglib_LTLIBRARIES += kshmem_mpi.la
+kshmem_mpi_la_SOURCES = src/bootstrap/mpi.cpp $(plugin_version)
+kshmem_mpi_la_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+kshmem_mpi_la_LIBADD = $(MPI_LIBS)
+kshmem_mpi_la_LDFLAGS = $(plugin_flags)
+endif

@@ -1,6 +1,7 @@
-kernel_tests = $(addprefix test/programs/,transfers atomics ordering collectives misuse)
-cuda_tests = $(addprefix test/programs/cuda/,blocked graphs)
-EXTRA_DIST += $(kernel_tests:%=%.cu) $(cuda_tests:%=%.cu) test/programs/harness.hpp \
+kernel_tests = $(addprefix test/programs/,transfers atomics ordering collectives misuse \
+  nvshmem/families nvshmem/by_id nvshmem/by_mpi)
+cuda_tests = $(addprefix test/programs/cuda/,blocked graphs driver)
+EXTRA_DIST += $(kernel_tests:%=%.cu) $(cuda_tests:%=%.cu) test/programs/harness.hpp test/programs/nvshmem/ring.hpp \
   test/programs/linking/main.c test/programs/linking/part.cu
 
 # Everything that the jobs run, for one platform.
@@ -8,6 +9,8 @@ programs_for = $(addprefix $(1)/,$(kernel_tests) $(example_names) test/programs/
   $(if $(filter cuda,$(1)),$(cuda_tests) examples/jacobi-rdc))
 $(foreach platform,$(platforms),$(addprefix $(platform)/,$(kernel_tests) $(cuda_tests))): test/programs/harness.hpp
 cpu/test/%: cpu_level = -O1
+%/nvshmem/by_mpi: extra_flags = $(MPI_CFLAGS) $(filter -L% -l%,$(MPI_LIBS))
+%/cuda/driver: extra_flags = $(CUDA_LDFLAGS) -lcuda -lnvrtc
 
 cuda/%-rdc: %.cu $(public_headers) | bin/oshc++ $(lib_LTLIBRARIES)
 	$(call compile_for,cuda) -O2 -rdc=true
@@ -30,11 +33,11 @@ hip-programs: all $(call programs_for,hip)
 
 host_tests = $(addprefix test/programs/host/,types setup deprecated)
 EXTRA_DIST += $(host_tests:%=%.c) test/programs/host/harness.h test/gpu-suite test/jobs/run test/jobs/table.sh \
-  test/tools/checks test/tools/fake-mps test/tools/registers test/programs/cuda/registers.cu
+  test/tools/checks test/tools/nvshmem-checks.sh test/tools/fake-mps test/tools/registers test/programs/cuda/registers.cu
 host/%: %.c test/programs/host/harness.h $(public_headers) | bin/oshcc libkshmem.la
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshcc -std=c11 -pthread -fPIE -pie $(warnings) $< -o $@ $(LDFLAGS)
 
-can_check = $(and $(CRITERION_LIBS),$(OFI_LIBS),$(filter cpu,$(platforms)))
+can_check = $(and $(CRITERION_LIBS),$(OFI_LIBS),$(MPICC),$(filter cpu,$(platforms)))
 if HAVE_CRITERION
 check_PROGRAMS = test/suite
 test_suite_SOURCES = test/unit/allocator.cpp test/unit/engine.cpp test/unit/formats.cpp test/unit/settings.cpp \
@@ -47,5 +50,5 @@ endif
 
 # One test at a time, since each job has more busy threads than a small machine has cores.
 check-local: $(check_PROGRAMS) $(if $(can_check),cpu-programs $(host_tests:%=host/%))
-	@test -n '$(can_check)' || { echo 'make check needs Criterion, libfabric and Boost.Context; see ./configure --help'; exit 1; }
+	@test -n '$(can_check)' || { echo 'make check needs Criterion, libfabric, MPI and Boost.Context; see ./configure --help'; exit 1; }
 	KSHMEM_TEST_SOURCES='$(abs_srcdir)/test' test/suite --jobs 1

@@ -8,16 +8,16 @@ namespace kshmem {
 namespace calls {
 
 template <Pattern P, class Op, class Agent>
-KSHMEM_DEVICE int collective(const Agent& agent, const void* team, void* dest, const void* source, u64 bytes,
+KSHMEM_DEVICE int collective(const Agent& agent, TeamHandle team, void* dest, const void* source, u64 bytes,
                              int root = 0, Strides strides = {}) {
-  const Collective call{static_cast<u32>(slot_of_team(team)), root,  static_cast<char*>(dest),
-                        static_cast<const char*>(source),     bytes, strides};
+  const Collective call{static_cast<u32>(team.slot),      root,  static_cast<char*>(dest),
+                        static_cast<const char*>(source), bytes, strides};
   agent.collective(PatternTag<P>{}, Op{}, team_of(agent, team), call);
   return 0;
 }
 
 template <Pattern P, class Agent>
-KSHMEM_DEVICE int meet(const Agent& agent, const void* team) {
+KSHMEM_DEVICE int meet(const Agent& agent, TeamHandle team) {
   return collective<P, Bitwise>(agent, team, nullptr, nullptr, 0);
 }
 
@@ -27,18 +27,18 @@ KSHMEM_DEVICE void meet_all(const Agent& agent) {
 }
 
 template <u64 Size, class Agent>
-KSHMEM_DEVICE int broadcast(const Agent& agent, const void* team, void* dest, const void* source, size_t nelems,
+KSHMEM_DEVICE int broadcast(const Agent& agent, TeamHandle team, void* dest, const void* source, size_t nelems,
                             int root) {
   return collective<Pattern::broadcast, Bitwise>(agent, team, dest, source, times(nelems, Size), root);
 }
 
 template <u64 Size, Pattern P, class Agent>
-KSHMEM_DEVICE int distribute(const Agent& agent, const void* team, void* dest, const void* source, size_t nelems) {
+KSHMEM_DEVICE int distribute(const Agent& agent, TeamHandle team, void* dest, const void* source, size_t nelems) {
   return collective<P, Bitwise>(agent, team, dest, source, times(nelems, Size));
 }
 
 template <u64 Size, class Agent>
-KSHMEM_DEVICE int alltoalls(const Agent& agent, const void* team, void* dest, const void* source, ptrdiff_t dst,
+KSHMEM_DEVICE int alltoalls(const Agent& agent, TeamHandle team, void* dest, const void* source, ptrdiff_t dst,
                             ptrdiff_t sst, size_t nelems) {
   if (dst == 1 && sst == 1) return distribute<Size, Pattern::alltoall>(agent, team, dest, source, nelems);
   return collective<Pattern::alltoalls, Bitwise>(agent, team, dest, source, times(nelems, Size), 0,
@@ -66,7 +66,7 @@ template <>
 struct NumberOf<double> : NumberIs<Number::f64> {};
 
 template <Pattern P, Operator Op, class Agent, class T>
-KSHMEM_DEVICE int reduce(const Agent& agent, const void* team, T* dest, const T* source, size_t nelems) {
+KSHMEM_DEVICE int reduce(const Agent& agent, TeamHandle team, T* dest, const T* source, size_t nelems) {
   return collective<P, ArithmeticFor<NumberOf<T>::kValue, Op>>(agent, team, dest, source, times(nelems, sizeof(T)));
 }
 

@@ -9,9 +9,9 @@ namespace kshmem {
 namespace calls {
 
 template <class Agent>
-KSHMEM_DEVICE Team team_of(const Agent& agent, const void* handle) {
-  const Team team = agent.team(slot_of_team(handle));
-  if (team.size == 0) agent.fail(Fault::bad_team, address_bits(handle), 0);
+KSHMEM_DEVICE Team team_of(const Agent& agent, TeamHandle handle) {
+  const Team team = agent.team(handle.slot);
+  if (team.size == 0) agent.fail(Fault::bad_team, handle.slot + 1, 0);
   return team;
 }
 

@@ -32,25 +32,25 @@ KSHMEM_DEVICE void* ptr(const Agent& agent, const void* dest, int pe) {
 }
 
 template <class Agent>
-KSHMEM_DEVICE void* team_ptr(const Agent& agent, const void* handle, const void* dest, int pe) {
-  if (handle == nullptr) return nullptr;
+KSHMEM_DEVICE void* team_ptr(const Agent& agent, TeamHandle handle, const void* dest, int pe) {
+  if (handle.invalid()) return nullptr;
   const Team team = team_of(agent, handle);
   return pe >= 0 && pe < team.size ? agent.pointer(dest, team.pe(pe)) : nullptr;
 }
 
 template <class Agent>
-KSHMEM_DEVICE int team_my_pe(const Agent& agent, const void* team) {
-  return team == nullptr ? -1 : team_of(agent, team).rank;
+KSHMEM_DEVICE int team_my_pe(const Agent& agent, TeamHandle team) {
+  return team.invalid() ? -1 : team_of(agent, team).rank;
 }
 
 template <class Agent>
-KSHMEM_DEVICE int team_n_pes(const Agent& agent, const void* team) {
-  return team == nullptr ? -1 : team_of(agent, team).size;
+KSHMEM_DEVICE int team_n_pes(const Agent& agent, TeamHandle team) {
+  return team.invalid() ? -1 : team_of(agent, team).size;
 }
 
 template <class Agent>
-KSHMEM_DEVICE int team_translate_pe(const Agent& agent, const void* src_team, int src_pe, const void* dest_team) {
-  if (src_team == nullptr || dest_team == nullptr) return -1;
+KSHMEM_DEVICE int team_translate_pe(const Agent& agent, TeamHandle src_team, int src_pe, TeamHandle dest_team) {
+  if (src_team.invalid() || dest_team.invalid()) return -1;
   const Team source = team_of(agent, src_team);
   return src_pe >= 0 && src_pe < source.size ? team_of(agent, dest_team).member(source.pe(src_pe)) : -1;
 }

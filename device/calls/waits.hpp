@@ -8,6 +8,8 @@
 namespace kshmem {
 namespace calls {
 
+constexpr size_t kNoIndex = ~size_t{0};
+
 template <class T>
 KSHMEM_DEVICE void compare_with(Watch& watch, T value) {
   watch.value = to_bits(value);
@@ -128,14 +130,14 @@ KSHMEM_DEVICE size_t find_any(const Agent& agent, T* ivars, size_t nelems, const
                               Operand operand) {
   const Watch words = watch(agent, ivars, nelems, status, cmp, operand);
   const u64 start = nelems == 0 ? 0 : platform::arbitrary() % nelems;
-  size_t found = SIZE_MAX;
+  size_t found = kNoIndex;
   poll<Wait>(agent, words, [&] {
     KSHMEM_NO_UNROLL
-    for (u64 step = 0; step < nelems && found == SIZE_MAX; ++step) {
+    for (u64 step = 0; step < nelems && found == kNoIndex; ++step) {
       const u64 i = start + step < nelems ? start + step : start + step - nelems;
       if (words.includes(i) && satisfied(agent, words, i)) found = i;
     }
-    return found != SIZE_MAX;
+    return found != kNoIndex;
   });
   return found;
 }

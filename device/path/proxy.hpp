@@ -11,12 +11,12 @@ namespace proxy {
 
 // Waits for everything that any thread has put into the ring so far.
 KSHMEM_SLOW void quiet() {
-  ring::await(&ring::cursors().completed, platform::load_relaxed(&platform::state.control()->ring_tail));
+  ring::await(&ring::cursors().completed, platform::load_relaxed(&platform::state().control()->ring_tail));
 }
 
 KSHMEM_SLOW void fence() {
   // A later direct store would overtake whatever the ring still holds for the same PE.
-  if (platform::load_relaxed(&platform::state.control()->mixed) != 0) return quiet();
+  if (platform::load_relaxed(&platform::state().control()->mixed) != 0) return quiet();
   ring::post(Command::of(Request::fence), 0, 0, 0, 0);
 }
 
@@ -101,7 +101,7 @@ KSHMEM_DEVICE void hand_over(Request request, Address far, Address near, u64 byt
   ring::await(request == Request::put_symmetric ? &ring::cursors().sent : &ring::cursors().completed, end);
 }
 
-KSHMEM_DEVICE bool host_can_reach(const void* buffer) { return platform::state.proxied && lies_in(kGpuHeap, buffer); }
+KSHMEM_DEVICE bool host_can_reach(const void* buffer) { return platform::state().proxied && lies_in(kGpuHeap, buffer); }
 
 template <class Group>
 KSHMEM_SLOW void put(const char* call, Address to, const char* from, u64 bytes, int pe, Completion completion) {

@@ -7,8 +7,8 @@ namespace kshmem {
 namespace device {
 namespace ring {
 
-KSHMEM_DEVICE Cursors& cursors() { return platform::state.control()->cursors; }
-KSHMEM_DEVICE Cell* cell_at(u32 ticket) { return &platform::state.pinned->ring[ticket % kRingCells]; }
+KSHMEM_DEVICE Cursors& cursors() { return platform::state().control()->cursors; }
+KSHMEM_DEVICE Cell* cell_at(u32 ticket) { return &platform::state().pinned->ring[ticket % kRingCells]; }
 
 // The acquire pairs with the release in serve().
 KSHMEM_DEVICE void await(const u32* cursor, u32 goal) {
@@ -17,8 +17,8 @@ KSHMEM_DEVICE void await(const u32* cursor, u32 goal) {
 
 // The acquire keeps ring_used behind the tail, so a host that clears the one and then reads the other misses nothing.
 KSHMEM_DEVICE u32 take(u32 cells) {
-  const u32 ticket = platform::atomic_add<true>(&platform::state.control()->ring_tail, cells);
-  platform::store_relaxed(&platform::state.pinned->ring_used, 1U);
+  const u32 ticket = platform::atomic_add<true>(&platform::state().control()->ring_tail, cells);
+  platform::store_relaxed(&platform::state().pinned->ring_used, 1U);
   return ticket;
 }
 

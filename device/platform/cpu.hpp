@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include <utility>
+
 #include "../shared/state.hpp"
 #include "cpu_language.hpp"
 #include "host.hpp"
@@ -12,7 +14,8 @@
 namespace kshmem {
 namespace platform {
 
-static State state;
+static State own_state;
+inline const State& state() { return own_state; }
 
 using Mask = u64;
 constexpr u32 kTileLanes = 4;
@@ -51,7 +54,7 @@ using Stream = kshmem_cpu_stream*;
 constexpr const char* kName = "cpu";
 
 static inline const char* write_state(const State* value, void* /*stream*/) {
-  state = *value;
+  own_state = *value;
   return nullptr;
 }
 
@@ -63,6 +66,22 @@ const char* launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t 
   return kshmem_cpu_launch(
       grid, block, shared, stream, together, [](void* closure) { (*static_cast<Call*>(closure))(); },
       [](void* closure) { delete static_cast<Call*>(closure); }, new Call(call));
+}
+template <class... Parameters, size_t... Index>
+const char* unpack(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared, Stream stream, void** list,
+                   std::index_sequence<Index...> /*indices*/) {
+  (void)list;
+  return launch<Parameters...>(kernel, grid, block, shared, stream, true, *static_cast<Parameters*>(list[Index])...);
+}
+template <class... Parameters>
+const char* launch_packed(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared, Stream stream,
+                          void** list) {
+  return unpack(kernel, grid, block, shared, stream, list, std::index_sequence_for<Parameters...>{});
+}
+template <class Void, class... Others>
+const char* launch_packed(Void* /*kernel*/, Others... /*others*/) {
+  static_assert(!std::is_void<Void>::value, "on the CPU platform, pass the kernel itself and do not cast it to void*");
+  return nullptr;
 }
 inline const char* blocks_per_multiprocessor(int* blocks, const void* /*kernel*/, int /*threads*/, size_t /*shared*/) {
   *blocks = 1;

@@ -23,6 +23,10 @@
 #define gridDim (kshmem_cpu_self()->grid_shape)
 #define warpSize (static_cast<int>(kshmem_cpu_self()->warp_width))
 
+struct alignas(16) double2 {
+  double x, y;
+};
+
 namespace kshmem {
 namespace cpu {
 

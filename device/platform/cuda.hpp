@@ -1,15 +1,21 @@
-// The CUDA platform: warps, pauses, this translation unit's state, and the runtime calls behind shmemx::launch.
+// The CUDA platform: warps, pauses, and this translation unit's state.
 #pragma once
-
-#include <cuda_runtime.h>
 
 #include "../shared/state.hpp"
 #include "cuda_memory.hpp"
 
+// As a template it has one name in every module, by which the driver finds it, and the device linker keeps one copy.
+template <int>
+__attribute__((visibility("hidden"))) __constant__ kshmem::State kshmem_state;
+
+#ifndef KSHMEM_KERNELS_ONLY
+#include "cuda_launch.hpp"
+#endif
+
 namespace kshmem {
 namespace platform {
 
-static __constant__ State state;
+KSHMEM_DEVICE const State& state() { return kshmem_state<0>; }
 
 using Mask = u32;
 constexpr u32 kTileLanes = 32;
@@ -51,7 +57,9 @@ KSHMEM_DEVICE void sleep(u32 nanoseconds) { __nanosleep(nanoseconds); }
 }
 // For when there is no mailbox to report through.
 [[noreturn]] KSHMEM_DEVICE void halt_saying(const char* message, const char* call) {
-#ifdef __CUDA_ARCH__
+#if defined(__CUDACC_RTC__)
+  __assertfail(message, "kshmem", 0, call, sizeof(char));
+#elif defined(__CUDA_ARCH__)
   __assert_fail(message, "kshmem", 0, call);
 #else
   (void)message, (void)call;
@@ -59,43 +67,13 @@ KSHMEM_DEVICE void sleep(u32 nanoseconds) { __nanosleep(nanoseconds); }
   halt();
 }
 
-// The host side. Each returns null, or why it failed.
-using Stream = cudaStream_t;
-constexpr const char* kName = "cuda";
-
-KSHMEM_LOCAL const char* reason(cudaError_t status) {
-  if (status == cudaSuccess) return nullptr;
-  (void)cudaGetLastError();
-  return cudaGetErrorString(status);
-}
-
+#ifndef KSHMEM_KERNELS_ONLY
 KSHMEM_LOCAL const char* write_state(const State* value, void* stream) {
-  const char* error = reason(
-      cudaMemcpyToSymbolAsync(state, value, sizeof(State), 0, cudaMemcpyHostToDevice, static_cast<Stream>(stream)));
+  const char* error = reason(cudaMemcpyToSymbolAsync(kshmem_state<0>, value, sizeof(State), 0, cudaMemcpyHostToDevice,
+                                                     static_cast<Stream>(stream)));
   return error != nullptr ? error : reason(cudaStreamSynchronize(static_cast<Stream>(stream)));
 }
-
-template <class... Parameters>
-KSHMEM_LOCAL const char* launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared, Stream stream,
-                                bool together, Parameters... arguments) {
-  void* list[] = {const_cast<void*>(static_cast<const void*>(&arguments))..., nullptr};
-  const void* entry = reinterpret_cast<const void*>(kernel);
-  return reason(together ? cudaLaunchCooperativeKernel(entry, grid, block, list, shared, stream)
-                         : cudaLaunchKernel(entry, grid, block, list, shared, stream));
-}
-KSHMEM_LOCAL const char* blocks_per_multiprocessor(int* blocks, const void* kernel, int threads, size_t shared) {
-  return reason(cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, kernel, threads, shared));
-}
-KSHMEM_LOCAL const char* synchronize(Stream stream) { return reason(cudaStreamSynchronize(stream)); }
-KSHMEM_LOCAL const char* create_stream(Stream* stream) {
-  return reason(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking));
-}
-KSHMEM_LOCAL const char* destroy_stream(Stream stream) { return reason(cudaStreamDestroy(stream)); }
-KSHMEM_LOCAL const char* copy(void* to, const void* from, size_t bytes, Stream stream) {
-  return reason(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
-}
-KSHMEM_LOCAL const char* allocate(void** memory, size_t bytes) { return reason(cudaMalloc(memory, bytes)); }
-KSHMEM_LOCAL const char* release(void* memory) { return reason(cudaFree(memory)); }
+#endif
 
 KSHMEM_DEVICE void* dynamic_shared() {
   extern __shared__ __align__(16) char kshmem_dynamic_shared[];

@@ -2,7 +2,7 @@
 #ifndef KSHMEM_HALVES_H
 #define KSHMEM_HALVES_H
 
-#if defined(__CUDACC__)
+#if defined(__CUDACC__) || (defined(__cplusplus) && defined(KSHMEM_CUDA_HEADERS))
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 typedef __half shmemx_half;

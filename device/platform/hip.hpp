@@ -10,7 +10,8 @@
 namespace kshmem {
 namespace platform {
 
-static __constant__ State state;
+static __constant__ State own_state;
+KSHMEM_DEVICE const State& state() { return own_state; }
 
 using Mask = u64;
 constexpr u32 kTileLanes = 64;
@@ -54,8 +55,8 @@ inline const char* reason(hipError_t status) {
 }
 
 static inline const char* write_state(const State* value, void* stream) {
-  const char* error = reason(hipMemcpyToSymbolAsync(HIP_SYMBOL(state), value, sizeof(State), 0, hipMemcpyHostToDevice,
-                                                    static_cast<Stream>(stream)));
+  const char* error = reason(hipMemcpyToSymbolAsync(HIP_SYMBOL(own_state), value, sizeof(State), 0,
+                                                    hipMemcpyHostToDevice, static_cast<Stream>(stream)));
   return error != nullptr ? error : reason(hipStreamSynchronize(static_cast<Stream>(stream)));
 }
 
@@ -66,6 +67,11 @@ const char* launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t 
   const void* entry = reinterpret_cast<const void*>(kernel);
   return reason(together ? hipLaunchCooperativeKernel(entry, grid, block, list, static_cast<u32>(shared), stream)
                          : hipLaunchKernel(entry, grid, block, list, shared, stream));
+}
+template <class Kernel>
+const char* launch_packed(Kernel* kernel, dim3 grid, dim3 block, size_t shared, Stream stream, void** list) {
+  return reason(hipLaunchCooperativeKernel(reinterpret_cast<const void*>(kernel), grid, block, list,
+                                           static_cast<u32>(shared), stream));
 }
 inline const char* blocks_per_multiprocessor(int* blocks, const void* kernel, int threads, size_t shared) {
   return reason(hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, kernel, threads, shared));

@@ -36,6 +36,10 @@
 
 #define KSHMEM_LOCAL __attribute__((unused)) static inline
 
+#ifdef __CUDACC_RTC__
+#define KSHMEM_KERNELS_ONLY 1
+#endif
+
 #ifdef __CUDACC_RDC__
 #define KSHMEM_SLOW KSHMEM_DEVICE
 #else

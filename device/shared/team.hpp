@@ -6,8 +6,8 @@
 namespace kshmem {
 
 constexpr u32 kTeamSlots = 64;
-constexpr u32 kWorldSlot = 0;
-constexpr u32 kSharedSlot = 1;
+// The predefined teams: all PEs, those of this node under two names, and those with this PE's rank on their node.
+constexpr u32 kWorldSlot = 0, kSharedSlot = 1, kNodeSlot = 2, kSameRankSlot = 3, kPredefinedSlots = 4;
 
 // Collectives talk to at most this many PEs in a step, which keeps a team's area the same size for any PE count.
 constexpr int kRadix = 8;
@@ -15,30 +15,45 @@ constexpr int kRounds = 11;      // kRadix to this power exceeds any PE count
 constexpr u32 kSmallBytes = 64;  // reductions up to this size travel with their flags
 constexpr u32 kScratchBytes = 224U << 10;
 
-// A team's handle is its slot plus one. So is the low byte of a context's, which is all that an operation needs of it.
-KSHMEM_SHARED u64 slot_of_team(const void* handle) { return address_bits(handle) - 1; }
+// OpenSHMEM's handle is a team's slot plus one, and NVSHMEM's is the slot itself.
+struct TeamHandle {
+  // NOLINTBEGIN(*-explicit-*): the calls of both interfaces pass theirs as they are
+  KSHMEM_SHARED TeamHandle(const void* handle) : slot(address_bits(handle) - 1) {}
+  KSHMEM_SHARED TeamHandle(int index) : slot(static_cast<u64>(index)) {}
+  // NOLINTEND(*-explicit-*)
+  KSHMEM_SHARED bool invalid() const { return slot == ~u64{0}; }
+  u64 slot;
+};
+
+// The low byte of a context's handle is its team's, which is all that an operation needs of it.
 KSHMEM_SHARED u64 slot_of_context(const void* handle) { return (address_bits(handle) & 255) - 1; }
 
 struct Team {
   int start, stride, size;  // size is 0 in a free slot
   int rank;                 // of this PE
   int node_size;            // members come in runs of this many to a node; 1 if the runs are uneven
+  const int* list;          // if the PEs are not evenly spaced, start and stride count in this list, in pinned memory
 
-  KSHMEM_SHARED int pe(int member) const { return start + member * stride; }
+  KSHMEM_SHARED int place(int member) const { return start + member * stride; }
+  KSHMEM_SHARED int pe(int member) const { return list == nullptr ? place(member) : list[place(member)]; }
   // -1 for a PE outside the team.
-  KSHMEM_SHARED int member(int pe) const {
-    const int index = (pe - start) / stride;
-    return (pe - start) % stride == 0 && index >= 0 && index < size ? index : -1;
+  KSHMEM_SHARED int member(int wanted) const {
+    int index = (wanted - start) / stride;
+    if (list != nullptr) {
+      KSHMEM_NO_UNROLL
+      for (index = 0; index < size && pe(index) != wanted;) ++index;
+    }
+    return index >= 0 && index < size && pe(index) == wanted ? index : -1;
   }
   KSHMEM_SHARED bool two_levels() const { return node_size > 1 && node_size < size; }
   // The members on this PE's node, and those that have its place on each node.
   KSHMEM_SHARED Team row() const {
-    return {pe(rank - rank % node_size), stride, node_size, rank % node_size, node_size};
+    return {place(rank - rank % node_size), stride, node_size, rank % node_size, node_size, list};
   }
   KSHMEM_SHARED Team column() const {
-    return {pe(rank % node_size), stride * node_size, size / node_size, rank / node_size, 1};
+    return {place(rank % node_size), stride * node_size, size / node_size, rank / node_size, 1, list};
   }
-  KSHMEM_SHARED Team self() const { return {pe(rank), 1, 1, 0, 1}; }
+  KSHMEM_SHARED Team self() const { return {pe(rank), 1, 1, 0, 1, nullptr}; }
 };
 
 // Four bytes of data under a four-byte flag: the two arrive together, so neither side needs a fence.
@@ -52,6 +67,7 @@ struct TeamSignals {
   alignas(128) u64 barriers;
   u64 exchanges;
   u64 notes[2];                                 // for a collect: what this PE gives, and where that goes
+  u32 warps_gathered, gatherings;               // for a barrier by several warps
   alignas(128) u64 arrived[3][kRounds];         // by level and round
   alignas(128) PacketRow from_peer[2][kRadix];  // by parity of the exchange and by sender
   PacketRow from_child[2 * kRadix];             // those on the node, then other nodes

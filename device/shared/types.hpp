@@ -1,9 +1,7 @@
 // The small vocabulary that kernels, the host and the wire have in common.
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
-
+#include "../platform/integers.h"
 #include "../platform/qualifiers.hpp"
 
 namespace kshmem {
@@ -48,7 +46,7 @@ KSHMEM_SHARED T smaller(T a, T b) {
 
 template <class T>
 KSHMEM_SHARED u64 address_bits(const T* pointer) {
-  return reinterpret_cast<uintptr_t>(pointer);
+  return reinterpret_cast<u64>(pointer);
 }
 
 template <class T>

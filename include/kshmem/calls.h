@@ -6,9 +6,6 @@
 #include "forms.h"
 
 /* clang-format off */
-#define KSHMEM_SIMPLE(R, name, params, args, core) KSHMEM_ANYWHERE(R, name, params, args, KSHMEM_BODY((core), args))
-#define KSHMEM_MANAGE(R, name, params, args, core) KSHMEM_ON_HOST(R, name, params, args, KSHMEM_BODY((core), args))
-
 #define KSHMEM_SETUP_CALLS \
   KSHMEM_ON_HOST(void, shmem_init, (void), (), kshmem::calls::init(agent)) \
   KSHMEM_MANAGE(int, shmem_init_thread, (int requested, int* provided), (requested, provided), init_thread) \

@@ -3,7 +3,7 @@
  *   M(context, group, stream, result, type name, call name, (parameters), (arguments), (core))
  *
  * The three flags say whether the call also has a form with a context, forms for warps and blocks, and a form on a
- * stream. The core is a template in device/calls. M is one of the macros in forms.h. */
+ * stream. The core is a template in device/calls. M is one of the macros in forms.h, and KSHMEM_TEAM is a handle. */
 #ifndef KSHMEM_FAMILIES_H
 #define KSHMEM_FAMILIES_H
 
@@ -32,10 +32,10 @@
     (dest, source, dst, sst, bsize, nblocks, pe), (blocked<size, kshmem::Direction::way>))
 #define KSHMEM_ARRAYS(M, N, S, T, size) \
   KSHMEM_CONTIGUOUS(M, N, S, T, size) KSHMEM_STRIDED(M, N, S, T, size, put) KSHMEM_STRIDED(M, N, S, T, size, get)
-#define KSHMEM_TRANSFERS(M, N, T) \
-  KSHMEM_ARRAYS(M, N, , T, sizeof(T)) \
+#define KSHMEM_TRANSFERS(M, N, T) KSHMEM_ARRAYS(M, N, , T, sizeof(T)) KSHMEM_ELEMENTS(M, N, T)
+#define KSHMEM_ELEMENTS(M, N, T) \
   M(1, 0, 1, void, N, _p, (T* dest, T value, int pe), (dest, value, pe), (p)) \
-  M(1, 0, 0, T, N, _g, (const T* source, int pe), (source, pe), (g))
+  M(1, 0, 1, T, N, _g, (const T* source, int pe), (source, pe), (g))
 #define KSHMEM_UNTYPED_TRANSFERS(M) \
   KSHMEM_CONTIGUOUS(M, , mem, void, 1) \
   KSHMEM_ARRAYS(M, , 8, void, 1) KSHMEM_ARRAYS(M, , 16, void, 2) KSHMEM_ARRAYS(M, , 32, void, 4) \
@@ -96,15 +96,15 @@
 #define KSHMEM_OLD_WAIT(M, N, T) M(0, 0, 0, void, N, _wait, (T* ivar, T cmp_value), (ivar, cmp_value), (wait_for_change))
 
 #define KSHMEM_GATHER(M, N, B, T, core) \
-  M(0, 1, 1, int, N, B, (shmem_team_t team, T* dest, const T* source, size_t nelems), (team, dest, source, nelems), core)
+  M(0, 1, 1, int, N, B, (KSHMEM_TEAM team, T* dest, const T* source, size_t nelems), (team, dest, source, nelems), core)
 #define KSHMEM_SIZED_COLLECTIVES(M, N, S, T, size) \
-  M(0, 1, 1, int, N, _broadcast##S, (shmem_team_t team, T* dest, const T* source, size_t nelems, int PE_root), \
+  M(0, 1, 1, int, N, _broadcast##S, (KSHMEM_TEAM team, T* dest, const T* source, size_t nelems, int PE_root), \
     (team, dest, source, nelems, PE_root), (broadcast<size>)) \
   KSHMEM_GATHER(M, N, _collect##S, T, (distribute<size, kshmem::Pattern::collect>)) \
   KSHMEM_GATHER(M, N, _fcollect##S, T, (distribute<size, kshmem::Pattern::fcollect>)) \
   KSHMEM_GATHER(M, N, _alltoall##S, T, (distribute<size, kshmem::Pattern::alltoall>)) \
   M(0, 1, 1, int, N, _alltoalls##S, \
-    (shmem_team_t team, T* dest, const T* source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems), \
+    (KSHMEM_TEAM team, T* dest, const T* source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems), \
     (team, dest, source, dst, sst, nelems), (alltoalls<size>))
 #define KSHMEM_COLLECTIVES(M, N, T) KSHMEM_SIZED_COLLECTIVES(M, N, , T, sizeof(T))
 

@@ -14,9 +14,13 @@
 #define KSHMEM_IF_0(...)
 #define KSHMEM_IF_1(...) __VA_ARGS__
 #define KSHMEM_NOTHING(...)
+#define KSHMEM_TEAM shmem_team_t
 
 #define KSHMEM_BODY(core, args) kshmem::calls::KSHMEM_LIST core(agent, KSHMEM_LIST args)
 #define KSHMEM_CONTEXT_BODY(core, args) (pe = kshmem::calls::world_pe(agent, ctx, pe), KSHMEM_BODY(core, args))
+
+#define KSHMEM_SIMPLE(R, name, params, args, core) KSHMEM_ANYWHERE(R, name, params, args, KSHMEM_BODY((core), args))
+#define KSHMEM_MANAGE(R, name, params, args, core) KSHMEM_ON_HOST(R, name, params, args, KSHMEM_BODY((core), args))
 
 #define KSHMEM_PLAIN_FORMS(WHERE, P, context, R, N, B, params, args, core) \
   WHERE(R, P##N##B, params, args, KSHMEM_BODY(core, args)) \

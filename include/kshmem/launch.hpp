@@ -2,14 +2,7 @@
 #pragma once
 
 #include "device/platform/select.hpp"
-
-extern "C" {
-// Binds this PE to a GPU if it has none yet, and makes that GPU the calling thread's.
-void kshmem_use_gpu(const char* call);
-// How many multiprocessors this PE can count on while the others that share its GPU are running too.
-int kshmem_multiprocessors(const char* call);
-[[noreturn]] void kshmem_fail(const char* call, const char* cause);
-}
+#include "hooks.h"
 
 namespace shmemx {
 

@@ -12,12 +12,15 @@
 #endif
 
 /* clang-format off */
+#ifdef KSHMEM_KERNELS_ONLY
+#define KSHMEM_ON_HOST(...)
+#else
 #define KSHMEM_ON_HOST(R, name, params, ...) KSHMEM_EXTERN R name params;
-#define KSHMEM_ON_STREAM(R, name, params, ...) KSHMEM_EXTERN R name params;
-
 #ifdef KSHMEM_HAS_KERNELS
 #include "device/module.hpp"
 #endif
+#endif
+#define KSHMEM_ON_STREAM KSHMEM_ON_HOST
 
 #if defined(KSHMEM_DEVICE_PASS) || defined(KSHMEM_CPU_KERNELS)
 #include "device/agent.hpp"

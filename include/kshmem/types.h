@@ -2,10 +2,8 @@
 #ifndef KSHMEM_TYPES_H
 #define KSHMEM_TYPES_H
 
-#include <stddef.h>
-#include <stdint.h>
-
-#define KSHMEM_VERSION "0.1.0"
+#include "device/platform/integers.h"
+#include "version.h"
 
 #define SHMEM_MAJOR_VERSION 1
 #define SHMEM_MINOR_VERSION 6
@@ -85,7 +83,9 @@ typedef struct {
 #define _SHMEM_REDUCE_MIN_WRKDATA_SIZE SHMEM_REDUCE_MIN_WRKDATA_SIZE
 
 /* C++ compilers know these too, but call them an extension. */
+#ifndef __CUDACC_RTC__
 __extension__ typedef float _Complex kshmem_complexf;
 __extension__ typedef double _Complex kshmem_complexd;
+#endif
 
 #endif

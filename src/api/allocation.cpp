@@ -39,7 +39,7 @@ void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool
 
 void free(const HostAgent& agent, void* block) noexcept {
   // The destructors of a program's static objects run after our exit handler has ended the runtime.
-  if (block == nullptr || (Process::get().has_run && !Process::get().bootstrap)) return;
+  if (block == nullptr || (Process::get().has_run && !Process::get().runtime && !Process::get().launcher)) return;
   guarded(agent.call, [&] {
     agent.runtime().heap(space_of_block(agent, block)).release(block);  // only the books, so it may come first
     meet_all<Pattern::barrier>(agent);

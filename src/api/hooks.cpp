@@ -1,5 +1,8 @@
 // What the inline parts of the public headers call.
+#include "include/kshmem/hooks.h"
+
 #include "host_agent.hpp"
+#include "src/diagnostics/messages.hpp"
 #include "src/runtime/process.hpp"
 
 using kshmem::guarded;
@@ -26,6 +29,15 @@ void kshmem_use_gpu(const char* call) {
 
 int kshmem_multiprocessors(const char* call) {
   return guarded(call, [&] { return HostAgent{call}.runtime().bind_gpu().multiprocessors(); });
+}
+
+void kshmem_connect_gpu(const char* call) {
+  guarded(call, [&] { HostAgent{call}.runtime().connect_gpu(); });
+}
+
+void kshmem_warn(const char* call, const char* message) {
+  if (Process::get().last_warning.exchange(message) == message) return;
+  kshmem::say("warning", HostAgent{call}.world().rank, kshmem::text(call, ": ", message));
 }
 
 [[noreturn]] void kshmem_fail(const char* call, const char* cause) { Process::get().fail(call, cause); }

@@ -56,7 +56,9 @@ Runtime& HostAgent::runtime() const noexcept {
   Process& process = Process::get();
   if (process.runtime) [[likely]]
     return *process.runtime;
-  process.fail(call, process.has_run ? "called after shmem_finalize" : "called before shmem_init");
+  const char* prefix = std::string_view(call).starts_with("nv") ? "nvshmem" : "shmem";
+  process.fail(call,
+               process.has_run ? text("called after ", prefix, "_finalize") : text("called before ", prefix, "_init"));
 }
 
 void HostAgent::fail(Fault fault, u64 first, u64 second) const noexcept {

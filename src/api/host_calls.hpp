@@ -1,13 +1,29 @@
 // The cores of the calls that only the host can make, with the arguments of the public calls.
 #pragma once
 
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
 #include "device/calls.hpp"
 #include "host_agent.hpp"
 #include "include/kshmem/types.h"
 
+namespace kshmem {
+class Bootstrap;
+}
+
 namespace kshmem::calls {
 
 // lifecycle.cpp
+struct StartUp {
+  int thread_level = SHMEM_THREAD_SINGLE;
+  bool symmetric_globals = true;
+  std::function<std::unique_ptr<Bootstrap>()> bootstrap;  // if there is none, or it returns null, the launcher's
+};
+// Returns a status.
+int start(const HostAgent& agent, const StartUp& how) noexcept;
 void init(const HostAgent& agent) noexcept;
 void finalize(const HostAgent& agent) noexcept;
 int init_thread(const HostAgent& agent, int requested, int* provided) noexcept;
@@ -36,14 +52,22 @@ void* align(const HostAgent& agent, size_t alignment, size_t size) {
 }
 
 // team_management.cpp
-int split_strided(const HostAgent& agent, shmem_team_t parent, int start, int stride, int size,
+std::string too_many_teams();
+// Fills a slot that is held.
+shmem_team_t install_team(const HostAgent& agent, u32 slot, const std::vector<int>& pes, int contexts);
+int split_strided(const HostAgent& agent, TeamHandle parent, int start, int stride, int size,
                   const shmem_team_config_t* config, long mask, shmem_team_t* team) noexcept;
-int split_2d(const HostAgent& agent, shmem_team_t parent, int xrange, const shmem_team_config_t* x_config, long x_mask,
+int split_2d(const HostAgent& agent, TeamHandle parent, int xrange, const shmem_team_config_t* x_config, long x_mask,
              shmem_team_t* x_team, const shmem_team_config_t* y_config, long y_mask, shmem_team_t* y_team) noexcept;
-int team_config(const HostAgent& agent, shmem_team_t team, long mask, shmem_team_config_t* config) noexcept;
-void destroy_team(const HostAgent& agent, shmem_team_t team) noexcept;
+int team_config(const HostAgent& agent, TeamHandle team, long mask, shmem_team_config_t* config) noexcept;
+void destroy_team(const HostAgent& agent, TeamHandle team) noexcept;
 int create_context(const HostAgent& agent, shmem_team_t team, long options, shmem_ctx_t* context) noexcept;
 void destroy_context(const HostAgent& agent, shmem_ctx_t context) noexcept;
+
+// team_meeting.cpp
+u64 new_team_id(const HostAgent& agent) noexcept;
+// Collective over the PEs that join.
+shmem_team_t join_team(const HostAgent& agent, u64 id, int size, int rank, int contexts) noexcept;
 
 // The types that only the host has.
 template <>

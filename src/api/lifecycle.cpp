@@ -33,6 +33,7 @@ void shut_down(const HostAgent& agent) {
   agent.quiet();  // the barrier's own signals
   runtime.stop();
   process.runtime.reset();
+  process.bootstrap = process.launcher;
   process.inits = 0;
 }
 
@@ -48,6 +49,7 @@ void at_exit(int status, void* /*unused*/) {
   }
   if (process.runtime) guarded("exit", [] { shut_down(HostAgent{"exit"}); });
   process.bootstrap.reset();
+  process.launcher.reset();
 }
 
 // A GPU runtime that starts after init has added its own exit handlers, and ours must run before those.
@@ -56,17 +58,27 @@ void gpu_is_bound() {
   if (registered != 0) throw Error("cannot register an exit handler");
 }
 
-void start(const HostAgent& agent, bool many_threads) {
+}  // namespace
+
+int start(const HostAgent& agent, const StartUp& how) noexcept {
+  if (how.thread_level < SHMEM_THREAD_SINGLE || how.thread_level > SHMEM_THREAD_MULTIPLE) {
+    say("error", -1,
+        text(agent.call, ": ", how.thread_level, " is no thread level; use one of the SHMEM_THREAD_ constants"));
+    return 1;
+  }
   guarded(agent.call, [&] {
     Process& process = Process::get();
     const std::lock_guard lock(process.lifecycle);
     if (process.inits++ > 0) return;
     const bool first = !std::exchange(process.has_run, true);
     process.owner = getpid();
-    if (!process.bootstrap) process.bootstrap = start_bootstrap();
+    process.bootstrap = how.bootstrap ? how.bootstrap() : nullptr;
+    if (!process.bootstrap && !process.launcher) process.launcher = start_bootstrap();
+    if (!process.bootstrap) process.bootstrap = process.launcher;
     Settings settings = Settings::from_environment();
+    settings.symmetric_globals = how.symmetric_globals;
     // One thread's call must get through while another is blocked in the GPU runtime.
-    if (many_threads) settings.aperture = "private";
+    if (how.thread_level == SHMEM_THREAD_MULTIPLE) settings.aperture = "private";
     const Runtime::Handlers handlers{{kernel_fault, [](const char* cause) { Process::get().fail("the proxy", cause); }},
                                      gpu_is_bound};
     process.runtime =
@@ -78,11 +90,10 @@ void start(const HostAgent& agent, bool many_threads) {
     pthread_atfork([] { Process::get().globals.before_fork(); }, [] { Process::get().globals.after_fork(false); },
                    [] { Process::get().globals.after_fork(true); });
   });
+  return 0;
 }
 
-}  // namespace
-
-void init(const HostAgent& agent) noexcept { start(agent, false); }
+void init(const HostAgent& agent) noexcept { start(agent, {}); }
 
 void finalize(const HostAgent& agent) noexcept {
   guarded(agent.call, [&] {
@@ -97,13 +108,8 @@ void finalize(const HostAgent& agent) noexcept {
 }
 
 int init_thread(const HostAgent& agent, int requested, int* provided) noexcept {
-  if (requested < SHMEM_THREAD_SINGLE || requested > SHMEM_THREAD_MULTIPLE) {
-    say("error", -1, text(agent.call, ": ", requested, " is no thread level; use one of the SHMEM_THREAD_ constants"));
-    return 1;
-  }
-  start(agent, requested == SHMEM_THREAD_MULTIPLE);
   query_thread(agent, provided);
-  return 0;
+  return start(agent, {requested, true, nullptr});
 }
 
 void query_thread(const HostAgent& /*agent*/, int* provided) noexcept {

@@ -106,8 +106,15 @@ void StreamAgent::strided(Direction direction, void* to, const void* from, Strid
     launch(transfer_job(*this, Job::Kind::strided, direction, to, from, strides, pe));
 }
 
-void StreamAgent::word(Command command, const void* word, u64 operand, u64 /*expected*/, int pe) const noexcept {
+// A value can only be returned once the stream's earlier work is done.
+u64 StreamAgent::word(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept {
+  if (command.fetches()) {
+    guarded(host.call, [&] { session_of(*this).gpu().synchronize(stream); });
+    host.quiet();
+    return host.word(command, word, operand, expected, pe);
+  }
   launch(word_job(*this, command, word, operand, pe));
+  return 0;
 }
 
 void StreamAgent::quiet() const noexcept { launch(job_of(Job::Kind::quiet)); }

@@ -21,7 +21,7 @@ struct StreamAgent {
                 Completion completion) const noexcept;
   void put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe, Completion completion) const noexcept;
   void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const noexcept;
-  void word(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
+  u64 word(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
   void quiet() const noexcept;
 
   template <Pattern P, class Op>

@@ -11,7 +11,7 @@ namespace {
 
 SurveySection build() {
   std::string plugins;
-  for (const char* name : {"cuda", "hip", "cpu", "ofi"}) {
+  for (const char* name : {"cuda", "hip", "cpu", "ofi", "mpi"}) {
     if (plugin_built(name)) plugins += text(plugins.empty() ? "" : " ", name);
   }
   return {"build",

@@ -9,9 +9,10 @@
 namespace kshmem::calls {
 namespace {
 
-u64 common_bits(const HostAgent& agent, shmem_team_t team, u64 bits) {
-  const TeamParty<HostAgent> party{agent, team_of(agent, team),
-                                   agent.runtime().area(static_cast<u32>(slot_of_team(team)))};
+u32 slot_of(TeamHandle team) { return static_cast<u32>(team.slot); }
+
+u64 common_bits(const HostAgent& agent, TeamHandle team, u64 bits) {
+  const TeamParty<HostAgent> party{agent, team_of(agent, team), agent.runtime().area(slot_of(team))};
   auto* bytes = reinterpret_cast<char*>(&bits);
   reduce_small(party, HostArithmetic::of({Number::u64, Operator::bit_and}), bytes, bytes, sizeof(bits));
   return bits;
@@ -28,44 +29,54 @@ bool valid(const shmem_team_config_t* config, long mask) {
 
 void forget(Runtime& runtime, u32 slot) {
   runtime.area(slot)->signals = {};
-  runtime.teams.fill(slot, {}, 0);
+  runtime.teams.empty(slot);
   if (GpuSession* session = runtime.gpu()) session->update_team(slot);
   runtime.teams.release(slot);
 }
 
+std::vector<int> members(const Team& parent, int start, int stride, int size) {
+  std::vector<int> pes(static_cast<std::size_t>(size));
+  for (int i = 0; i < size; ++i) pes[i] = parent.pe(start + i * stride);
+  return pes;
+}
+
 // Collective over the parent, whose members may each be in a different new team, or in none. All get the same slot.
-bool create(const HostAgent& agent, shmem_team_t parent, const Team& team, const shmem_team_config_t* config, long mask,
-            shmem_team_t* handle) {
+bool create(const HostAgent& agent, TeamHandle parent, const std::vector<int>& pes, const shmem_team_config_t* config,
+            long mask, shmem_team_t* handle) {
   Runtime& runtime = agent.runtime();
-  const bool member = team.rank >= 0;
+  const bool member = std::ranges::find(pes, runtime.node.my_pe()) != pes.end();
   for (u64 tried = 0;;) {
     const u64 free = common_bits(agent, parent, member ? runtime.teams.free_slots() : ~u64{0});
     if (free == 0) return false;
     // Another thread may be after the same slot. Parents start at different ones, so that this is rare and ends soon.
-    const auto turn = static_cast<int>((slot_of_team(parent) * (1 + tried++)) % kTeamSlots);
+    const auto turn = static_cast<int>((parent.slot * (1 + tried++)) % kTeamSlots);
     const u32 slot = static_cast<u32>(std::countr_zero(std::rotr(free, turn)) + turn) % kTeamSlots;
     const bool held = member && runtime.teams.hold(slot);
     if (common_bits(agent, parent, held || !member ? 1 : 0) == 0) {
       if (held) runtime.teams.release(slot);
       continue;
     }
-    if (!member) return true;
-    runtime.teams.fill(slot, team, mask != 0 ? config->num_contexts : 0);
-    if (GpuSession* session = runtime.gpu()) session->update_team(slot);
-    *handle = reinterpret_cast<shmem_team_t>(u64{slot} + 1);
+    if (member) *handle = install_team(agent, slot, pes, mask != 0 ? config->num_contexts : 0);
     return true;
   }
 }
 
-std::string too_many() { return text("a PE can be in ", kTeamSlots, " teams at a time; destroy some"); }
-
 }  // namespace
 
-int split_strided(const HostAgent& agent, shmem_team_t parent, int start, int stride, int size,
+std::string too_many_teams() { return text("a PE can be in ", kTeamSlots, " teams at a time; destroy some"); }
+
+shmem_team_t install_team(const HostAgent& agent, u32 slot, const std::vector<int>& pes, int contexts) {
+  Runtime& runtime = agent.runtime();
+  runtime.teams.fill(slot, pes, contexts);
+  if (GpuSession* session = runtime.gpu()) session->update_team(slot);
+  return reinterpret_cast<shmem_team_t>(u64{slot} + 1);
+}
+
+int split_strided(const HostAgent& agent, TeamHandle parent, int start, int stride, int size,
                   const shmem_team_config_t* config, long mask, shmem_team_t* team) noexcept {
   return guarded(agent.call, [&] {
     *team = SHMEM_TEAM_INVALID;
-    if (parent == SHMEM_TEAM_INVALID) return 1;
+    if (parent.invalid()) return 1;
     const Team outer = team_of(agent, parent);
     const long long last = start + (size - 1LL) * stride;
     if (size < 1 || start < 0 || start >= outer.size || last < 0 || last >= outer.size || (stride == 0 && size > 1)) {
@@ -74,45 +85,44 @@ int split_strided(const HostAgent& agent, shmem_team_t parent, int start, int st
           text("start ", start, ", stride ", stride, " and size ", size, " do not fit a team of ", outer.size));
     }
     if (!valid(config, mask)) return refuse(agent, outer, "the configuration or its mask is not valid");
-    const Team inner = agent.runtime().teams.describe(outer.pe(start), size > 1 ? outer.stride * stride : 1, size);
-    return create(agent, parent, inner, config, mask, team) ? 0 : refuse(agent, outer, too_many());
+    if (create(agent, parent, members(outer, start, stride, size), config, mask, team)) return 0;
+    return refuse(agent, outer, too_many_teams());
   });
 }
 
-int split_2d(const HostAgent& agent, shmem_team_t parent, int xrange, const shmem_team_config_t* x_config, long x_mask,
+int split_2d(const HostAgent& agent, TeamHandle parent, int xrange, const shmem_team_config_t* x_config, long x_mask,
              shmem_team_t* x_team, const shmem_team_config_t* y_config, long y_mask, shmem_team_t* y_team) noexcept {
   return guarded(agent.call, [&] {
     *x_team = *y_team = SHMEM_TEAM_INVALID;
-    if (parent == SHMEM_TEAM_INVALID) return 1;
+    if (parent.invalid()) return 1;
     const Team outer = team_of(agent, parent);
     if (xrange < 1) return refuse(agent, outer, text("xrange is ", xrange, ", and must be at least 1"));
     if (!valid(x_config, x_mask) || !valid(y_config, y_mask))
       return refuse(agent, outer, "a configuration or its mask is not valid");
-    Runtime& runtime = agent.runtime();
     const int width = std::min(xrange, outer.size), x = outer.rank % width, first = outer.rank - x;
-    const Team row = runtime.teams.describe(outer.pe(first), outer.stride, std::min(width, outer.size - first));
-    const Team column = runtime.teams.describe(outer.pe(x), outer.stride * width, (outer.size - x + width - 1) / width);
-    if (!create(agent, parent, row, x_config, x_mask, x_team)) return refuse(agent, outer, too_many());
+    const std::vector<int> row = members(outer, first, 1, std::min(width, outer.size - first));
+    const std::vector<int> column = members(outer, x, width, (outer.size - x + width - 1) / width);
+    if (!create(agent, parent, row, x_config, x_mask, x_team)) return refuse(agent, outer, too_many_teams());
     if (create(agent, parent, column, y_config, y_mask, y_team)) return 0;
-    forget(runtime, static_cast<u32>(slot_of_team(std::exchange(*x_team, SHMEM_TEAM_INVALID))));
-    return refuse(agent, outer, too_many());
+    forget(agent.runtime(), slot_of(std::exchange(*x_team, SHMEM_TEAM_INVALID)));
+    return refuse(agent, outer, too_many_teams());
   });
 }
 
-int team_config(const HostAgent& agent, shmem_team_t team, long mask, shmem_team_config_t* config) noexcept {
-  if (team == SHMEM_TEAM_INVALID || (mask != 0 && (mask != SHMEM_TEAM_NUM_CONTEXTS || config == nullptr))) return 1;
+int team_config(const HostAgent& agent, TeamHandle team, long mask, shmem_team_config_t* config) noexcept {
+  if (team.invalid() || (mask != 0 && (mask != SHMEM_TEAM_NUM_CONTEXTS || config == nullptr))) return 1;
   team_of(agent, team);
-  if (mask != 0) config->num_contexts = agent.runtime().teams.contexts_promised(static_cast<u32>(slot_of_team(team)));
+  if (mask != 0) config->num_contexts = agent.runtime().teams.contexts_promised(slot_of(team));
   return 0;
 }
 
 // Every signal that a collective sends is awaited within that call, so none can arrive once the area is cleared.
-void destroy_team(const HostAgent& agent, shmem_team_t team) noexcept {
-  if (team == SHMEM_TEAM_INVALID) return;
+void destroy_team(const HostAgent& agent, TeamHandle team) noexcept {
+  if (team.invalid()) return;
   guarded(agent.call, [&] {
-    if (team == SHMEM_TEAM_WORLD || team == SHMEM_TEAM_SHARED) throw Error("a predefined team cannot be destroyed");
+    if (team.slot < kPredefinedSlots) throw Error("a predefined team cannot be destroyed");
     meet<Pattern::barrier>(agent, team);
-    forget(agent.runtime(), static_cast<u32>(slot_of_team(team)));
+    forget(agent.runtime(), slot_of(team));
   });
 }
 
@@ -122,8 +132,7 @@ int create_context(const HostAgent& agent, shmem_team_t team, long options, shme
     if (team == SHMEM_TEAM_INVALID || (options & ~(SHMEM_CTX_SERIALIZED | SHMEM_CTX_PRIVATE | SHMEM_CTX_NOSTORE)) != 0)
       return 1;
     team_of(agent, team);
-    *context =
-        reinterpret_cast<shmem_ctx_t>(agent.runtime().teams.create_context(static_cast<u32>(slot_of_team(team))));
+    *context = reinterpret_cast<shmem_ctx_t>(agent.runtime().teams.create_context(slot_of(team)));
     return 0;
   });
 }

@@ -39,7 +39,7 @@ std::string Bootstrap::first_problem(const std::string& mine) {
 }
 
 std::unique_ptr<Bootstrap> start_bootstrap() {
-  if (auto pmix = connect_pmix()) return pmix;
+  if (has_pmix()) return connect_pmix();
   refuse_foreign_launcher();
   return std::make_unique<Alone>();
 }

@@ -1,6 +1,7 @@
 // How PEs find each other and agree, before and beside any faster way of talking.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -30,7 +31,16 @@ class Bootstrap {
 // PMIx if a launcher started this process, and else a job of one PE.
 std::unique_ptr<Bootstrap> start_bootstrap();
 
-// Null if there is no launcher.
+bool has_pmix();
 std::unique_ptr<Bootstrap> connect_pmix();
 
+// Called from another thread when this process must end with the job. The cause is empty if another PE has given it.
+using Ending = std::function<void(const std::string& cause, int status)>;
+struct UniqueId;
+std::unique_ptr<Bootstrap> join_by_id(const UniqueId& id, int rank, int size, Ending ending);
+
 }  // namespace kshmem
+
+// The entry point of the MPI plug-in. It takes a pointer to a communicator, or null for the world, and then starts MPI
+// if the program has not. The caller owns the result.
+extern "C" __attribute__((visibility("default"))) kshmem::Bootstrap* kshmem_open_mpi(const void* communicator);

@@ -81,10 +81,9 @@ class Pmix final : public Bootstrap {
 
 }  // namespace
 
-std::unique_ptr<Bootstrap> connect_pmix() {
-  // Every PMIx launcher sets this. Asking the library instead would cost a lone process its whole start-up.
-  if (std::getenv("PMIX_NAMESPACE") == nullptr) return nullptr;
-  return std::make_unique<Pmix>();
-}
+// Every PMIx launcher sets this. Asking the library instead would cost a lone process its whole start-up.
+bool has_pmix() { return std::getenv("PMIX_NAMESPACE") != nullptr; }
+
+std::unique_ptr<Bootstrap> connect_pmix() { return std::make_unique<Pmix>(); }
 
 }  // namespace kshmem

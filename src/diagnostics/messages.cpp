@@ -19,8 +19,8 @@ std::string describe(Fault fault, u64 first, u64 second) {
     case Fault::bad_pe: return text("PE ", number, " is out of range; use 0 to ", second - 1);
     case Fault::not_symmetric:
       return text("address ", pointer,
-                  " is not symmetric; use memory from shmem_malloc or shmemx_malloc_gpu, "
-                  "or a global variable of the main program");
+                  " is not symmetric; use memory from shmem_malloc, shmemx_malloc_gpu or nvshmem_malloc, "
+                  "or after shmem_init a global variable of the main program");
     case Fault::past_end:
       return text(second == ~u64{0} ? "an overflowing number of" : text(second), " bytes at ", pointer,
                   " run past the end of symmetric memory; check the count and the offset");
@@ -38,7 +38,7 @@ std::string describe(Fault fault, u64 first, u64 second) {
     case Fault::bad_stride: return text("stride ", number, " is not valid; it must be at least ", second);
     case Fault::bad_root: return text("root ", number, " is not in the team; use 0 to ", second - 1);
     case Fault::no_gpu_heap:
-      return "the GPU heap is not set up; call shmemx_malloc_gpu first, or choose a GPU before shmem_init";
+      return "the GPU heap is not set up; call shmemx_malloc_gpu or nvshmem_malloc first, or choose a GPU before init";
     case Fault::global_exit: return text("exit with status ", number);
     case Fault::none: break;
   }

@@ -39,6 +39,10 @@ int count(std::string_view value, int least, int most) {
 // The standard turns these on with any value. People who write 0 or "off" mean it, though.
 bool unless_off(std::string_view value) { return value != "0" && value != "off" && value != "no" && value != "false"; }
 
+bool flag(std::string_view value) {
+  return unless_off(one_of(value, {"0", "1", "off", "on", "no", "yes", "false", "true"}));
+}
+
 std::string transport(std::string_view value) {
   if (value == "auto" || value == "ofi" || (value.starts_with("ofi:") && value.size() > 4)) return std::string(value);
   throw Error("use one of auto, ofi, ofi:PROVIDER (such as ofi:shm or ofi:tcp)");
@@ -56,6 +60,9 @@ constexpr Setting kTable[] = {
      [](Settings& s, Value v) { s.platform = one_of(v, {"auto", "cuda", "hip", "cpu"}); }},
     {"KSHMEM_APERTURE", nullptr, "auto", "private gives the host its own GPU context even when all routes are direct",
      [](Settings& s, Value v) { s.aperture = one_of(v, {"auto", "private"}); }},
+    {"KSHMEM_ID_INTERFACE", "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME", "auto",
+     "the network devices that a unique id may name: prefixes with commas between, = for whole names, ^ to exclude",
+     [](Settings& s, Value v) { s.interface = v; }},
     {"KSHMEM_CPU_WARP", nullptr, "32", "the warp width of the CPU platform: 32 or 64",
      [](Settings& s, Value v) { s.cpu_warp = std::stoi(one_of(v, {"32", "64"})); }},
     {"KSHMEM_CPU_MULTIPROCESSORS", nullptr, "4", "how many blocks of a kernel the CPU platform runs at once",
@@ -68,6 +75,19 @@ constexpr Setting kTable[] = {
      [](Settings& s, Value v) { s.print_info = unless_off(v); }},
     {"SHMEM_DEBUG", "SMA_DEBUG", "off", "print the GPU and the transport that each PE chooses",
      [](Settings& s, Value v) { s.debug = unless_off(v); }},
+    {"NVSHMEM_SYMMETRIC_SIZE", nullptr, "0", "only checked, since the GPU heap grows on demand",
+     [](Settings& /*s*/, Value v) { parse_size(v); }},
+    {"NVSHMEM_BOOTSTRAP", nullptr, "pmi",
+     "mpi has nvshmem_init start from MPI_COMM_WORLD if the launcher offers no PMIx",
+     [](Settings& s, Value v) { s.mpi_bootstrap = v == "mpi"; }},
+    {"NVSHMEM_DISABLE_P2P", nullptr, "off", "the same as KSHMEM_PATH=proxy, unless that is set",
+     [](Settings& s, Value v) { s.path = flag(v) && s.path == "auto" ? "proxy" : s.path; }},
+    {"NVSHMEM_VERSION", nullptr, "off", "the same as SHMEM_VERSION",
+     [](Settings& s, Value v) { s.print_version |= unless_off(v); }},
+    {"NVSHMEM_INFO", nullptr, "off", "the same as SHMEM_INFO",
+     [](Settings& s, Value v) { s.print_info |= unless_off(v); }},
+    {"NVSHMEM_DEBUG", nullptr, "off", "the same as SHMEM_DEBUG, but for the levels version and warn",
+     [](Settings& s, Value v) { s.debug |= unless_off(v) && v != "version" && v != "warn"; }},
 };
 
 }  // namespace
@@ -91,7 +111,7 @@ std::uint64_t parse_size(std::string_view value) {
 }
 
 std::string Setting::value(const Settings::Lookup& lookup) const {
-  for (const char* variable : {name, old_name}) {
+  for (const char* variable : {name, other_name}) {
     const char* given = variable != nullptr ? lookup(variable) : nullptr;
     if (given != nullptr && !normalized(given).empty()) return given;
   }
@@ -112,7 +132,7 @@ Settings Settings::from_environment() { return read(std::getenv); }
 
 std::string Settings::shared() const {
   return text("KSHMEM_PATH=", path, " KSHMEM_TRANSPORT=", transport, " KSHMEM_NODE_SIZE=", node_size,
-              " SHMEM_SYMMETRIC_SIZE=", symmetric_size);
+              " SHMEM_SYMMETRIC_SIZE=", symmetric_size, symmetric_globals ? "" : " (started by nvshmem_init)");
 }
 
 }  // namespace kshmem

@@ -10,11 +10,12 @@
 namespace kshmem {
 
 struct Settings {
-  std::string path, transport, platform, aperture;
+  std::string path, transport, platform, aperture, interface;
   int node_size = 0;
   int cpu_warp = 0, cpu_multiprocessors = 0;
   std::uint64_t symmetric_size = 0;
-  bool print_version = false, print_info = false, debug = false;
+  bool print_version = false, print_info = false, debug = false, mpi_bootstrap = false;
+  bool symmetric_globals = true;  // no variable sets it: NVSHMEM's init turns it off
 
   // Returns null for a variable that is not set.
   using Lookup = std::function<const char*(const char*)>;
@@ -28,7 +29,7 @@ struct Settings {
 
 struct Setting {
   const char* name;
-  const char* old_name;  // read if `name` is not set; may be null
+  const char* other_name;  // read if `name` is not set; may be null
   const char* fallback;
   const char* meaning;
   void (*parse)(Settings& settings, std::string_view value);

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "device/shared/state.hpp"
+#include "device/shared/module.hpp"
 #include "job.hpp"
 #include "src/memory/backing.hpp"
 
@@ -30,6 +30,12 @@ class Aperture {
   virtual void poll() = 0;
 };
 
+// A CUmodule, or a CUlibrary.
+struct LoadedCode {
+  void* handle;
+  bool is_library;
+};
+
 // One GPU, as the application uses it. Only the application's threads call these.
 class Gpu : public Backing {
  public:
@@ -46,6 +52,7 @@ class Gpu : public Backing {
   // Makes it the calling thread's GPU.
   virtual void enter() = 0;
   virtual void synchronize() = 0;
+  virtual void synchronize(void* stream) = 0;
 
   // Lets the GPU address host memory, by the same pointers.
   virtual void pin(void* memory, u64 bytes) = 0;
@@ -57,6 +64,10 @@ class Gpu : public Backing {
   virtual void clear(void* gpu, u64 bytes) = 0;
   // Writes the state of one of the program's modules, or with null the plug-in's own. Returns null, or why it failed.
   virtual const char* write_state(const kshmem_module* module, const State& state) = 0;
+  // The same for kernels that the program has loaded through the driver. It throws.
+  virtual void write_loaded_state(LoadedCode /*code*/, const State& /*state*/) {
+    throw Error("only CUDA can take kernels that were loaded through its driver");
+  }
 
   // An isolated aperture keeps working whatever the application's threads are blocked in. Opening one waits for running
   // kernels, so it cannot be left until it is needed.

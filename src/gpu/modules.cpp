@@ -1,5 +1,7 @@
 #include "modules.hpp"
 
+#include <utility>
+
 #include "src/support/error.hpp"
 
 namespace kshmem {
@@ -28,6 +30,24 @@ void Modules::remove(const kshmem_module* module) {
   std::erase(modules_, module);
 }
 
+// It will not hear of the heap growing, so it takes the whole reservation for the heap's size.
+void Modules::write_once(Gpu& gpu, LoadedCode code) const {
+  State state = state_;
+  state.spaces[kGpuHeap].known = state.spaces[kGpuHeap].reserved;
+  gpu.write_loaded_state(code, state);
+}
+
+void Modules::add(Gpu& gpu, LoadedCode code) {
+  const std::lock_guard lock(mutex_);
+  write_once(gpu, code);
+  if (state_.control() == nullptr) waiting_.push_back(code);
+}
+
+void Modules::remove(LoadedCode code) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(waiting_, [&](LoadedCode other) { return other.handle == code.handle; });
+}
+
 std::string Modules::platform() const {
   const std::lock_guard lock(mutex_);
   return modules_.empty() ? "" : modules_.front()->platform;
@@ -48,12 +68,15 @@ void Modules::publish(Gpu& gpu, const State& state) {
   gpu_ = &gpu;
   state_ = state;
   write_all();
+  if (state.control() == nullptr) return;
+  for (const LoadedCode code : std::exchange(waiting_, {})) write_once(gpu, code);
 }
 
 void Modules::withdraw() {
   const std::lock_guard lock(mutex_);
   state_ = {};
   write_all();
+  waiting_.clear();
   gpu_ = nullptr;
 }
 

@@ -15,6 +15,10 @@ class Modules {
   void add(const kshmem_module* module);
   void remove(const kshmem_module* module);
 
+  // Code from the driver is written once, as soon as there is a heap, since the program may unload it without a word.
+  void add(Gpu& gpu, LoadedCode code);
+  void remove(LoadedCode code);
+
   // Empty if the program has no kernels.
   std::string platform() const;
 
@@ -30,9 +34,11 @@ class Modules {
 
  private:
   void write_all();
+  void write_once(Gpu& gpu, LoadedCode code) const;
 
   mutable std::recursive_mutex mutex_;
   std::vector<const kshmem_module*> modules_;
+  std::vector<LoadedCode> waiting_;
   Gpu* gpu_ = nullptr;
   State state_{};
   std::atomic<bool> behind_ = false;

@@ -16,6 +16,13 @@ class Allocator {
   Allocator(u64 start, u64 unit);
 
   void extend_to(u64 end);
+  // Leaves out what lies between the old end and the new.
+  void skip_to(u64 end) { end_ = end; }
+  // Adds a block that is already in use, beyond the end.
+  void append(u64 offset, u64 bytes) {
+    blocks_.emplace(offset, bytes);
+    end_ = offset + bytes;
+  }
   std::optional<u64> allocate(u64 bytes, u64 alignment);
   // The offset must be that of a block.
   void release(u64 offset);

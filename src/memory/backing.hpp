@@ -3,6 +3,7 @@
 
 #include "device/shared/types.hpp"
 #include "src/support/descriptor.hpp"
+#include "src/support/error.hpp"
 
 namespace kshmem {
 
@@ -23,8 +24,12 @@ class Backing {
 
   // Maps new memory into a reserved range. Returns what another process needs to attach it, if it can be shared.
   virtual Descriptor create(char* at, u64 bytes) = 0;
+  // The same with memory that the program has made, and goes on owning.
+  virtual Descriptor adopt(char* /*at*/, u64 /*bytes*/, void* /*memory*/) {
+    throw Error("only CUDA can map the program's own memory a second time");
+  }
   virtual void attach(char* at, u64 bytes, int fd) = 0;
-  // Undoes one create or attach.
+  // Undoes one create, adopt or attach.
   virtual void detach(char* at, u64 bytes) noexcept = 0;
 };
 

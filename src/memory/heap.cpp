@@ -41,6 +41,30 @@ char* Heap::allocate(u64 bytes, u64 alignment) {
   }
 }
 
+char* Heap::adopt(void* memory, u64 bytes) {
+  std::optional<u64> offset = guests_.allocate(bytes, kGranule);
+  const u64 end = segment_.size;
+  const std::string problem = window_.fill(offset.value_or(end), bytes, memory);
+  if (!problem.empty()) {
+    if (offset) guests_.release(*offset);
+    throw Error(problem);
+  }
+  if (offset) return segment_.base + *offset;
+  allocator_.skip_to(end + bytes);
+  guests_.append(end, bytes);
+  return segment_.base + end;
+}
+
+bool Heap::adopted(const void* block, u64 bytes) const {
+  return guests_.size_of(address_bits(block) - address_bits(segment_.base)) == bytes;
+}
+
+void Heap::disown(const void* block) {
+  const u64 offset = address_bits(block) - address_bits(segment_.base);
+  guests_.release(offset);
+  window_.vacate(offset);
+}
+
 u64 Heap::offset_of_block(const void* block) const {
   const u64 offset = address_bits(block) - address_bits(segment_.base);
   if (!allocator_.size_of(offset)) throw Error(block, " is not the start of an allocation; was it freed already?");

@@ -18,6 +18,12 @@ class Heap {
   void release(const void* block);
   bool resize(const void* block, u64 bytes);
 
+  // Collective. Maps memory of the program's into the heap. Throws on every PE if that cannot be done.
+  char* adopt(void* memory, u64 bytes);
+  // Whether adopt has returned this, for that size. Only such a block may be disowned.
+  bool adopted(const void* block, u64 bytes) const;
+  void disown(const void* block);
+
   const Window& window() const { return window_; }
 
  private:
@@ -27,6 +33,7 @@ class Heap {
   Backing& backing_;
   Window window_;
   Allocator allocator_;
+  Allocator guests_{0, kGranule};  // of address ranges only
 };
 
 }  // namespace kshmem

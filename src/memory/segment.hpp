@@ -22,7 +22,7 @@ struct Segment {
   bool near(int pe) const { return pe >= near_first && pe < near_first + near_count; }
 
   Spread spread(const Team& team, u64 offset) const {
-    if (!near(team.pe(0)) || !near(team.pe(team.size - 1))) return {};
+    if (team.list != nullptr || !near(team.pe(0)) || !near(team.pe(team.size - 1))) return {};
     return {of(team.start) + offset, team.stride * static_cast<long long>(reserved), team.size};
   }
 };

@@ -28,7 +28,7 @@ Window::Window(Segment& segment, Backing& backing, const Node& node, u64 bytes, 
     segment.slots[node.my_pe()] = my_slot;
     segment.base = segment.of(node.my_pe());
   });
-  if (problem.empty()) problem = create(0, bytes, file);
+  if (problem.empty()) problem = create(0, bytes, nullptr, file);
   problem = node.bootstrap().first_problem(problem);
   if (!problem.empty()) {
     close();
@@ -53,11 +53,12 @@ void Window::close() noexcept {
   if (range_.at != nullptr) backing_.release(range_.at, range_.bytes);
 }
 
-std::string Window::create(u64 offset, u64 bytes, Descriptor& file) {
+std::string Window::create(u64 offset, u64 bytes, void* memory, Descriptor& file) {
   return attempt([&] {
-    const u64 free = std::min(backing_.available(), segment_.reserved - offset);
+    const u64 free = std::min(memory != nullptr ? bytes : backing_.available(), segment_.reserved - offset);
     if (bytes > free) throw Error(size_text(bytes), " more is needed and ", size_text(free), " is free");
-    file = backing_.create(segment_.base + offset, bytes);
+    file = memory != nullptr ? backing_.adopt(segment_.base + offset, bytes, memory)
+                             : backing_.create(segment_.base + offset, bytes);
     pieces_.push_back({segment_.base + offset, bytes});
   });
 }
@@ -94,11 +95,11 @@ void Window::probe_peers(u64 bytes, const Descriptor& file) {
   }
 }
 
-std::string Window::grow(u64 bytes) {
-  const u64 offset = segment_.size;
+std::string Window::fill(u64 offset, u64 bytes, void* memory) {
+  const u64 size = segment_.size;
   const std::size_t before = pieces_.size();
   Descriptor file;
-  std::string problem = node_.bootstrap().first_problem(create(offset, bytes, file));
+  std::string problem = node_.bootstrap().first_problem(create(offset, bytes, memory, file));
   if (problem.empty()) {
     const auto files = share_ ? exchange(node_, file) : std::vector<Descriptor>{};
     problem = attempt([&] {
@@ -107,14 +108,22 @@ std::string Window::grow(u64 bytes) {
       }
     });
     // Before agreeing: a PE that has agreed may use the new memory at once.
-    segment_.size = offset + bytes;
+    segment_.size = std::max(size, offset + bytes);
     problem = node_.bootstrap().first_problem(problem);
   }
   if (!problem.empty()) {
-    segment_.size = offset;
+    segment_.size = size;
     detach_after(before);
   }
   return problem;
+}
+
+void Window::vacate(u64 offset) noexcept {
+  std::erase_if(pieces_, [&](const Piece& piece) {
+    if (static_cast<u64>(piece.at - segment_.first_slot) % segment_.reserved != offset) return false;
+    backing_.detach(piece.at, piece.bytes);
+    return true;
+  });
 }
 
 void Window::detach_after(std::size_t count) noexcept {

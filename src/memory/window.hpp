@@ -26,7 +26,11 @@ class Window {
   ~Window();
 
   // Collective. Returns why some PE could not, and then changes nothing.
-  std::string grow(u64 bytes);
+  std::string grow(u64 bytes) { return fill(segment_.size, bytes, nullptr); }
+  // The same at the end or in a hole, with new memory or with the program's.
+  std::string fill(u64 offset, u64 bytes, void* memory);
+  // Makes a hole of what one fill has mapped.
+  void vacate(u64 offset) noexcept;
 
   bool maps(int pe) const { return segment_.mapped(pe); }
   // Why a PE is not mapped.
@@ -38,7 +42,7 @@ class Window {
     u64 bytes;
   };
 
-  std::string create(u64 offset, u64 bytes, Descriptor& file);
+  std::string create(u64 offset, u64 bytes, void* memory, Descriptor& file);
   void attach(std::size_t slot, u64 offset, u64 bytes, int fd);
   void probe_peers(u64 bytes, const Descriptor& file);
   void detach_after(std::size_t count) noexcept;

@@ -1,22 +1,13 @@
 #include "service.hpp"
 
-#include <pthread.h>
-
-#include <csignal>
+#include "src/support/thread.hpp"
 
 namespace kshmem {
 
-Service::Service(Engine& engine, Handlers handlers) : engine_(engine), handlers_(std::move(handlers)) {
-  // The program's signals are for the program's threads. A new thread inherits the mask.
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  const std::string problem =
-      attempt([&] { thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); }); });
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (!problem.empty()) throw Error("cannot start the proxy thread: ", problem);
-  pthread_setname_np(thread_.native_handle(), "kshmem-proxy");
-}
+Service::Service(Engine& engine, Handlers handlers)
+    : engine_(engine),
+      handlers_(std::move(handlers)),
+      thread_(start_thread("kshmem-proxy", [this](const std::stop_token& stop) { run(stop); })) {}
 
 void Service::run(const std::stop_token& stop) {
   const std::string problem = attempt([&] {

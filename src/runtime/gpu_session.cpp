@@ -15,6 +15,7 @@ GpuSession::GpuSession(std::unique_ptr<Gpu> gpu, const Node& node, Spaces& space
       modules_(modules),
       pages_(sizeof(Pinned)),
       pin_(*gpu_, {pages_.data(), pages_.size()}),
+      lists_(*gpu_, teams.lists()),
       multiprocessors_(gpu_->multiprocessors(node.pes_on_host())) {
   state_.my_pe = node.my_pe();
   state_.n_pes = node.n_pes();
@@ -80,6 +81,24 @@ void GpuSession::update_sizes() {
     state_.spaces[space] = {segment.base, segment.size, space == kGlobals ? segment.size.load() : segment.reserved};
   }
   if (grown) modules_.publish(*gpu_, state_);
+}
+
+void GpuSession::add_buffer(void* buffer, u64 bytes) {
+  const std::lock_guard lock(mutex_);
+  if (added_buffers_.contains(buffer)) throw Error("the buffer at ", buffer, " is registered already");
+  const bool pageable = gpu_->classify(buffer) == Gpu::Memory::pageable;
+  added_buffers_[buffer] =
+      pageable ? std::make_unique<Pin>(*gpu_, std::span(static_cast<char*>(buffer), bytes)) : nullptr;
+}
+
+void GpuSession::remove_buffer(void* buffer) {
+  const std::lock_guard lock(mutex_);
+  if (added_buffers_.erase(buffer) == 0) throw Error("no registered buffer begins at ", buffer);
+}
+
+void GpuSession::remove_buffers() {
+  const std::lock_guard lock(mutex_);
+  added_buffers_.clear();
 }
 
 void GpuSession::update_team(u32 slot) {

@@ -33,6 +33,11 @@ class GpuSession {
   void update_sizes();
   void update_team(u32 slot);
 
+  // Lets kernels address a buffer of the program's.
+  void add_buffer(void* buffer, u64 bytes);
+  void remove_buffer(void* buffer);
+  void remove_buffers();
+
  private:
   // Host memory that the GPU can address for as long as this lives.
   class Pin {
@@ -57,7 +62,9 @@ class GpuSession {
   const TeamTable& teams_;
   Modules& modules_;
   Pages pages_;
-  Pin pin_;
+  Pin pin_, lists_;
+  std::mutex mutex_;
+  std::map<void*, std::unique_ptr<Pin>> added_buffers_;  // null for one that kernels could address anyway
   std::optional<Pin> buffers_;
   std::unique_ptr<Heap> heap_;
   std::unique_ptr<Aperture> aperture_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime.hpp"
+#include "src/bootstrap/rendezvous.hpp"
 
 namespace kshmem {
 
@@ -18,7 +19,9 @@ struct Process {
 
   Modules modules;
   Globals globals;
-  std::unique_ptr<Bootstrap> bootstrap;
+  Rendezvous rendezvous;
+  std::shared_ptr<Bootstrap> launcher;   // PMIx cannot be joined a second time
+  std::shared_ptr<Bootstrap> bootstrap;  // the launcher's, or one that lasts until finalize
   std::unique_ptr<Runtime> runtime;
 
   std::mutex lifecycle;
@@ -26,6 +29,8 @@ struct Process {
   bool has_run = false;  // for the message about a call that comes too late
   pid_t owner = 0;       // a forked child is no PE
   std::atomic<bool> exiting = false, failing = false;
+  std::atomic<const char*> last_warning = nullptr;
+  std::atomic<u32> team_ids = 0;
 };
 
 // Exceptions stop here, at the C boundary.

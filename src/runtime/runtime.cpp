@@ -12,9 +12,8 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
       modules_(modules),
       handlers_(std::move(handlers)),
       host_memory_(node.pes_on_host()),
-      host_heap_(spaces[kHostHeap], host_memory_, agreed(globals), kTeamSlots * sizeof(TeamArea),
-                 settings.symmetric_size, true),
-      teams(node, spaces[kHostHeap]),
+      host_heap_(spaces[kHostHeap], host_memory_, agreed(globals), sizeof(HostHead), settings.symmetric_size, true),
+      teams(node),
       engine(node.my_pe(), node.n_pes(), spaces) {
   open_globals(globals);
   for (const int pe : node.pes()) {
@@ -24,7 +23,11 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
     }
   }
   if (!node.whole_job() || settings.path == "proxy" || settings.transport != "auto") open_transport();
-  if (bootstrap.first_problem(ready_for_gpu() ? "" : "not yet").empty()) connect_gpu();
+  connect_gpu_if_chosen();
+}
+
+void Runtime::connect_gpu_if_chosen() {
+  if (gpu() == nullptr && node.bootstrap().first_problem(ready_for_gpu() ? "" : "not yet").empty()) connect_gpu();
 }
 
 // PEs that differ in these would take different turns through start-up, and hang.
@@ -42,7 +45,7 @@ const Node& Runtime::agreed(const Globals& globals) {
 
 // Different programs have no variables in common, so the space then stays empty.
 void Runtime::open_globals(Globals& globals) {
-  if (!same_program_) return;
+  if (!same_program_ || !settings.symmetric_globals) return;
   Segment& segment = spaces[kGlobals];
   globals.share(node.pes().size() > 1);
   globals_.emplace(segment, globals, node, globals.capacity(), true);

@@ -6,6 +6,7 @@
 #include "src/diagnostics/verdict.hpp"
 #include "src/memory/globals.hpp"
 #include "src/proxy/service.hpp"
+#include "src/teams/meeting.hpp"
 
 namespace kshmem {
 
@@ -22,10 +23,13 @@ class Runtime {
   // Collective, once every PE's operations are complete. The destructor then needs no other PE.
   void stop();
 
+  Platform& platform();
   // Binds this PE to a GPU, if it has none yet.
   GpuSession& bind_gpu();
   // Collective. Also sets up the GPU heap and the routes to it.
   GpuSession& connect_gpu();
+  // Collective. Connects it if no PE may yet choose among several GPUs.
+  void connect_gpu_if_chosen();
   // Null until it is connected.
   GpuSession* gpu() const { return connected_.load(std::memory_order_acquire); }
 
@@ -33,7 +37,8 @@ class Runtime {
   void open_transport();
 
   Heap& heap(u32 space) { return space == kGpuHeap ? connect_gpu().heap() : host_heap_; }
-  TeamArea* area(u32 slot) const { return reinterpret_cast<TeamArea*>(spaces[kHostHeap].base) + slot; }
+  HostHead& head() const { return *reinterpret_cast<HostHead*>(spaces[kHostHeap].base); }
+  TeamArea* area(u32 slot) const { return &head().areas[slot]; }
   void debug(const std::string& message) const;
 
   const Settings settings;
@@ -44,7 +49,6 @@ class Runtime {
   const Node& agreed(const Globals& globals);
   void open_globals(Globals& globals);
   bool ready_for_gpu();
-  Platform& platform();
   void start_service();
 
   Modules& modules_;

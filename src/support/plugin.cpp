@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "error.hpp"
-#include "include/kshmem/types.h"
+#include "include/kshmem/version.h"
 
 namespace kshmem {
 namespace {

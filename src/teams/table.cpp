@@ -12,20 +12,26 @@ bool evenly_spaced(const std::vector<int>& pes) {
          std::ranges::adjacent_find(pes, [&](int a, int b) { return b - a != pes[1] - pes[0]; }) == pes.end();
 }
 
-}  // namespace
-
-TeamTable::TeamTable(const Node& node, const Segment& host_heap) : node_(node) {
-  taken_ = u64{1} << kWorldSlot | u64{1} << kSharedSlot;
-  teams_[kWorldSlot] = describe(0, 1, node.n_pes());
-  // A team is a strided set. Where the node's PEs are none, the shared team is the run of them around this PE.
-  const std::vector<int>& pes = node.pes();
-  teams_[kSharedSlot] = evenly_spaced(pes)
-                            ? describe(pes[0], pes.size() > 1 ? pes[1] - pes[0] : 1, static_cast<int>(pes.size()))
-                            : describe(host_heap.near_first, 1, host_heap.near_count);
+std::vector<int> of_the_same_rank(const Node& node) {
+  const auto rank = std::ranges::find(node.pes(), node.my_pe()) - node.pes().begin();
+  std::vector<int> pes, seen(node.leaders().size());
+  for (int pe = 0; pe < node.n_pes(); ++pe) {
+    if (seen[node.leaders()[pe]]++ == rank) pes.push_back(pe);
+  }
+  return pes;
 }
 
-Team TeamTable::describe(int start, int stride, int size) const {
-  Team team{start, size == 1 ? 1 : stride, size, 0, 1};
+}  // namespace
+
+TeamTable::TeamTable(const Node& node) : node_(node), lists_(kTeamSlots * sizeof(int) * node.leaders().size()) {
+  teams_[kWorldSlot] = describe(0, 1, node.n_pes());
+  fill(kSharedSlot, node.pes(), 0);
+  fill(kNodeSlot, node.pes(), 0);
+  fill(kSameRankSlot, of_the_same_rank(node), 0);
+}
+
+Team TeamTable::describe(int start, int stride, int size, const int* list) const {
+  Team team{start, size == 1 ? 1 : stride, size, 0, 1, list};
   team.rank = team.member(node_.my_pe());
   const auto node_of = [&](int member) { return node_.leaders()[team.pe(member)]; };
   int run = 1;
@@ -46,10 +52,22 @@ bool TeamTable::hold(u32 slot) {
   return (std::exchange(taken_, taken_ | u64{1} << slot) >> slot & 1) == 0;
 }
 
-void TeamTable::fill(u32 slot, const Team& team, int contexts_promised) {
+void TeamTable::fill(u32 slot, const std::vector<int>& pes, int contexts_promised) {
   const std::lock_guard lock(mutex_);
-  teams_[slot] = team;
+  const auto size = static_cast<int>(pes.size());
   promised_[slot] = contexts_promised;
+  if (evenly_spaced(pes)) {
+    teams_[slot] = describe(pes[0], size > 1 ? pes[1] - pes[0] : 1, size);
+    return;
+  }
+  int* list = reinterpret_cast<int*>(lists_.data()) + slot * node_.leaders().size();
+  std::ranges::copy(pes, list);
+  teams_[slot] = describe(0, 1, size, list);
+}
+
+void TeamTable::empty(u32 slot) {
+  const std::lock_guard lock(mutex_);
+  teams_[slot] = {};
 }
 
 void TeamTable::release(u32 slot) {

@@ -4,28 +4,32 @@
 #include <array>
 #include <map>
 #include <mutex>
-#include <optional>
+#include <span>
 
+#include "device/shared/team.hpp"
 #include "src/bootstrap/node.hpp"
-#include "src/memory/segment.hpp"
+#include "src/support/pages.hpp"
 
 namespace kshmem {
 
 class TeamTable {
  public:
-  TeamTable(const Node& node, const Segment& host_heap);
+  explicit TeamTable(const Node& node);
 
   // Its size is 0 if the slot holds none.
   const Team& operator[](u64 slot) const { return teams_[slot]; }
   int contexts_promised(u32 slot) const { return promised_[slot]; }
+  // Where the members of unevenly spaced teams are listed. Kernels read them too.
+  std::span<char> lists() const { return {lists_.data(), lists_.size()}; }
 
   // The team of these PEs, as this PE sees it. Its rank is -1 if this PE is not among them.
-  Team describe(int start, int stride, int size) const;
+  Team describe(int start, int stride, int size, const int* list = nullptr) const;
 
   // Threads may create teams at the same time, so a slot is first held, and filled once all members hold it.
   u64 free_slots() const;
   bool hold(u32 slot);
-  void fill(u32 slot, const Team& team, int contexts_promised);
+  void fill(u32 slot, const std::vector<int>& pes, int contexts_promised);
+  void empty(u32 slot);
   // Its contexts go with it.
   void release(u32 slot);
 
@@ -36,9 +40,10 @@ class TeamTable {
  private:
   const Node& node_;
   mutable std::mutex mutex_;
+  Pages lists_;
   std::array<Team, kTeamSlots> teams_{};
   std::array<int, kTeamSlots> promised_{};
-  u64 taken_ = 0;
+  u64 taken_ = (u64{1} << kPredefinedSlots) - 1;
   u64 last_context_ = 0;
   std::map<u64, u32> contexts_;
 };

@@ -1,7 +1,7 @@
 # bin/ works from the build tree. The wrappers in install/ differ from those only in where they look.
 EXTRA_DIST += src/tools/oshcc.in src/tools/oshrun.in src/tools/kshmem-bench.in $(bench_sources)
-bin_SCRIPTS = install/oshcc install/oshc++ bin/oshrun install/kshmem-bench bin/kshmem-info
-noinst_SCRIPTS = bin/oshcc bin/oshc++ bin/kshmem-bench
+bin_SCRIPTS = install/oshcc install/oshc++ install/oshrun install/kshmem-bench bin/kshmem-info
+noinst_SCRIPTS = bin/oshcc bin/oshc++ bin/oshrun bin/kshmem-bench
 
 from_bindir = $$here/$(shell realpath -ms --relative-to='$(bindir)' '$(1)')
 library_from = -Xlinker -rpath -Xlinker '$$ORIGIN/$(shell realpath -ms --relative-to='$(1)' '$(libdir)')'
@@ -18,7 +18,7 @@ fill_in = $(AM_V_GEN)$(MKDIR_P) $(@D) && sed \
   -e 's|@language[@]|$(if $(findstring ++,$(@F)),c++,c)|' $< >$@ && chmod +x $@
 bin/oshcc bin/oshc++ install/oshcc install/oshc++: src/tools/oshcc.in Makefile
 	$(fill_in)
-bin/oshrun: src/tools/oshrun.in Makefile
+bin/oshrun install/oshrun: src/tools/oshrun.in Makefile
 	$(fill_in)
 bin/kshmem-bench install/kshmem-bench: src/tools/kshmem-bench.in Makefile
 	$(fill_in)

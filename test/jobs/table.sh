@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Every job that the tests launch, for the platform in $platform. `run` reads this, and defines:
 #   job NAME PES SETTINGS STATUS PATTERN PROGRAM [ARGUMENT...]
-# The job must end with STATUS and print a line that matches PATTERN. NO_MPS=1 among the settings keeps MPS off.
+# The job must end with STATUS and print a match for each line of PATTERN. NO_MPS=1 among the settings keeps MPS off.
 : "${platform:?}"
 programs=$platform/test/programs examples=$platform/examples
 
@@ -34,6 +34,15 @@ for program in transfers atomics ordering collectives; do
 done
 job libraries/share-one-runtime 2 '' 0 'the sum is 111' "$programs/linking/main" "$programs/linking/libsecond.so"
 
+suite nvshmem/families direct 5
+suite nvshmem/families shm 2
+suite nvshmem/families nodes-of-2 4
+job nvshmem/by-mpi/direct 4 '' 0 'both jobs work' "$programs/nvshmem/by_mpi"
+job nvshmem/by-mpi/tcp 3 "${way[tcp]}" 0 'both jobs work' "$programs/nvshmem/by_mpi"
+# by_id SCENE PES ENDINGS [PATTERN]
+by_id() { job "nvshmem/by-id/$1/$2" 1 '' 0 "^endings: $3\\."$'\n'"${4:-}" "$programs/nvshmem/by_id" "$1" "$2"; }
+by_id again 3 '3 x 0'
+
 # mistake WHERE WHAT PATTERN
 mistake() {
   local call=${3%%:*}
@@ -64,6 +73,9 @@ if [[ $platform == cuda ]]; then
   job jacobi/rdc/shm/2 2 "${way[shm]}" 0 "persistent.*$matches" "$examples/jacobi-rdc" 2048
   suite cuda/graphs direct 2
   suite cuda/graphs shm 2
+  suite cuda/driver direct 2
+  suite cuda/driver shm 2
+  by_id once 2 '2 x 0' '2 PEs share a GPU without MPS'
   # With the whole GPU as its share, a grid leaves no room for the helper kernel.
   whole=CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=100
   suite cuda/blocked shm 2 whole-share $whole
@@ -98,6 +110,13 @@ suite collectives nodes-of-1 10 '' '' "${wide[@]}"
 suite collectives nodes-of-2 10 '' '' calls_follow_back_to_back_on_two_teams_at_once
 mistake stream pe 'shmemx_long_put_on_stream: PE 2 is out of range'
 mistake stream address 'shmemx_long_put_on_stream: address 0x[0-9a-f]+ is not symmetric'
+by_id again 11 '11 x 0'
+by_id stranger 2 '2 x 0 1 x 1' 'nvshmemx_init_attr: the process that made the id turned this one away'
+by_id sizes 3 '3 x 1' "the ranks disagree on the job's size: rank . says ., and rank . says ."
+by_id twins 2 '2 x 1' 'two processes claim rank 0'
+by_id killed 10 '9 x 1 1 x 137' 'PE 9 has ended without finalizing'
+by_id exit 10 '10 x 7'
+by_id early 1 '1 x 1' 'nvshmem_malloc: called before nvshmem_init'
 job misuse/before-init 1 '' 1 'shmem_my_pe: called before shmem_init' "$programs/misuse" host early
 job misuse/setting 2 KSHMEM_PATH=fast 1 'KSHMEM_PATH="fast" is not valid; use one of auto, direct, proxy' "$examples/ring"
 job misuse/provider 2 KSHMEM_TRANSPORT=ofi:nonesuch 1 'ofi:nonesuch: .*has no provider "nonesuch"' "$examples/ring"

@@ -155,24 +155,25 @@ constexpr Scope kScopes[] = {kHost, kStream, kThread, kWarp, kBlock};
 
 // Defines `base`, to be given to call(). It stands for shmem_base and its shmemx_ forms.
 #define SCOPED(base) SCOPED_AS(shmem, base)
-#define SCOPED_AS(prefix, base)                     \
-  struct base {                                     \
-    template <class... A>                           \
-    __host__ __device__ static void plain(A... a) { \
-      prefix##_##base(a...);                        \
-    }                                               \
-    template <class... A>                           \
-    __device__ static void warp(A... a) {           \
-      shmemx_##base##_warp(a...);                   \
-    }                                               \
-    template <class... A>                           \
-    __device__ static void block(A... a) {          \
-      shmemx_##base##_block(a...);                  \
-    }                                               \
-    template <class... A>                           \
-    static void stream(A... a) {                    \
-      shmemx_##base##_on_stream(a..., nullptr);     \
-    }                                               \
+#define SCOPED_AS(prefix, base) SCOPED_IN(prefix, shmemx, base)
+#define SCOPED_IN(prefix, extension, base)           \
+  struct base {                                      \
+    template <class... A>                            \
+    __host__ __device__ static void plain(A... a) {  \
+      prefix##_##base(a...);                         \
+    }                                                \
+    template <class... A>                            \
+    __device__ static void warp(A... a) {            \
+      extension##_##base##_warp(a...);               \
+    }                                                \
+    template <class... A>                            \
+    __device__ static void block(A... a) {           \
+      extension##_##base##_block(a...);              \
+    }                                                \
+    template <class... A>                            \
+    static void stream(A... a) {                     \
+      extension##_##base##_on_stream(a..., nullptr); \
+    }                                                \
   }
 
 // The block is two-dimensional and ends in a short warp, and the warp is not the first.

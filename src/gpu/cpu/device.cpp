@@ -63,6 +63,7 @@ class CpuGpu final : public Gpu {
   int multiprocessors(int /*sharers*/) const override { return kshmem_cpu_multiprocessors(); }
   void enter() override {}
   void synchronize() override { kshmem_cpu_synchronize_all(); }
+  void synchronize(void* stream) override { kshmem_cpu_synchronize(static_cast<kshmem_cpu_stream*>(stream)); }
 
   u64 capacity() const override { return memory_.capacity(); }
   u64 available() const override { return memory_.available(); }

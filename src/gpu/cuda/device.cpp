@@ -67,6 +67,11 @@ class CudaGpu final : public Gpu {
     if (status != CUDA_ERROR_DEINITIALIZED) check(status, "waiting for this PE's kernels");
   }
 
+  void synchronize(void* stream) override {
+    const Within within(context_);
+    check(cuStreamSynchronize(static_cast<CUstream>(stream)), "waiting for the stream");
+  }
+
   u64 capacity() const override {
     std::size_t bytes = 0;
     check(cuDeviceTotalMem(&bytes, device_), "cuDeviceTotalMem");
@@ -94,21 +99,27 @@ class CudaGpu final : public Gpu {
 
   Descriptor create(char* at, u64 bytes) override {
     const Within within(context_);
-    const bool shareable = attribute(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) != 0;
     CUmemAllocationProp properties{};
     properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
     properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device_};
-    properties.requestedHandleTypes = shareable ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR : CU_MEM_HANDLE_TYPE_NONE;
+    properties.requestedHandleTypes = shareable() ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR : CU_MEM_HANDLE_TYPE_NONE;
     Allocation allocation;
     check(cuMemCreate(&allocation.handle, bytes, &properties, 0), "cuMemCreate");
-    int fd = -1;
-    if (shareable) {
-      check(cuMemExportToShareableHandle(&fd, allocation.handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0),
-            "cuMemExportToShareableHandle");
+    return map_and_export(at, bytes, allocation);
+  }
+
+  Descriptor adopt(char* at, u64 bytes, void* memory) override {
+    const Within within(context_);
+    Allocation allocation;
+    if (cuMemRetainAllocationHandle(&allocation.handle, memory) != CUDA_SUCCESS) {
+      throw Error("the memory at ", memory, " is not from cuMemCreate");
     }
-    Descriptor file(fd);
-    map(at, bytes, allocation);
-    return file;
+    CUdeviceptr start = 0;
+    std::size_t size = 0;
+    check(cuMemGetAddressRange(&start, &size, device_pointer(memory)), "cuMemGetAddressRange");
+    if (start != device_pointer(memory) || size < bytes)
+      throw Error("the buffer must be one allocation, from its start");
+    return map_and_export(at, bytes, allocation);
   }
 
   void attach(char* at, u64 bytes, int fd) override {
@@ -167,6 +178,20 @@ class CudaGpu final : public Gpu {
     return module != nullptr ? module->write(&state, stream_.get()) : kernels::write_state(state, stream_.get());
   }
 
+  void write_loaded_state(LoadedCode code, const State& state) override {
+    const Within within(context_);
+    constexpr const char* kName = "_Z12kshmem_stateILi0EE";  // kshmem_state<0>
+    CUdeviceptr place = 0;
+    std::size_t bytes = 0;
+    const CUresult status = code.is_library
+                                ? cuLibraryGetGlobal(&place, &bytes, static_cast<CUlibrary>(code.handle), kName)
+                                : cuModuleGetGlobal(&place, &bytes, static_cast<CUmodule>(code.handle), kName);
+    if (status == CUDA_ERROR_NOT_FOUND) throw Error("no kernel in it was compiled with kshmem's headers and uses them");
+    check(status, "looking for the device state");
+    if (bytes != sizeof(State)) throw Error("it was compiled with the headers of another kshmem; rebuild it");
+    upload(reinterpret_cast<void*>(place), &state, sizeof(state));
+  }
+
   std::unique_ptr<Aperture> open_aperture(bool isolated) override {
     return make_aperture(device_, isolated ? nullptr : context_);
   }
@@ -182,6 +207,7 @@ class CudaGpu final : public Gpu {
     return cuDeviceGetAttribute(&value, which, device_) == CUDA_SUCCESS ? value : 0;
   }
 
+  bool shareable() const { return attribute(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) != 0; }
   bool under_mps() const { return attribute(CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0; }
 
   // GPUs that see each other only over PCIe can load and store, but their atomics are not atomic with each other.
@@ -203,6 +229,17 @@ class CudaGpu final : public Gpu {
     const CUresult status = cuMemSetAccess(device_pointer(at), bytes, &access, 1);
     if (status != CUDA_SUCCESS) cuMemUnmap(device_pointer(at), bytes);
     check(status, "cuMemSetAccess");
+  }
+
+  Descriptor map_and_export(char* at, u64 bytes, const Allocation& allocation) const {
+    int fd = -1;
+    if (shareable()) {
+      check(cuMemExportToShareableHandle(&fd, allocation.handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0),
+            "exporting the memory as a POSIX file descriptor");
+    }
+    Descriptor file(fd);
+    map(at, bytes, allocation);
+    return file;
   }
 
   CUdevice device_ = 0;

@@ -110,6 +110,11 @@ class HipGpu final : public Gpu {
     check(hipDeviceSynchronize(), "waiting for this PE's kernels");
   }
 
+  void synchronize(void* stream) override {
+    const Within within(device_);
+    check(hipStreamSynchronize(static_cast<hipStream_t>(stream)), "waiting for the stream");
+  }
+
   u64 capacity() const override { return properties_.totalGlobalMem; }
 
   u64 available() const override {

@@ -7,12 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static inline void expect(int holds, const char* claim, const char* file, int line) {
-  if (holds) return;
+static inline _Noreturn void fail(const char* claim, const char* file, int line) {
   fprintf(stderr, "FAILED: %s:%d: %s\n", file, line, claim);
   exit(1);
 }
-#define EXPECT(...) expect((__VA_ARGS__), #__VA_ARGS__, __FILE__, __LINE__)
+#define EXPECT(...) ((__VA_ARGS__) ? (void)0 : fail(#__VA_ARGS__, __FILE__, __LINE__))
 
 #define ME shmem_my_pe()
 #define PES shmem_n_pes()

@@ -105,7 +105,7 @@ static void teams_split_run_out_and_come_back(void) {
   for (int round = 0; round < 2; ++round) {
     int count = 0;
     while (count < 100 && shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, PES, NULL, 0, &teams[count]) == 0) ++count;
-    EXPECT(count == 62);
+    EXPECT(count == 60);
     while (count-- > 0) shmem_team_destroy(teams[count]);
   }
 }

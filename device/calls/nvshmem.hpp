@@ -1,0 +1,63 @@
+// The calls that only NVSHMEM's interface has, or that it defines otherwise.
+#pragma once
+
+#include "collectives.hpp"
+#include "queries.hpp"
+
+namespace kshmem {
+namespace calls {
+
+// The host has its own of these two.
+template <class Agent>
+KSHMEM_DEVICE void* gpu_heap_ptr(const Agent& agent, const void* object, int pe) {
+  return ptr(agent, object, pe);
+}
+template <class Agent>
+KSHMEM_DEVICE void barrier_with_gpu(const Agent& agent) {
+  meet_all<Pattern::barrier>(agent);
+}
+
+// Null means that there is no multicast, and programs then take their other way.
+template <class Agent>
+KSHMEM_DEVICE void* multicast_ptr(const Agent& /*agent*/, TeamHandle /*team*/, const void* /*object*/) {
+  return nullptr;
+}
+
+// Of pairs of doubles, the one with the larger first half. Of equals, the lower member's.
+struct LargerPair {
+  KSHMEM_DEVICE Vector operator()(Vector left, Vector right) const {
+    return from_bits<double>(right.low) > from_bits<double>(left.low) ? right : left;
+  }
+};
+
+template <class Agent>
+KSHMEM_DEVICE int reduce_to_largest(const Agent& agent, TeamHandle team, void* dest, const void* source,
+                                    size_t nelems) {
+  return collective<Pattern::reduce, LargerPair>(agent, team, dest, source, times(nelems, sizeof(Vector)));
+}
+
+// Called by each warp of a run of `Threads`. They count themselves in the team's area, which leaves the block's named
+// barriers to the program, and the last to come meets the other PEs.
+template <u32 Threads, class Agent>
+KSHMEM_DEVICE int barrier_of_warps(const Agent& agent, TeamHandle team) {
+  using Warp = typename Agent::Group;
+  const auto leader = agent.alone();
+  Warp::sync();
+  if (Warp::rank() == 0) {
+    leader.fence();
+    TeamSignals& signals = leader.party(team_of(agent, team), static_cast<u32>(team.slot)).area->signals;
+    const u32 before = platform::load_acquire(&signals.gatherings);
+    if (platform::atomic_add<true>(&signals.warps_gathered, 1U) + 1 == Warp::template count_in_run<Threads>()) {
+      platform::store_relaxed(&signals.warps_gathered, 0U);
+      meet<Pattern::barrier>(leader, team);
+      leader.release();  // pairs with the other warps' acquire
+      platform::store_relaxed(&signals.gatherings, before + 1);
+    }
+    leader.wait([&] { return platform::load_acquire(&signals.gatherings) != before; });
+  }
+  Warp::sync();
+  return 0;
+}
+
+}  // namespace calls
+}  // namespace kshmem

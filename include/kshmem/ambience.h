@@ -1,0 +1,31 @@
+/* The headers that NVSHMEM's bring in, and that programs have come to count on. */
+#ifndef KSHMEM_AMBIENCE_H
+#define KSHMEM_AMBIENCE_H
+
+#ifndef __CUDACC_RTC__
+#include <assert.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#ifdef __cplusplus
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#endif
+
+/* Under a plain host compiler too, if it finds them. */
+#if !defined(__HIP__) && !defined(KSHMEM_CPU_KERNELS) && __has_include(<cuda_runtime.h>)
+#define KSHMEM_CUDA_HEADERS 1
+#include <cuda.h>
+#include <cuda_runtime.h>
+#endif
+
+#if defined(__cplusplus) && (defined(KSHMEM_CUDA_HEADERS) || defined(__HIP__) || defined(KSHMEM_CPU_KERNELS))
+#define KSHMEM_CAN_LAUNCH 1
+#endif
+#endif
+
+#endif

@@ -1,0 +1,51 @@
+// NVSHMEM's collective launch. It is inline because only the program's own copy of the GPU runtime knows its kernels.
+#pragma once
+
+#include "device/platform/select.hpp"
+#include "hooks.h"
+#ifdef KSHMEM_CUDA_HEADERS
+#include "device/platform/cuda_launch.hpp"
+#endif
+
+namespace kshmem {
+
+// How many blocks this PE can count on running at once. Returns null, or why it cannot tell.
+KSHMEM_LOCAL const char* sure_grid(const char* call, const void* kernel, dim3 block, size_t shared, int* blocks) {
+  kshmem_use_gpu(call);
+  const auto threads = static_cast<int>(block.x * block.y * block.z);
+  const char* problem = platform::blocks_per_multiprocessor(blocks, kernel, threads, shared);
+  *blocks *= kshmem_multiprocessors(call);
+  return problem;
+}
+
+KSHMEM_LOCAL int launch_status(const char* call, const char* problem) {
+  if (problem != nullptr) kshmem_warn(call, problem);
+  return problem == nullptr ? NVSHMEMX_SUCCESS : NVSHMEMX_ERROR_COLLECTIVE_LAUNCH_FAILED;
+}
+
+}  // namespace kshmem
+
+KSHMEM_LOCAL int nvshmemx_collective_launch_query_gridsize(const void* func, dim3 block, void** /*args*/, size_t shared,
+                                                           int* gridsize) {
+  const char* call = "nvshmemx_collective_launch_query_gridsize";
+  return kshmem::launch_status(call, kshmem::sure_grid(call, func, block, shared, gridsize));
+}
+
+// A grid of 0 means as many blocks as fit. The CPU platform needs the kernel with its type, and not cast to void*.
+template <class Kernel>
+KSHMEM_LOCAL int nvshmemx_collective_launch(Kernel* func, dim3 grid, dim3 block, void** args, size_t shared,
+                                            kshmem::platform::Stream stream) {
+  const char* call = "nvshmemx_collective_launch";
+  kshmem_connect_gpu(call);
+  int sure = 0;
+  const char* problem = kshmem::sure_grid(call, reinterpret_cast<const void*>(func), block, shared, &sure);
+  if (problem != nullptr) return kshmem::launch_status(call, problem);
+  if (grid.x == 0 || grid.y == 0 || grid.z == 0) grid = dim3(static_cast<unsigned>(sure));
+  problem = kshmem::platform::launch_packed(func, grid, block, shared, stream, args);
+  if (problem == nullptr && 1ULL * grid.x * grid.y * grid.z > static_cast<unsigned>(sure)) {
+    kshmem_warn(call,
+                "the grid is larger than what is sure to fit while other PEs share the GPU, and may never start; "
+                "nvshmemx_collective_launch_query_gridsize gives a safe size");
+  }
+  return kshmem::launch_status(call, problem);
+}

@@ -1,0 +1,55 @@
+/* NVSHMEM's interface, whole, over kshmem. The calls are listed in kshmem/nvshmem_calls.h. */
+#ifndef KSHMEM_NVSHMEM_H
+#define KSHMEM_NVSHMEM_H
+
+#ifdef __cplusplus
+extern "C++" { /* some programs include C headers inside extern "C" */
+#endif
+
+#include "kshmem/ambience.h"
+
+#include "kshmem/added_types.h"
+#include "kshmem/nvshmem_calls.h"
+#include "kshmem/nvshmem_types.h"
+#include "kshmem/shims.h"
+
+struct CUmod_st;
+struct CUlib_st;
+
+#pragma push_macro("KSHMEM_TEAM")
+#undef KSHMEM_TEAM
+#define KSHMEM_TEAM nvshmem_team_t
+KSHMEM_NV_HOST_CALLS
+KSHMEM_NV_DEVICE_CALLS
+#pragma pop_macro("KSHMEM_TEAM")
+
+#define nvshmem_sync nvshmem_team_sync
+
+#ifndef KSHMEM_KERNELS_ONLY
+/* These are inline so that the library learns which headers the program was compiled with. */
+static inline void nvshmem_init(void) {
+  kshmem_nvshmem_init("nvshmem_init", KSHMEM_VERSION, NVSHMEM_THREAD_SERIALIZED, 0, NULL);
+}
+
+static inline int nvshmem_init_thread(int requested, int* provided) {
+  nvshmem_query_thread(provided);
+  return kshmem_nvshmem_init("nvshmem_init_thread", KSHMEM_VERSION, requested, 0, NULL);
+}
+
+static inline int nvshmemx_init_attr(unsigned flags, nvshmemx_init_attr_t* attr) {
+  return kshmem_nvshmem_init("nvshmemx_init_attr", KSHMEM_VERSION, NVSHMEM_THREAD_SERIALIZED, flags, attr);
+}
+
+#ifdef KSHMEM_CAN_LAUNCH
+#include "kshmem/nvshmem_launch.hpp"
+#endif
+#endif
+
+#ifdef __cplusplus
+}
+
+/* The namespace holds nothing but tiles, so naming it is the error, whatever follows. */
+#define nvshmemx _Pragma("GCC error \"kshmem has no tile collectives; use the _block or _warp collectives\"") nvshmemx
+#endif
+
+#endif

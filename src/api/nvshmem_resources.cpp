@@ -1,0 +1,85 @@
+// What NVSHMEM programs hand to the library: their own buffers, and kernels that they have loaded themselves.
+#include <numeric>
+
+#include "nvshmem_calls.hpp"
+#include "src/runtime/process.hpp"
+
+namespace kshmem::calls::nv {
+namespace {
+
+template <class Step>
+int status_of(const HostAgent& agent, Step step) {
+  const std::string problem = attempt(step);
+  return problem.empty() ? 0 : refuse(agent, problem);
+}
+
+int add_code(const HostAgent& agent, LoadedCode code) {
+  return status_of(agent, [&] { Process::get().modules.add(agent.runtime().bind_gpu().gpu(), code); });
+}
+
+}  // namespace
+
+int add_buffer(const HostAgent& agent, void* buffer, size_t bytes) noexcept {
+  if (buffer == nullptr || bytes == 0) return refuse(agent, "the buffer is NULL or empty");
+  return status_of(agent, [&] { agent.runtime().bind_gpu().add_buffer(buffer, bytes); });
+}
+
+int remove_buffer(const HostAgent& agent, void* buffer) noexcept {
+  agent.quiet();
+  return status_of(agent, [&] { agent.runtime().bind_gpu().remove_buffer(buffer); });
+}
+
+void remove_buffers(const HostAgent& agent) noexcept {
+  agent.quiet();
+  guarded(agent.call, [&] { agent.runtime().bind_gpu().remove_buffers(); });
+}
+
+void* adopt(const HostAgent& agent, void* memory, size_t bytes, int /*flags*/) noexcept {
+  return guarded(agent.call, [&] {
+    Runtime& runtime = agent.runtime();
+    GpuSession& session = runtime.connect_gpu();
+    const std::string size = text(bytes);
+    const std::vector<std::string> sizes = runtime.node.bootstrap().allgather(memory != nullptr ? size : "");
+    void* block = nullptr;
+    const std::string problem = attempt([&] {
+      if (std::ranges::count(sizes, size) != std::ssize(sizes)) throw Error("a buffer is NULL, or their sizes differ");
+      if (bytes == 0 || bytes % kGranule != 0) throw Error("the size must be a multiple of ", size_text(kGranule));
+      block = session.heap().adopt(memory, bytes);
+    });
+    if (!problem.empty() && runtime.node.my_pe() == 0) refuse(agent, problem);
+    session.update_sizes();
+    meet_all<Pattern::barrier>(agent);
+    return block;
+  });
+}
+
+int disown(const HostAgent& agent, void* block, size_t bytes) noexcept {
+  return guarded(agent.call, [&] {
+    GpuSession& session = agent.runtime().connect_gpu();
+    session.gpu().synchronize();  // unmapping would fault a kernel that still uses it
+    meet_all<Pattern::barrier>(agent);
+    if (!session.heap().adopted(block, bytes))
+      return refuse(agent, text("no buffer of ", bytes, " bytes is registered at ", block));
+    session.heap().disown(block);
+    return 0;
+  });
+}
+
+int add_code(const HostAgent& agent, CUmod_st* module) noexcept { return add_code(agent, LoadedCode{module, false}); }
+int add_code(const HostAgent& agent, CUlib_st* library) noexcept { return add_code(agent, LoadedCode{library, true}); }
+
+int remove_code(const HostAgent& /*agent*/, void* handle) noexcept {
+  Process::get().modules.remove(LoadedCode{handle, false});
+  return 0;
+}
+
+int create_queues(const HostAgent& agent, int count, nvshmemx_qp_handle_t** queues) noexcept {
+  agent.runtime();
+  if (count < 1 || queues == nullptr) return refuse(agent, "it needs a count from 1 up, and a place for the array");
+  *queues = static_cast<nvshmemx_qp_handle_t*>(std::calloc(static_cast<size_t>(count), sizeof(**queues)));
+  if (*queues == nullptr) return refuse(agent, "out of memory", NVSHMEMX_ERROR_OUT_OF_MEMORY);
+  std::iota(*queues, *queues + count, NVSHMEMX_QP_DEFAULT + 1);
+  return 0;
+}
+
+}  // namespace kshmem::calls::nv

@@ -1,0 +1,18 @@
+# The names under which NVSHMEM programs look for their libraries, their CMake package and their launcher.
+EXTRA_DIST += src/nvshmem/NVSHMEMConfig.cmake.in
+nvshmemcmakedir = $(libdir)/cmake/nvshmem
+nvshmemcmake_DATA = install/NVSHMEMConfig.cmake
+dist_nvshmemcmake_DATA = src/nvshmem/NVSHMEMConfigVersion.cmake
+install/NVSHMEMConfig.cmake: src/nvshmem/NVSHMEMConfig.cmake.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	  sed 's|@include_from_lib[@]|$(shell realpath -ms --relative-to='$(libdir)' '$(includedir)')|' $< >$@
+
+# The device library is header-only, so its archive is empty. The combined archive is a linker script.
+nvshmem_links = libnvshmem.so libnvshmem_host.so libnvshmem_host.so.3
+install-exec-hook:
+	cd '$(DESTDIR)$(libdir)' && for name in $(nvshmem_links); do ln -sf libkshmem.so.0 $$name || exit; done && \
+	  echo '!<arch>' >libnvshmem_device.a && echo 'INPUT(libkshmem.so)' >libnvshmem.a
+	ln -sf oshrun '$(DESTDIR)$(bindir)/nvshmrun'
+uninstall-hook:
+	rm -f $(addprefix '$(DESTDIR)$(libdir)'/,$(nvshmem_links) libnvshmem_device.a libnvshmem.a) \
+	  '$(DESTDIR)$(bindir)/nvshmrun'

@@ -1,0 +1,8 @@
+# The release of NVSHMEM whose interface kshmem has. Programs written for an earlier one work too.
+set(PACKAGE_VERSION 3.5.0)
+if(NOT PACKAGE_FIND_VERSION VERSION_GREATER PACKAGE_VERSION)
+  set(PACKAGE_VERSION_COMPATIBLE TRUE)
+endif()
+if(PACKAGE_FIND_VERSION VERSION_EQUAL PACKAGE_VERSION)
+  set(PACKAGE_VERSION_EXACT TRUE)
+endif()

@@ -1,0 +1,116 @@
+// What NVSHMEM programs do through CUDA's driver: load kernels from NVRTC, and make their own memory symmetric.
+#include <nvrtc.h>
+#include <nvshmem.h>
+
+#include "../harness.hpp"
+
+using namespace test;
+
+namespace {
+
+#define CU(call) EXPECT((call) == CUDA_SUCCESS)
+
+std::string compile_at_run_time() {
+  constexpr const char* kSource = R"(
+    #include <nvshmem.h>
+    #include <shmemx.h>
+    extern "C" __global__ void sum_and_pass(int* data) {
+      data[0] = nvshmem_my_pe() + 1;
+      nvshmemx_int_sum_reduce_block(NVSHMEM_TEAM_WORLD, data + 1, data, 1);
+      shmemx_int_put_block(data + 2, data, 2, (nvshmem_my_pe() + 1) % nvshmem_n_pes());
+    })";
+  const char* sources = std::getenv("KSHMEM_TEST_SOURCES");
+  const char* toolkit = std::getenv("CUDA_HOME");
+  cudaDeviceProp gpu{};
+  EXPECT(sources != nullptr && cudaGetDeviceProperties(&gpu, 0) == cudaSuccess);
+  const std::string top = std::string("-I") + sources + "/..", include = top + "/include",
+                    cuda = std::string("-I") + (toolkit != nullptr ? toolkit : "/usr/local/cuda") + "/include",
+                    architecture = "-arch=sm_" + std::to_string(10 * gpu.major + gpu.minor);
+  const char* options[] = {top.c_str(), include.c_str(), cuda.c_str(), architecture.c_str()};
+  nvrtcProgram program = nullptr;
+  EXPECT(nvrtcCreateProgram(&program, kSource, "kernel.cu", 0, nullptr, nullptr) == NVRTC_SUCCESS);
+  const nvrtcResult status = nvrtcCompileProgram(program, 4, options);
+  size_t bytes = 0;
+  nvrtcGetProgramLogSize(program, &bytes);
+  std::string text(bytes, 0);
+  nvrtcGetProgramLog(program, text.data());
+  note(text);
+  EXPECT(status == NVRTC_SUCCESS && nvrtcGetCUBINSize(program, &bytes) == NVRTC_SUCCESS);
+  text.resize(bytes);
+  nvrtcGetCUBIN(program, text.data());
+  nvrtcDestroyProgram(&program);
+  return text;
+}
+
+void check_kernel(CUfunction kernel) {
+  const Array<int> data(4 << 20);  // the heap grows after the state has been written
+  int* last = data + ((4 << 20) - 4);
+  void* arguments[] = {static_cast<void*>(&last)};
+  CU(cuLaunchKernel(kernel, 1, 1, 1, 64, 1, 1, 0, nullptr, arguments, nullptr));
+  settle();
+  EXPECT(nvshmem_int_g(last + 2, me()) == previous() + 1 && nvshmem_int_g(last + 3, me()) == pes() * (pes() + 1) / 2);
+}
+
+TEST(kernels_from_nvrtc_run_as_a_module_and_as_a_library) {
+  const std::string code = compile_at_run_time();
+  CUmodule module = nullptr;
+  CUfunction function = nullptr;
+  CU(cuModuleLoadData(&module, code.data()));
+  EXPECT(nvshmemx_cumodule_init(module) == NVSHMEMX_SUCCESS);
+  CU(cuModuleGetFunction(&function, module, "sum_and_pass"));
+  check_kernel(function);
+  EXPECT(nvshmemx_cumodule_finalize(module) == NVSHMEMX_SUCCESS);
+  CU(cuModuleUnload(module));
+
+  CUlibrary library = nullptr;
+  CUkernel kernel = nullptr;
+  CU(cuLibraryLoadData(&library, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+  EXPECT(nvshmemx_culibrary_init(library) == NVSHMEMX_SUCCESS);
+  CU(cuLibraryGetKernel(&kernel, library, "sum_and_pass"));
+  check_kernel(reinterpret_cast<CUfunction>(kernel));
+  EXPECT(nvshmemx_culibrary_finalize(library) == NVSHMEMX_SUCCESS);
+  CU(cuLibraryUnload(library));
+}
+
+int* make_own_memory(size_t bytes) {
+  CUmemAllocationProp properties{};
+  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+  CU(cuCtxGetDevice(&properties.location.id));
+  const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  CUmemGenericAllocationHandle handle = 0;
+  CUdeviceptr address = 0;
+  CU(cuMemCreate(&handle, bytes, &properties, 0));
+  CU(cuMemAddressReserve(&address, bytes, 0, 0, 0));
+  CU(cuMemMap(address, bytes, 0, handle, 0));
+  CU(cuMemSetAccess(address, bytes, &access, 1));
+  return reinterpret_cast<int*>(address);
+}
+
+TEST(the_programs_own_memory_can_be_made_symmetric) {
+  constexpr size_t kBytes = 4 << 20, kLast = kBytes / sizeof(int) - 1;
+  void* first_place = nullptr;
+  for (int turn = 1; turn <= 2; ++turn) {
+    int* own = make_own_memory(kBytes);
+    auto* symmetric = static_cast<int*>(nvshmemx_buffer_register_symmetric(own, kBytes, 0));
+    EXPECT(symmetric != nullptr && (turn == 1 || symmetric == first_place));
+    first_place = symmetric;
+    const Array<char> later(size_t{100} * turn << 20);
+    EXPECT(later + (size_t{100} * turn << 20) <= first_place ||
+           later.data() >= static_cast<char*>(first_place) + kBytes);
+    nvshmemx_int_p_on_stream(symmetric + kLast, 10 * turn + me(), next(), nullptr);
+    settle();
+    int seen = 0;
+    shmemx::copy(&seen, own + kLast, sizeof(seen));
+    EXPECT(seen == 10 * turn + previous());
+    EXPECT(nvshmemx_buffer_unregister_symmetric(symmetric, kBytes / 2) != NVSHMEMX_SUCCESS);
+    EXPECT(nvshmemx_buffer_unregister_symmetric(symmetric, kBytes) == NVSHMEMX_SUCCESS);
+  }
+  void* plain = shmemx::malloc_private(kBytes);
+  EXPECT(nvshmemx_buffer_register_symmetric(me() == 0 ? plain : make_own_memory(kBytes), kBytes, 0) == nullptr);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) { return run(argc, argv); }

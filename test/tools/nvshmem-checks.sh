@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Checks of what an NVSHMEM program's own build sees of an installed tree. `checks` reads this.
+: "${scratch:?}" "${prefix=}"
+
+write_hello() {
+  cat >"$scratch/$1" <<'END'
+#include <nvshmem.h>
+int main(void) {
+  nvshmem_init();
+  printf("PE %d of %d\n", nvshmem_my_pe(), nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE));
+  nvshmem_finalize();
+  return 0;
+}
+END
+}
+
+check_nvshmem_link_lines_work_and_newer_headers_are_refused() {
+  local line header
+  install_and_move
+  write_hello hello.c
+  for line in -lnvshmem '-lnvshmem_host -lnvshmem_device' -l:libnvshmem_host.so.3 "$prefix/lib/libnvshmem.a"; do
+    # shellcheck disable=SC2086 # one is two words
+    cc -Wall -Wextra -Werror -I"$prefix/include" "$scratch/hello.c" -o "$scratch/hello" -L"$prefix/lib" $line
+    [[ $("$prefix/bin/nvshmrun" -n 2 -ppn 2 -genv NVSHMEM_SYMMETRIC_SIZE 2gb "$scratch/hello") == *'PE 1 of 2'* ]]
+  done
+  for header in nvshmemx.h nvshmem_host.h host/nvshmem{_api,x_api,x_coll_api}.h device/nvshmem{,x}_coll_defines.cuh non_abi/nvshmem_version.h; do
+    echo "#include <$header>"
+  done | c++ -std=c++11 -DNVSHMEM_HOSTLIB_ONLY -Wall -Wextra -Werror -I"$prefix/include" -fsyntax-only -x c++ -
+
+  sed -i 's/KSHMEM_VERSION ".*"/KSHMEM_VERSION "99.0.0"/' "$prefix/include/kshmem/version.h"
+  "$prefix/bin/oshcc" "$scratch/hello.c" -o "$scratch/hello"
+  [[ $("$scratch/hello" 2>&1 || true) == *'nvshmem_init: '*'headers of kshmem 99.0.0, but has loaded the older library'* ]]
+}
+
+check_cmake_finds_the_package_as_nvshmem() {
+  install_and_move
+  write_hello hello.c
+  cat >"$scratch/CMakeLists.txt" <<'END'
+cmake_minimum_required(VERSION 3.16)
+project(hello C)
+find_package(NVSHMEM 3.0 REQUIRED)
+add_executable(both hello.c)
+target_link_libraries(both nvshmem::nvshmem_host nvshmem::nvshmem_device)
+add_executable(combined hello.c)
+target_link_libraries(combined nvshmem::nvshmem)
+END
+  cmake -S "$scratch" -B "$scratch/build" -DCMAKE_PREFIX_PATH="$prefix"
+  MAKEFLAGS='' cmake --build "$scratch/build"
+  [[ $("$scratch/build/both") == 'PE 0 of 1' && $("$scratch/build/combined") == 'PE 0 of 1' ]]
+}
+
+check_a_tile_collective_is_a_compile_error_that_says_so() {
+  printf '#include <nvshmemx.h>\nvoid f() { nvshmemx::tile_sum_reduce_block<int, 3>(0); }\n' >"$scratch/tile.cpp"
+  [[ $(bin/oshc++ -fsyntax-only "$scratch/tile.cpp" 2>&1 || true) == *'kshmem has no tile collectives'* ]]
+}
