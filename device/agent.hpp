@@ -101,7 +101,7 @@ struct Agent {
   // Fails unless the range is symmetric.
   KSHMEM_DEVICE void check(const void* pointer, u64 bytes) const {
     if (!fits(offset_in(kGpuHeap, pointer), bytes, platform::state().spaces[kGpuHeap].known))
-      symmetric_address(call, pointer, bytes);
+      check_slowly(call, pointer, bytes);
   }
   KSHMEM_DEVICE static bool symmetric(const void* pointer) {
     KSHMEM_NO_UNROLL

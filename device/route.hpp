@@ -25,6 +25,10 @@ KSHMEM_DEVICE bool lies_in(u32 space, const void* pointer) {
 // Kernels cannot address these spaces themselves.
 KSHMEM_DEVICE bool on_host(const void* pointer) { return lies_in(kHostHeap, pointer) || lies_in(kGlobals, pointer); }
 
+KSHMEM_DEVICE bool stands_in_for_symmetric(const void* pointer) {
+  return platform::state().any_own_memory && pointer != nullptr && !lies_in(kGpuHeap, pointer) && !on_host(pointer);
+}
+
 KSHMEM_DEVICE bool is_near(int pe) {
   return static_cast<u32>(pe) - static_cast<u32>(platform::state().near_first) <
          static_cast<u32>(platform::state().near_count);
@@ -52,11 +56,16 @@ KSHMEM_APART Address symmetric_address(const char* call, const void* pointer, u6
   fail(call, Fault::not_symmetric, address_bits(pointer), 0);
 }
 
+KSHMEM_APART void check_slowly(const char* call, const void* pointer, u64 bytes) {
+  if (!stands_in_for_symmetric(pointer)) symmetric_address(call, pointer, bytes);
+}
+
 // Tells later fences that two paths lead to one PE.
 KSHMEM_DEVICE void note_mixed_paths() { platform::store_relaxed(&platform::state().control()->mixed, 1U); }
 
 KSHMEM_APART u64 route_far(const char* call, const void* pointer, u64 bytes, int pe) {
   const State& state = platform::state();
+  if (pe == state.my_pe && stands_in_for_symmetric(pointer)) return address_bits(pointer);
   const Address address = symmetric_address(call, pointer, bytes);
   if (pe < 0 || pe >= state.n_pes) fail(call, Fault::bad_pe, static_cast<u64>(pe), static_cast<u64>(state.n_pes));
   const long long distance = state.routes[pe];

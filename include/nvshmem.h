@@ -16,12 +16,12 @@ extern "C++" { /* some programs include C headers inside extern "C" */
 struct CUmod_st;
 struct CUlib_st;
 
-#pragma push_macro("KSHMEM_TEAM")
 #undef KSHMEM_TEAM
 #define KSHMEM_TEAM nvshmem_team_t
 KSHMEM_NV_HOST_CALLS
 KSHMEM_NV_DEVICE_CALLS
-#pragma pop_macro("KSHMEM_TEAM")
+#undef KSHMEM_TEAM
+#define KSHMEM_TEAM shmem_team_t
 
 #define nvshmem_sync nvshmem_team_sync
 

@@ -6,7 +6,7 @@
 
 // As a template it has one name in every module, by which the driver finds it, and the device linker keeps one copy.
 template <int>
-__attribute__((visibility("hidden"))) __constant__ kshmem::State kshmem_state;
+KSHMEM_HIDDEN __constant__ kshmem::State kshmem_state;
 
 #ifndef KSHMEM_KERNELS_ONLY
 #include "cuda_launch.hpp"

@@ -38,6 +38,9 @@
 
 #ifdef __CUDACC_RTC__
 #define KSHMEM_KERNELS_ONLY 1
+#define KSHMEM_HIDDEN
+#else
+#define KSHMEM_HIDDEN __attribute__((visibility("hidden")))
 #endif
 
 #ifdef __CUDACC_RDC__

@@ -36,6 +36,8 @@ struct State {
   int near_first, near_count;
   // Whether any GPU heap is reached by proxy. Only then may the proxy touch GPU memory, and do waiters poll eagerly.
   bool proxied;
+  // NVSHMEM's programs count on this: where the PE is the caller's own, any memory of its GPU will do.
+  bool any_own_memory;
   Extent spaces[kSpaces];
   const long long* routes;
   Pinned* pinned;

@@ -19,7 +19,7 @@ namespace kshmem::calls {
 // lifecycle.cpp
 struct StartUp {
   int thread_level = SHMEM_THREAD_SINGLE;
-  bool symmetric_globals = true;
+  bool as_nvshmem = false;
   std::function<std::unique_ptr<Bootstrap>()> bootstrap;  // if there is none, or it returns null, the launcher's
 };
 // Returns a status.

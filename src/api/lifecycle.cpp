@@ -76,7 +76,7 @@ int start(const HostAgent& agent, const StartUp& how) noexcept {
     if (!process.bootstrap && !process.launcher) process.launcher = start_bootstrap();
     if (!process.bootstrap) process.bootstrap = process.launcher;
     Settings settings = Settings::from_environment();
-    settings.symmetric_globals = how.symmetric_globals;
+    settings.as_nvshmem = how.as_nvshmem;
     // One thread's call must get through while another is blocked in the GPU runtime.
     if (how.thread_level == SHMEM_THREAD_MULTIPLE) settings.aperture = "private";
     const Runtime::Handlers handlers{{kernel_fault, [](const char* cause) { Process::get().fail("the proxy", cause); }},
@@ -109,7 +109,7 @@ void finalize(const HostAgent& agent) noexcept {
 
 int init_thread(const HostAgent& agent, int requested, int* provided) noexcept {
   query_thread(agent, provided);
-  return start(agent, {requested, true, nullptr});
+  return start(agent, {requested, false, nullptr});
 }
 
 void query_thread(const HostAgent& /*agent*/, int* provided) noexcept {

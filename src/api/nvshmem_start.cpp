@@ -58,7 +58,7 @@ int init(const HostAgent& /*agent*/, const char* name, const char* headers, int 
     Process::get().fail(name, text("the program was compiled with the headers of kshmem ", headers,
                                    ", but has loaded the older library " KSHMEM_VERSION "; check LD_LIBRARY_PATH"));
   }
-  return start(HostAgent{name}, {level, false, [&] { return bootstrap_for(flags, attr); }});
+  return start(HostAgent{name}, {level, true, [&] { return bootstrap_for(flags, attr); }});
 }
 
 int status(const HostAgent& /*agent*/) noexcept {

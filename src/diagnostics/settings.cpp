@@ -132,7 +132,7 @@ Settings Settings::from_environment() { return read(std::getenv); }
 
 std::string Settings::shared() const {
   return text("KSHMEM_PATH=", path, " KSHMEM_TRANSPORT=", transport, " KSHMEM_NODE_SIZE=", node_size,
-              " SHMEM_SYMMETRIC_SIZE=", symmetric_size, symmetric_globals ? "" : " (started by nvshmem_init)");
+              " SHMEM_SYMMETRIC_SIZE=", symmetric_size, as_nvshmem ? " (started by nvshmem_init)" : "");
 }
 
 }  // namespace kshmem

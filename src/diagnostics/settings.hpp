@@ -15,7 +15,7 @@ struct Settings {
   int cpu_warp = 0, cpu_multiprocessors = 0;
   std::uint64_t symmetric_size = 0;
   bool print_version = false, print_info = false, debug = false, mpi_bootstrap = false;
-  bool symmetric_globals = true;  // no variable sets it: NVSHMEM's init turns it off
+  bool as_nvshmem = false;  // no variable sets it: NVSHMEM's init does
 
   // Returns null for a variable that is not set.
   using Lookup = std::function<const char*(const char*)>;

@@ -7,11 +7,17 @@ install/NVSHMEMConfig.cmake: src/nvshmem/NVSHMEMConfig.cmake.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
 	  sed 's|@include_from_lib[@]|$(shell realpath -ms --relative-to='$(libdir)' '$(includedir)')|' $< >$@
 
-# The device library is header-only, so its archive is empty. The combined archive is a linker script.
+# The device library is header-only. Its archive holds one empty object, since nvlink warns of one that holds none.
+noinst_DATA = install/libnvshmem_device.a
+install/libnvshmem_device.a:
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(CC) -x c -c /dev/null -o install/empty.o && $(AR) rcs $@ install/empty.o
+
+# The combined archive is a linker script.
 nvshmem_links = libnvshmem.so libnvshmem_host.so libnvshmem_host.so.3
-install-exec-hook:
+install-exec-hook: install/libnvshmem_device.a
+	$(INSTALL_DATA) $< '$(DESTDIR)$(libdir)'
 	cd '$(DESTDIR)$(libdir)' && for name in $(nvshmem_links); do ln -sf libkshmem.so.0 $$name || exit; done && \
-	  echo '!<arch>' >libnvshmem_device.a && echo 'INPUT(libkshmem.so)' >libnvshmem.a
+	  echo 'INPUT(libkshmem.so)' >libnvshmem.a
 	ln -sf oshrun '$(DESTDIR)$(bindir)/nvshmrun'
 uninstall-hook:
 	rm -f $(addprefix '$(DESTDIR)$(libdir)'/,$(nvshmem_links) libnvshmem_device.a libnvshmem.a) \

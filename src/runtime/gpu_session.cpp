@@ -7,7 +7,7 @@
 namespace kshmem {
 
 GpuSession::GpuSession(std::unique_ptr<Gpu> gpu, const Node& node, Spaces& spaces, const TeamTable& teams,
-                       Modules& modules)
+                       Modules& modules, bool any_own_memory)
     : gpu_(std::move(gpu)),
       node_(node),
       spaces_(spaces),
@@ -20,6 +20,7 @@ GpuSession::GpuSession(std::unique_ptr<Gpu> gpu, const Node& node, Spaces& space
   state_.my_pe = node.my_pe();
   state_.n_pes = node.n_pes();
   state_.node_size = teams[kWorldSlot].node_size;
+  state_.any_own_memory = any_own_memory;
   state_.pinned = &pinned();
   modules_.publish(*gpu_, state_);
 }

@@ -13,7 +13,8 @@ namespace kshmem {
 
 class GpuSession {
  public:
-  GpuSession(std::unique_ptr<Gpu> gpu, const Node& node, Spaces& spaces, const TeamTable& teams, Modules& modules);
+  GpuSession(std::unique_ptr<Gpu> gpu, const Node& node, Spaces& spaces, const TeamTable& teams, Modules& modules,
+             bool any_own_memory);
   GpuSession(const GpuSession&) = delete;
   GpuSession& operator=(const GpuSession&) = delete;
   ~GpuSession();

@@ -45,7 +45,7 @@ const Node& Runtime::agreed(const Globals& globals) {
 
 // Different programs have no variables in common, so the space then stays empty.
 void Runtime::open_globals(Globals& globals) {
-  if (!same_program_ || !settings.symmetric_globals) return;
+  if (!same_program_ || settings.as_nvshmem) return;
   Segment& segment = spaces[kGlobals];
   globals.share(node.pes().size() > 1);
   globals_.emplace(segment, globals, node, globals.capacity(), true);
@@ -83,7 +83,7 @@ GpuSession& Runtime::bind_gpu() {
   const std::lock_guard lock(binding_);
   if (gpu_) return *gpu_;
   const int device = platform().chosen() >= 0 ? platform().chosen() : node.rank_on_host() % platform().devices();
-  gpu_.emplace(platform().open(device, node.pes_on_host()), node, spaces, teams, modules_);
+  gpu_.emplace(platform().open(device, node.pes_on_host()), node, spaces, teams, modules_, settings.as_nvshmem);
   debug(text("GPU: ", platforms.back().candidate, " device ", device, ", ", gpu_->gpu().facts().name));
   if (platforms.size() > 1 && platforms.back().candidate == "cpu" && node.my_pe() == 0) {
     say("note", -1, "no GPU was found, so the CPU platform emulates one");

@@ -276,6 +276,23 @@ TEST(a_collective_launch_runs_as_many_blocks_as_fit_at_once) {
          NVSHMEMX_ERROR_COLLECTIVE_LAUNCH_FAILED);
 }
 
+__global__ void use_own_memory(int* plain, int* line) {
+  nvshmem_int_p(plain, 5, me());
+  nvshmem_int_put(plain + 1, plain, 1, me());
+  nvshmem_quiet();
+  nvshmem_int_wait_until(plain + 1, NVSHMEM_CMP_EQ, 5);
+  nvshmem_int_sum_reduce(NVSHMEM_TEAM_WORLD, plain, plain + 1, 1);
+  CLAIM(line, nvshmem_int_g(plain, me()) == 5 * pes());
+}
+
+TEST(a_kernel_may_aim_at_any_memory_of_its_own_pe) {
+  const Verdict verdict(kThread);
+  void* plain = shmemx::malloc_private(2 * sizeof(int));
+  shmemx::launch(use_own_memory, 1, 1, nullptr, static_cast<int*>(plain), verdict.line());
+  EXPECT_CLAIMS(verdict);
+  shmemx::free_private(plain);
+}
+
 __global__ void put_from(int* dest, const int* source) { nvshmem_int_put(dest, source, 2, next()); }
 
 TEST(a_registered_host_buffer_is_a_kernels_source) {
