@@ -29,6 +29,13 @@ KSHMEM_PACKAGE([pmix], [pmix >= 3], [its development package (libpmix-dev)])
 KSHMEM_WITH([ofi], [libfabric, for the proxy path and for jobs on several nodes])
 KSHMEM_PACKAGE([ofi], [libfabric >= 1.14], [libfabric 1.14 or later (libfabric-dev)])
 
+KSHMEM_WITH([ucx], [UCX, for the same])
+KSHMEM_PACKAGE([ucx], [ucx >= 1.12], [UCX 1.12 or later (libucx-dev)])
+
+KSHMEM_WITH([hwloc], [hwloc, which finds the network device nearest the GPU (required)])
+with_hwloc=yes
+KSHMEM_PACKAGE([hwloc], [hwloc >= 2], [its development package (libhwloc-dev)])
+
 KSHMEM_WITH([mpi], [MPI, for NVSHMEM programs that start from a communicator])
 KSHMEM_COMPILER([mpi], [MPICC], [mpicc], [${MPI_HOME:-/usr}])
 AS_IF([test "$have_mpi" = yes], [
@@ -101,5 +108,6 @@ AC_MSG_NOTICE([kshmem $PACKAGE_VERSION is configured:
   HIP           $have_hip${HIPCC:+ (for $HIP_ARCH)}
   CPU platform  $have_cpu
   libfabric     $have_ofi
+  UCX           $have_ucx
   MPI           $have_mpi
   tests         $have_criterion])

@@ -18,9 +18,12 @@ KSHMEM_APART void progress() {
     return;
   }
   const u32 head = lanes.from_leader(static_cast<u32>(seen));
-  const Served served = serve(lanes, control, platform::state().pinned, head);
-  if (lanes.rank() == 0) unlock_inbox(control, head + served.entries, served.wrote);
-  if (served.entries != 0) platform::resume();
+  const u32 entries = serve(lanes, control, platform::state().pinned, head);
+  if (lanes.rank() == 0) {
+    if (entries != 0) report(platform::state().pinned, head + entries);
+    unlock_inbox(control, head + entries);
+  }
+  if (entries != 0) platform::resume();
 }
 
 // A wait that is not eager still serves the host now and then, since its grid may leave no room for another kernel.

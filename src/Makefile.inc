@@ -37,8 +37,12 @@ libcore_la_SOURCES = \
   src/memory/segment.hpp \
   src/memory/window.cpp \
   src/memory/window.hpp \
+  src/routing/nearness.cpp \
+  src/routing/nearness.hpp \
   src/routing/network.cpp \
   src/routing/network.hpp \
+  src/routing/stripes.cpp \
+  src/routing/stripes.hpp \
   src/proxy/carrier.cpp \
   src/proxy/carrier.hpp \
   src/proxy/copier.hpp \
@@ -46,12 +50,17 @@ libcore_la_SOURCES = \
   src/proxy/engine.hpp \
   src/proxy/executor.cpp \
   src/proxy/executor.hpp \
+  src/proxy/haulier.cpp \
+  src/proxy/haulier.hpp \
   src/proxy/inbox.cpp \
   src/proxy/inbox.hpp \
   src/proxy/initiator.cpp \
   src/proxy/initiator.hpp \
   src/proxy/ledger.hpp \
+  src/proxy/lift.hpp \
   src/proxy/per_pe.hpp \
+  src/proxy/registry.cpp \
+  src/proxy/registry.hpp \
   src/proxy/ring_reader.cpp \
   src/proxy/ring_reader.hpp \
   src/proxy/service.cpp \
@@ -63,18 +72,22 @@ libcore_la_SOURCES = \
   src/teams/table.hpp \
   src/gpu/choice.cpp \
   src/gpu/choice.hpp \
+  src/gpu/gdrcopy.cpp \
+  src/gpu/gdrcopy.hpp \
   src/gpu/gpu.hpp \
   src/gpu/job.hpp \
   src/gpu/modules.cpp \
   src/gpu/modules.hpp \
+  src/runtime/exposure.cpp \
+  src/runtime/exposure.hpp \
   src/runtime/gpu_session.cpp \
   src/runtime/gpu_session.hpp \
   src/runtime/process.cpp \
   src/runtime/process.hpp \
   src/runtime/runtime.cpp \
   src/runtime/runtime.hpp
-libcore_la_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS:-I%=-isystem %)
-libcore_la_LIBADD = libdiagnostics.la $(PMIX_LIBS) -ldl
+libcore_la_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS:-I%=-isystem %) $(HWLOC_CFLAGS)
+libcore_la_LIBADD = libdiagnostics.la $(PMIX_LIBS) $(HWLOC_LIBS) -ldl
 
 lib_LTLIBRARIES += libkshmem.la
 libkshmem_la_SOURCES = \

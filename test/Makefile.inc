@@ -33,15 +33,24 @@ hip-programs: all $(call programs_for,hip)
 
 host_tests = $(addprefix test/programs/host/,types setup deprecated)
 EXTRA_DIST += $(host_tests:%=%.c) test/programs/host/harness.h test/gpu-suite test/jobs/run test/jobs/table.sh \
-  test/tools/checks test/tools/nvshmem-checks.sh test/tools/fake-mps test/tools/registers test/programs/cuda/registers.cu
+  test/tools/checks test/tools/nvshmem-checks.sh test/tools/network-checks.sh test/tools/fake-mps test/tools/registers test/programs/cuda/registers.cu
 host/%: %.c test/programs/host/harness.h $(public_headers) | bin/oshcc libkshmem.la
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshcc -std=c11 -pthread -fPIE -pie $(warnings) $< -o $@ $(LDFLAGS)
 
-can_check = $(and $(CRITERION_LIBS),$(OFI_LIBS),$(MPICC),$(filter cpu,$(platforms)))
+fakes = host/fake-fabric.so host/gdrcopy/libgdrapi.so.2
+EXTRA_DIST += test/fakes/fabric.cpp test/fakes/gdrapi.cpp
+host/fake-fabric.so: test/fakes/fabric.cpp
+host/gdrcopy/libgdrapi.so.2: test/fakes/gdrapi.cpp
+$(fakes):
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(CXXCOMPILE) $(OFI_CFLAGS) -shared -fPIC $^ -o $@ -ldl
+
+can_check = $(and $(CRITERION_LIBS),$(OFI_LIBS),$(UCX_LIBS),$(MPICC),$(filter cpu,$(platforms)))
 if HAVE_CRITERION
-check_PROGRAMS = test/suite
+check_PROGRAMS = test/suite test/contract
+test_contract_SOURCES = test/programs/contract.cpp
+test_contract_LDADD = libcore.la
 test_suite_SOURCES = test/unit/allocator.cpp test/unit/engine.cpp test/unit/formats.cpp test/unit/settings.cpp \
-  test/jobs/jobs.cpp
+  test/unit/nearness.cpp test/jobs/jobs.cpp
 test_suite_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS)
 # Criterion's macros leave most fields of their structs to be zeroed.
 test_suite_CXXFLAGS = $(AM_CXXFLAGS) -fvisibility=default -Wno-missing-field-initializers
@@ -49,6 +58,6 @@ test_suite_LDADD = libcore.la $(CRITERION_LIBS)
 endif
 
 # One test at a time, since each job has more busy threads than a small machine has cores.
-check-local: $(check_PROGRAMS) $(if $(can_check),cpu-programs $(host_tests:%=host/%))
-	@test -n '$(can_check)' || { echo 'make check needs Criterion, libfabric, MPI and Boost.Context; see ./configure --help'; exit 1; }
+check-local: $(check_PROGRAMS) $(if $(can_check),cpu-programs $(host_tests:%=host/%) $(fakes))
+	@test -n '$(can_check)' || { echo 'make check needs Criterion, libfabric, UCX, MPI and Boost.Context; see ./configure --help'; exit 1; }
 	KSHMEM_TEST_SOURCES='$(abs_srcdir)/test' test/suite --jobs 1

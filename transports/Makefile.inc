@@ -1,9 +1,18 @@
-EXTRA_DIST += transports/transport.hpp
+EXTRA_DIST += transports/transport.hpp transports/device_memory.hpp
 
 if HAVE_OFI
 pkglib_LTLIBRARIES += kshmem_ofi.la
-kshmem_ofi_la_SOURCES = transports/ofi/endpoint.cpp transports/ofi/fabric.cpp transports/ofi/fabric.hpp $(plugin_version)
+kshmem_ofi_la_SOURCES = transports/ofi/endpoint.cpp transports/ofi/fabric.cpp transports/ofi/fabric.hpp \
+  transports/ofi/regions.cpp transports/ofi/regions.hpp $(plugin_version)
 kshmem_ofi_la_CPPFLAGS = $(AM_CPPFLAGS) $(OFI_CFLAGS)
 kshmem_ofi_la_LIBADD = $(OFI_LIBS)
 kshmem_ofi_la_LDFLAGS = $(plugin_flags)
+endif
+
+if HAVE_UCX
+pkglib_LTLIBRARIES += kshmem_ucx.la
+kshmem_ucx_la_SOURCES = transports/ucx/context.cpp transports/ucx/context.hpp transports/ucx/worker.cpp $(plugin_version)
+kshmem_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CFLAGS:-I%=-isystem %)
+kshmem_ucx_la_LIBADD = $(UCX_LIBS)
+kshmem_ucx_la_LDFLAGS = $(plugin_flags)
 endif

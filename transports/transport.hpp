@@ -1,26 +1,85 @@
-// What the runtime needs of a network: reliable messages between PEs. One thread at a time uses a transport.
-// Failures are thrown as std::runtime_error, with the cause.
+// What the runtime needs of a network: reliable messages between PEs, and transfers between registered memory.
+// One thread at a time uses a transport. Failures are thrown as std::runtime_error, with the cause.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include "device_memory.hpp"
 
 namespace kshmem {
 
+// Every PE's address, in one piece of memory.
+class AddressBook {
+ public:
+  AddressBook() = default;
+  explicit AddressBook(const std::vector<std::string>& addresses) {
+    for (const std::string& address : addresses) {
+      starts_.push_back(static_cast<std::uint32_t>(bytes_.size()));
+      bytes_.append(address).resize((bytes_.size() + 8) / 8 * 8);  // aligned, and ending in a zero
+    }
+    starts_.shrink_to_fit();
+    bytes_.shrink_to_fit();
+  }
+  std::size_t size() const { return starts_.size(); }
+  const char* operator[](int pe) const { return bytes_.data() + starts_[pe]; }
+
+ private:
+  std::string bytes_;
+  std::vector<std::uint32_t> starts_;
+};
+
+struct NetworkDevice {
+  std::string name;
+  std::string bus;  // as in 0000:3b:00.0; may be empty
+};
+
 class Transport {
  public:
+  // When to prepare for transfers, which may cost messages some speed.
+  enum class Transfers { never, in_hardware, always };
+
   struct Options {
     std::string provider;
     bool one_host;           // every PE is on this machine, so nothing should leave it
-    std::span<char> memory;  // all buffers lie in here
-    std::size_t in_flight;   // at most this many sends, and this many receives
+    std::span<char> memory;  // the buffers of all messages lie in here
+    std::size_t in_flight;   // at most this many sends, this many receives, and this many transfers
+    Transfers transfers;
+    std::function<std::size_t(const std::vector<NetworkDevice>&)> choose;  // among those that would do alike
   };
 
-  // A send's buffer may be reused, or a receive's has been filled with `bytes` bytes.
+  // A send's buffer may be reused, a receive's has been filled with `bytes` bytes, or a transfer is over.
   struct Event {
     void* tag;
+    std::size_t bytes;
+    const char* failure = nullptr;  // only of a transfer
+  };
+
+  // Registered memory of this PE's, and the means to reach another's. Neither may outlive the transport.
+  struct Region {
+    Region() = default;
+    Region(const Region&) = delete;
+    Region& operator=(const Region&) = delete;
+    virtual ~Region() = default;
+  };
+  struct NearRegion : Region {
+    std::string key;  // for reach()
+    std::string way;  // for people: how it was registered
+  };
+
+  struct Transfer {
+    bool write;
+    int pe;
+    const NearRegion* near;
+    char* data;
+    const Region* far;
+    std::uint64_t offset;  // into the far region
     std::size_t bytes;
   };
 
@@ -32,16 +91,24 @@ class Transport {
   // For people: the provider and the device in use.
   virtual std::string description() const = 0;
   virtual std::string address() const = 0;
-  // Every PE's address, by rank. Connections are made on first use.
-  virtual void set_peers(std::vector<std::string> addresses) = 0;
+  // Connections are made on first use.
+  virtual void set_peers(AddressBook addresses) = 0;
 
-  // These return false when they should be tried again after a poll. One sender's messages take up the receive buffers
-  // in the order sent, but their events may come in any order.
-  virtual bool send(int pe, std::span<const char> message, void* tag) = 0;
-  virtual bool receive(std::span<char> buffer, void* tag) = 0;
+  // These return false when they should be tried again after a poll. A message goes into a buffer with its label. One
+  // sender's messages take up those in the order sent, but their events may come in any order.
+  virtual bool send(int pe, std::span<const char> message, std::uint32_t label, void* tag) = 0;
+  virtual bool receive(std::span<char> buffer, std::uint32_t label, void* tag) = 0;
+  // A transfer is over once its data has arrived. It keeps no order with anything else.
+  virtual bool transfer(const Transfer& transfer, void* tag) = 0;
 
-  // Makes progress, and returns how many events it has filled in.
+  // Makes progress, and returns how many events it has filled in. There must be room for two.
   virtual std::size_t poll(std::span<Event> events) = 0;
+
+  // Whether a NIC carries out transfers by itself. If not, the library copies, and calls the GPU's runtime to do so.
+  virtual bool in_hardware() const = 0;
+  virtual std::size_t largest_transfer() const = 0;
+  virtual std::unique_ptr<NearRegion> expose(const DeviceMemory& memory) = 0;
+  virtual std::unique_ptr<Region> reach(int pe, std::string_view key) = 0;
 };
 
 }  // namespace kshmem

@@ -12,7 +12,11 @@ KSHMEM_DEVICE Cell* cell_at(u32 ticket) { return &platform::state().pinned->ring
 
 // The acquire pairs with the release in serve().
 KSHMEM_DEVICE void await(const u32* cursor, u32 goal) {
-  wait(true, [=] { return reached(platform::load_acquire(cursor), goal); });
+  wait(true, [=] {
+    if (reached(platform::load_acquire(cursor), goal)) return true;
+    platform::store_relaxed(&platform::state().control()->cursors_wanted, 1U);
+    return false;
+  });
 }
 
 // The acquire keeps ring_used behind the tail, so a host that clears the one and then reads the other misses nothing.

@@ -18,13 +18,14 @@ enum class Request : u8 {
 struct Command {
   static constexpr u32 kFetch = 1U << 12;    // the caller waits for the old value
   static constexpr u32 kOrdered = 1U << 13;  // everything before it must be complete first
+  static constexpr u32 kAcquire = 1U << 3;   // in the inbox: it announces data that the host has copied in
   u32 bits;
 
   KSHMEM_SHARED static Command of(Request request) { return {static_cast<u32>(request)}; }
   KSHMEM_SHARED static Command word(Atomic op, u32 size, u32 flags = 0) {
     return {static_cast<u32>(op) << 4 | size << 8 | flags};
   }
-  KSHMEM_SHARED Request request() const { return static_cast<Request>(bits & 15); }
+  KSHMEM_SHARED Request request() const { return static_cast<Request>(bits & 7); }
   KSHMEM_SHARED Atomic op() const { return static_cast<Atomic>(bits >> 4 & 15); }
   KSHMEM_SHARED u32 size() const { return bits >> 8 & 15; }
   KSHMEM_SHARED bool fetches() const { return (bits & kFetch) != 0; }

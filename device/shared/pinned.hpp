@@ -9,7 +9,9 @@ namespace kshmem {
 constexpr u32 kRingCells = 1U << 17;
 constexpr u32 kMaxInline = 4096;  // bytes of data in one ring message
 constexpr u32 kInboxCells = 1U << 15;
-constexpr u32 kInboxRound = 256;  // the most entries that are carried out side by side
+constexpr u32 kInboxRound = 512;  // the most entries that are carried out side by side
+
+constexpr u64 kServedByHelper = u64{1} << 32;
 
 // A message is one cell, and then its data.
 KSHMEM_SHARED u32 cells_for(u32 bytes) { return 1 + (bytes + 31) / 32; }
@@ -31,10 +33,10 @@ struct Pinned {
   alignas(128) u64 space_bytes[kSpaces];
   alignas(128) Cell inbox[kInboxCells];
   // Written by the GPU.
-  alignas(128) u64 marks[3];   // how far each of the aperture's queues has come
-  alignas(128) u32 ring_tail;  // where the aperture puts a copy of it
-  alignas(128) u32 inbox_done;
-  alignas(128) u32 ring_used;  // set with each message, so that a host quiet knows whether to look at the ring's tail
+  alignas(128) u64 marks[3];    // how far each of the aperture's queues has come
+  alignas(128) u32 ring_tail;   // where the aperture puts a copy of it
+  alignas(128) u64 inbox_done;  // a count that wraps at 32 bits, and who served the last
+  alignas(128) u32 ring_used;   // set with each message, so that a host quiet knows whether to look at the ring's tail
   alignas(128) Mailbox mailbox;
   alignas(128) u64 inbox_results[kInboxCells];
   // A message that starts near the end runs on into the spare cells, and leaves those at the start untouched.

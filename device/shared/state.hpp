@@ -12,6 +12,7 @@ constexpr u32 kDeviceAbi = 1;
 struct Control {
   alignas(128) u32 ring_tail;
   alignas(128) Cursors cursors;  // a copy of the host's, so that one thread polls the bus and not every waiter
+  u32 cursors_wanted;            // set by those who wait for them, since each update costs a fence
   u32 mixed;                     // set once the proxy has carried something to a PE that is otherwise direct
   alignas(128) u64 inbox_head;   // with kInboxLocked while somebody serves it
   alignas(128) u32 failing;      // the first thread to set it gets the mailbox

@@ -186,6 +186,8 @@ void HostAgent::quiet() const noexcept {
   std::atomic_thread_fence(std::memory_order_seq_cst);  // stores have arrived before anything is read again
 }
 
+Backoff HostAgent::patience() const noexcept { return Backoff(runtime().engine.own_cores()); }
+
 void HostAgent::pause(Backoff& backoff) const noexcept {
   if (guarded(call, [&] { return runtime().engine.progress(); })) return backoff.reset();
   backoff.pause();

@@ -41,7 +41,8 @@ struct HostAgent {
 
   template <class Done>
   void wait(Done done) const {
-    for (Backoff backoff; !done();) pause(backoff);
+    if (done()) return;
+    for (Backoff backoff = patience(); !done();) pause(backoff);
   }
   void idle() const noexcept;
 
@@ -55,6 +56,7 @@ struct HostAgent {
   Spread spread(const Team& team, const void* object) const noexcept;
 
  private:
+  Backoff patience() const noexcept;
   void pause(Backoff& backoff) const noexcept;
 };
 

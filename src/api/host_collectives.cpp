@@ -66,6 +66,7 @@ void HostAgent::collective(Pattern pattern, Reduction reduction, const Team& tea
   const TeamParty<HostAgent> party{*this, team, runtime().area(c.slot)};
   if (pattern == Pattern::barrier || pattern == Pattern::sync) {
     Process::get().modules.catch_up();
+    if (runtime().engine.has_transport()) runtime().engine.stir();
     return synchronize(*this, team, &party.area->signals, pattern == Pattern::barrier);
   }
   if (!check_collective(*this, pattern, team, c)) return;

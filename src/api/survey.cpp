@@ -11,7 +11,7 @@ namespace {
 
 SurveySection build() {
   std::string plugins;
-  for (const char* name : {"cuda", "hip", "cpu", "ofi", "mpi"}) {
+  for (const char* name : {"cuda", "hip", "cpu", "ofi", "ucx", "mpi"}) {
     if (plugin_built(name)) plugins += text(plugins.empty() ? "" : " ", name);
   }
   return {"build",
@@ -20,23 +20,22 @@ SurveySection build() {
            {"plug-ins", plugins}}};
 }
 
-SurveySection judged(const char* title, const std::vector<Verdict>& verdicts, const char* if_chosen) {
+// The first `considered` verdicts are the job's own, and the last of those is its choice if it works.
+SurveySection judged(const char* title, const std::vector<Verdict>& verdicts, std::size_t considered) {
   SurveySection section{title, {}};
   for (const Verdict& verdict : verdicts) {
-    section.rows.emplace_back(verdict.candidate, text(verdict.chosen ? if_chosen : "rejected", ": ", verdict.detail));
+    const char* word = !verdict.works ? "rejected" : section.rows.size() < considered ? "chosen" : "works";
+    section.rows.emplace_back(verdict.candidate,
+                              text(word, ": ", verdict.detail, verdict.cure.empty() ? "" : ". Cure: ", verdict.cure));
   }
   return section;
 }
 
 SurveySection transports(const Runtime& runtime) {
-  if (runtime.engine.has_transport()) return judged("transports", runtime.transports, "chosen");
-  std::vector<Verdict> verdicts;
+  std::vector<Verdict> verdicts = runtime.transports;
   const Pages memory(std::size_t{1} << 20);
-  attempt([&] {
-    const auto transport = open_network(runtime.node, "auto", {memory.data(), memory.size()}, 2, verdicts);
-    runtime.node.bootstrap().barrier();
-  });
-  return judged("transports", verdicts, "works, but this job needs none");
+  survey_network({runtime.node, runtime.settings, {}, {memory.data(), memory.size()}, 2}, verdicts);
+  return judged("transports", verdicts, runtime.transports.size());
 }
 
 SurveySection routes(const Runtime& runtime, GpuSession& gpu) {
@@ -45,8 +44,12 @@ SurveySection routes(const Runtime& runtime, GpuSession& gpu) {
   for (int pe = 0; pe < runtime.node.n_pes(); ++pe) {
     const std::string why = runtime.settings.path == "proxy" ? "KSHMEM_PATH=proxy" : gpu.heap().window().rejection(pe);
     section.rows.emplace_back(
-        text("PE ", pe), text("GPU heap ", gpu.direct(pe) ? "direct" : text("by proxy over ", network, " (", why, ")"),
-                              "; host spaces ", runtime.spaces[kHostHeap].mapped(pe) ? "mapped" : "over " + network));
+        text("PE ", pe),
+        text("GPU heap ",
+             gpu.direct(pe) ? "direct"
+                            : text("by proxy over ", network,
+                                   gpu.exposure().registration().works ? ", registered (" : ", staged (", why, ")"),
+             "; host spaces ", runtime.spaces[kHostHeap].mapped(pe) ? "mapped" : "over " + network));
   }
   return section;
 }
@@ -67,7 +70,7 @@ void kshmem_survey(std::vector<kshmem::SurveySection>& sections) {
                  {{"launcher", runtime.node.bootstrap().name()},
                   {"PEs", text(runtime.node.n_pes())},
                   {"PEs on this node", text(runtime.node.pes().size())}}},
-                judged("platforms", runtime.platforms, "chosen"),
+                judged("platforms", runtime.platforms, runtime.platforms.size()),
                 {"GPU",
                  {{"platform", runtime.platforms.back().candidate},
                   {"name", gpu.gpu().facts().name},
@@ -75,6 +78,7 @@ void kshmem_survey(std::vector<kshmem::SurveySection>& sections) {
                   {"free memory", size_text(gpu.gpu().available())},
                   {"aperture", gpu.isolated() ? "private context" : "the application's context"}}},
                 transports(runtime),
+                judged("GPU heap", {gpu.exposure().registration(), gpu.exposure().gdrcopy()}, 2),
                 routes(runtime, gpu),
                 settings};
   });

@@ -38,6 +38,10 @@ std::string Bootstrap::first_problem(const std::string& mine) {
   return {};
 }
 
+void Bootstrap::together(const std::function<void()>& step) {
+  if (const std::string problem = first_problem(attempt(step)); !problem.empty()) throw Error(problem);
+}
+
 std::unique_ptr<Bootstrap> start_bootstrap() {
   if (has_pmix()) return connect_pmix();
   refuse_foreign_launcher();

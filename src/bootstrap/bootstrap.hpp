@@ -26,6 +26,8 @@ class Bootstrap {
 
   // Collective. Returns the first PE's problem that is not empty, so that all take the same turn.
   std::string first_problem(const std::string& mine);
+  // Collective. Throws on every PE if the step has on any.
+  void together(const std::function<void()>& step);
 };
 
 // PMIx if a launcher started this process, and else a job of one PE.

@@ -27,6 +27,7 @@ class Node {
   // The same for the real machine, whatever `node_size` is.
   const std::string& host() const { return host_; }
   int pes_on_host() const { return pes_on_host_; }
+  bool one_host() const { return pes_on_host_ == n_pes(); }
   int rank_on_host() const { return rank_on_host_; }
 
   // Collective over the node. Returns each PE's descriptor in the order of pes(), and none for this PE.

@@ -43,17 +43,30 @@ bool flag(std::string_view value) {
   return unless_off(one_of(value, {"0", "1", "off", "on", "no", "yes", "false", "true"}));
 }
 
+std::string switch_or_auto(std::string_view value) {
+  if (value == "auto") return "auto";
+  return attempt([&] { flag(value); }).empty() ? (flag(value) ? "on" : "off") : throw Error("use one of auto, on, off");
+}
+
 std::string transport(std::string_view value) {
-  if (value == "auto" || value == "ofi" || (value.starts_with("ofi:") && value.size() > 4)) return std::string(value);
-  throw Error("use one of auto, ofi, ofi:PROVIDER (such as ofi:shm or ofi:tcp)");
+  if (value == "auto" || value == "ofi" || value == "ucx" || value == "ucx:rdma" ||
+      (value.starts_with("ofi:") && value.size() > 4))
+    return std::string(value);
+  throw Error("use one of auto, ofi, ofi:PROVIDER (such as ofi:shm or ofi:tcp), ucx, ucx:rdma");
 }
 
 using Value = std::string_view;
 constexpr Setting kTable[] = {
     {"KSHMEM_PATH", nullptr, "auto", "the path of device calls to every PE: auto, direct or proxy",
      [](Settings& s, Value v) { s.path = one_of(v, {"auto", "direct", "proxy"}); }},
-    {"KSHMEM_TRANSPORT", nullptr, "auto", "the transport: auto, ofi or ofi:PROVIDER",
+    {"KSHMEM_TRANSPORT", nullptr, "auto", "the transport: auto, ofi, ofi:PROVIDER, ucx or ucx:rdma",
      [](Settings& s, Value v) { s.transport = transport(v); }},
+    {"KSHMEM_REGISTER", nullptr, "auto", "whether the transport reads and writes the GPU heap itself: auto, on or off",
+     [](Settings& s, Value v) { s.registration = switch_or_auto(v); }},
+    {"KSHMEM_PROXY_THREADS", nullptr, "auto", "how many threads carry batches: auto, or 1 to 9",
+     [](Settings& s, Value v) { s.proxy_threads = v == "auto" ? 0 : count(v, 1, 9); }},
+    {"KSHMEM_GDRCOPY", nullptr, "auto", "whether small writes to the GPU heap go through GDRCopy: auto, on or off",
+     [](Settings& s, Value v) { s.gdrcopy = switch_or_auto(v); }},
     {"KSHMEM_NODE_SIZE", nullptr, "0", "treat every so many PEs as a node of their own; 0 for the real nodes",
      [](Settings& s, Value v) { s.node_size = count(v, 0, 1 << 30); }},
     {"KSHMEM_PLATFORM", nullptr, "auto", "the platform of a program that has no kernels: auto, cuda, hip or cpu",
@@ -131,8 +144,9 @@ Settings Settings::read(const Lookup& lookup) {
 Settings Settings::from_environment() { return read(std::getenv); }
 
 std::string Settings::shared() const {
-  return text("KSHMEM_PATH=", path, " KSHMEM_TRANSPORT=", transport, " KSHMEM_NODE_SIZE=", node_size,
-              " SHMEM_SYMMETRIC_SIZE=", symmetric_size, as_nvshmem ? " (started by nvshmem_init)" : "");
+  return text("KSHMEM_PATH=", path, " KSHMEM_TRANSPORT=", transport, " KSHMEM_REGISTER=", registration,
+              " KSHMEM_NODE_SIZE=", node_size, " SHMEM_SYMMETRIC_SIZE=", symmetric_size,
+              as_nvshmem ? " (started by nvshmem_init)" : "");
 }
 
 }  // namespace kshmem

@@ -10,8 +10,9 @@
 namespace kshmem {
 
 struct Settings {
-  std::string path, transport, platform, aperture, interface;
+  std::string path, transport, platform, aperture, interface, registration, gdrcopy;
   int node_size = 0;
+  int proxy_threads = 0;  // 0 leaves it to the runtime
   int cpu_warp = 0, cpu_multiprocessors = 0;
   std::uint64_t symmetric_size = 0;
   bool print_version = false, print_info = false, debug = false, mpi_bootstrap = false;

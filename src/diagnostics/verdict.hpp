@@ -7,8 +7,9 @@ namespace kshmem {
 
 struct Verdict {
   std::string candidate;
-  bool chosen;
+  bool works;
   std::string detail;  // what it runs on, or why it was rejected
+  std::string cure;
 };
 
 }  // namespace kshmem

@@ -19,7 +19,7 @@ std::unique_ptr<Platform> choose_platform(const std::string& of_kernels, const s
     const std::string problem = attempt([&] {
       platform.reset(reinterpret_cast<decltype(&kshmem_open_platform)>(plugin_entry(name, "kshmem_open_platform"))());
     });
-    verdicts.push_back({name, problem.empty(), platform ? text(platform->devices(), " device(s)") : problem});
+    verdicts.push_back({name, problem.empty(), platform ? text(platform->devices(), " device(s)") : problem, {}});
     if (platform) return platform;
     tried += text(name, ": ", problem, ". ");
   }

@@ -7,6 +7,7 @@
 #include "device/shared/module.hpp"
 #include "job.hpp"
 #include "src/memory/backing.hpp"
+#include "transports/device_memory.hpp"
 
 namespace kshmem {
 
@@ -28,6 +29,8 @@ class Aperture {
   virtual void mark(Queue queue, u64* pinned_word, u64 value) = 0;
   // To be called while work is outstanding. Throws if it has failed.
   virtual void poll() = 0;
+  // Makes what a NIC has written into GPU memory visible to running kernels.
+  virtual void admit_network_writes() = 0;
 };
 
 // A CUmodule, or a CUlibrary.
@@ -44,6 +47,8 @@ class Gpu : public Backing {
     std::string name;
     std::string identity;  // equal for PEs that share the GPU
     bool takes_turns;      // processes that share it run one at a time
+    DeviceMemory::Kind kind;
+    int ordinal;
   };
 
   virtual Facts facts() const = 0;
@@ -58,9 +63,11 @@ class Gpu : public Backing {
   virtual void pin(void* memory, u64 bytes) = 0;
   virtual void unpin(void* memory) noexcept = 0;
   virtual Memory classify(const void* pointer) const = 0;
+  // For one chunk of the heap. There is no descriptor if the driver has none to give.
+  virtual Descriptor export_dmabuf(char* /*chunk*/, u64 /*bytes*/) const { return Descriptor(); }
 
   // These are done when they return, and wait for none of the application's streams.
-  virtual void upload(void* gpu, const void* host, u64 bytes) = 0;
+  virtual void copy(void* to, const void* from, u64 bytes) = 0;
   virtual void clear(void* gpu, u64 bytes) = 0;
   // Writes the state of one of the program's modules, or with null the plug-in's own. Returns null, or why it failed.
   virtual const char* write_state(const kshmem_module* module, const State& state) = 0;
@@ -85,6 +92,8 @@ class Platform {
   virtual int devices() const = 0;  // at least one
   // The device that the calling thread has already chosen, or -1.
   virtual int chosen() const = 0;
+  // As in 0000:3b:00.0, or empty.
+  virtual std::string bus(int device) const = 0;
   virtual std::unique_ptr<Gpu> open(int device, int pes_on_host) = 0;
 };
 

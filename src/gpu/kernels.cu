@@ -113,10 +113,17 @@ __global__ void __launch_bounds__(kInboxRound) helper(Control* control, Pinned* 
   Crew::sync();
   if ((seen & kInboxLocked) != 0) return;
   auto head = static_cast<u32>(seen);
-  for (u32 round = 0, entries = 1; round < 1024 && entries != 0; ++round, head += entries) {
-    entries = device::serve(Crew{{}, &lowest}, control, pinned, head).entries;
+  u32 reported = head;
+  for (u32 round = 1, entries = 1; entries != 0; ++round) {
+    entries = round < 1024 ? device::serve(Crew{{}, &lowest}, control, pinned, head) : 0;
+    head += entries;
+    // After a full round more is likely to follow, and the host has room for many.
+    const bool due = entries == 0 ? round == 1 || reported != head : entries < kInboxRound || round % 8 == 0;
+    if (!due) continue;
+    reported = head;
+    if (Crew::rank() == 0) device::report(pinned, (round == 1 && entries == 0 ? 0 : kServedByHelper) | head);
   }
-  if (Crew::rank() == 0) device::unlock_inbox(control, head, true);
+  if (Crew::rank() == 0) device::unlock_inbox(control, head);
 }
 
 using Kernel = void (*)(Job);

@@ -42,6 +42,7 @@ Window::Window(Segment& segment, Backing& backing, const Node& node, u64 bytes, 
   segment.near_first = first;
   segment.near_count = end - first;
   segment.size = bytes;
+  chunks_.push_back({0, bytes});
 }
 
 Window::~Window() { close(); }
@@ -114,6 +115,8 @@ std::string Window::fill(u64 offset, u64 bytes, void* memory) {
   if (!problem.empty()) {
     segment_.size = size;
     detach_after(before);
+  } else if (memory == nullptr) {
+    chunks_.push_back({offset, bytes});
   }
   return problem;
 }

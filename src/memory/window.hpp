@@ -32,6 +32,12 @@ class Window {
   // Makes a hole of what one fill has mapped.
   void vacate(u64 offset) noexcept;
 
+  // What it has grown by, in order, and without the program's own memory.
+  struct Chunk {
+    u64 offset, bytes;
+  };
+  const std::vector<Chunk>& chunks() const { return chunks_; }
+
   bool maps(int pe) const { return segment_.mapped(pe); }
   // Why a PE is not mapped.
   std::string rejection(int pe) const;
@@ -54,6 +60,7 @@ class Window {
   bool share_;
   Piece range_{};
   std::vector<Piece> pieces_;
+  std::vector<Chunk> chunks_;
   std::map<int, std::string> rejections_;
 };
 

@@ -5,6 +5,8 @@ namespace {
 
 // Unacknowledged batches to one PE. It bounds what a receiver's provider may have to buffer.
 constexpr std::size_t kWindow = 32;
+// Requests may be waiting for another PE's acknowledgement, and that for ours, so they leave some buffers free.
+constexpr std::size_t kForResponses = 4;
 
 }  // namespace
 
@@ -23,29 +25,24 @@ Carrier::Carrier(int my_pe, int n_pes, Ledger& ledger, Copier& copier)
   }
 }
 
-void Carrier::set_transport(std::unique_ptr<Transport> transport) { transport_ = std::move(transport); }
-
 Carrier::Link& Carrier::touch(int pe) {
   Link& link = links_[pe];
   if (!std::exchange(link.touched, true)) touched_.push_back(pe);
   return link;
 }
 
-Batch* Carrier::open(int pe, wire::Lane lane, u32 bytes) {
+Batch* Carrier::open_another(int pe, wire::Lane lane) {
   Link& link = touch(pe);
-  Batch*& batch = link.open[static_cast<u32>(lane)];
-  if (batch != nullptr && batch->room() >= bytes) return batch;
   close(link, lane);
   const bool request = lane == wire::Lane::requests;
-  if (free_.empty() || (request && link.unacknowledged.size() >= kWindow)) return nullptr;
-  batch = free_.back();
+  if (free_.size() <= (request ? kForResponses : 0) || (request && link.unacknowledged.size() >= kWindow))
+    return nullptr;
+  Batch* batch = link.open[static_cast<u32>(lane)] = free_.back();
   free_.pop_back();
   // A batch that comes straight back is answered as if by the PE that it is for.
-  *batch = {batch->data, sizeof(wire::Header), pe, 0, {static_cast<u32>(remote_[pe] ? my_pe_ : pe), lane, 0, 0}};
-  if (request) {
-    batch->header.sequence = ++link.sequence;
-    link.unacknowledged.push_back(ledger_.open());
-  }
+  const auto source = static_cast<u32>(remote_[pe] ? my_pe_ : pe);
+  *batch = {batch->data, sizeof(wire::Header), pe, 0, 0, {source, lane, ++link.sequence[static_cast<u32>(lane)], 0}};
+  if (request) link.unacknowledged.push_back(ledger_.open());
   return batch;
 }
 
@@ -60,43 +57,75 @@ void Carrier::append_data(Batch& batch, Local from, u32 bytes) {
   batch.bytes += wire::padded(bytes);
 }
 
-void Carrier::acknowledge(int pe, u32 sequence) { touch(pe).completed = sequence; }
+u32 Carrier::seal(int pe) {
+  Link& link = links_[pe];
+  close(link, wire::Lane::requests);
+  return link.sequence[0];
+}
+
+void Carrier::acknowledge(int pe, u32 sequence) {
+  Link& link = touch(pe);
+  if (link.completed == link.reported && remote_[pe]) link.lift.owe();
+  link.completed = sequence;
+}
 
 void Carrier::close(Link& link, wire::Lane lane) {
   Batch* batch = std::exchange(link.open[static_cast<u32>(lane)], nullptr);
   if (batch == nullptr) return;
-  batch->header.acknowledged = link.reported = link.completed;
-  std::memcpy(batch->data, &batch->header, sizeof(wire::Header));
+  if (lane == wire::Lane::responses) ++link.queued_responses;
   queued_.push_back(batch);
 }
 
-bool Carrier::flush() {
-  std::erase_if(touched_, [&](int pe) {
-    Link& link = links_[pe];
-    close(link, wire::Lane::requests);
-    if (link.reported != link.completed && open(pe, wire::Lane::responses, 0) == nullptr) return false;
+// Returns whether the link needs no more looking after.
+bool Carrier::settle_acknowledgement(int pe) {
+  Link& link = links_[pe];
+  if (link.reported != link.completed && link.queued_responses == 0) {
+    if (link.lift.is_expected() || open(pe, wire::Lane::responses, 0) == nullptr) return false;
     close(link, wire::Lane::responses);
-    link.touched = false;
-    return true;
-  });
-  return !queued_.empty() && send_queued();
+  }
+  link.touched = false;
+  return true;
 }
 
-// Batches to one PE leave in order, so that the one it must carry out next never finds its buffers taken by later ones.
+bool Carrier::flush() {
+  if (touched_.empty()) return send_queued();
+  for (const int pe : touched_) {
+    close(links_[pe], wire::Lane::requests);
+    close(links_[pe], wire::Lane::responses);
+  }
+  const bool sent = send_queued();
+  const std::size_t left = queued_.size();
+  std::erase_if(touched_, [&](int pe) { return settle_acknowledgement(pe); });
+  return (queued_.size() != left && send_queued()) || sent;
+}
+
+// A lane's batches to one PE leave in order, so that the one it must carry out next never finds its buffers taken by
+// later ones. Responses are never kept there, and may overtake.
+bool Carrier::send(Batch& batch) {
+  Link& link = links_[batch.pe];
+  u64& held_in = link.held_in[static_cast<u32>(batch.header.lane)];
+  if (std::exchange(held_in, round_) == round_ || batch.transfers != 0 || !copier_.was_read(batch.read_ticket))
+    return false;
+  batch.header.acknowledged = link.completed;
+  std::memcpy(batch.data, &batch.header, sizeof(wire::Header));
+  if (!remote_[batch.pe]) {
+    looped_.push_back(&batch);
+  } else if (!transport_->send(batch.pe, {batch.data, batch.bytes}, 0, &batch)) {
+    return false;
+  }
+  held_in = 0;
+  link.reported = link.completed;
+  if (batch.header.lane == wire::Lane::responses) {
+    --link.queued_responses;
+  } else {
+    link.lift.request_left();
+  }
+  return true;
+}
+
 bool Carrier::send_queued() {
   ++round_;
-  return 0 != std::erase_if(queued_, [&](Batch* batch) {
-           Link& link = links_[batch->pe];
-           if (link.held_in != round_ && copier_.was_read(batch->read_ticket)) {
-             if (!remote_[batch->pe]) {
-               looped_.push_back(batch);
-               return true;
-             }
-             if (transport_->send(batch->pe, {batch->data, batch->bytes}, batch)) return true;
-           }
-           link.held_in = round_;
-           return false;
-         });
+  return !queued_.empty() && std::erase_if(queued_, [&](Batch* batch) { return send(*batch); }) != 0;
 }
 
 void Carrier::accept(Batch& batch, std::vector<Batch*>& arrived) {
@@ -104,29 +133,28 @@ void Carrier::accept(Batch& batch, std::vector<Batch*>& arrived) {
   batch.pe = static_cast<int>(batch.header.source);
   if (remote_[batch.pe] == is_for_sending(&batch)) throw Error("a batch came from PE ", batch.pe, " by the wrong way");
   Link& link = links_[batch.pe];
-  if (!reached(link.sequence, batch.header.acknowledged))
+  if (!reached(link.sequence[0], batch.header.acknowledged))
     throw Error("PE ", batch.pe, " acknowledged what was never sent");
-  while (!link.unacknowledged.empty() &&
-         reached(batch.header.acknowledged, link.sequence + 1 - static_cast<u32>(link.unacknowledged.size()))) {
+  for (; !reached(link.acknowledged(), batch.header.acknowledged) && !link.unacknowledged.empty();
+       link.unacknowledged.pop_front())
     ledger_.close(link.unacknowledged.front());
-    link.unacknowledged.pop_front();
-  }
   arrived.push_back(&batch);
 }
 
-bool Carrier::poll(std::vector<Batch*>& arrived) {
+bool Carrier::poll(std::vector<Batch*>& arrived, std::vector<Transport::Event>& others) {
   const bool looped = !looped_.empty();
   for (Batch* batch : looped_) accept(*batch, arrived);
   looped_.clear();
   if (!transport_) return looped;
 
-  while (!unposted_.empty() && transport_->receive({unposted_.back()->data, wire::kBatchBytes}, unposted_.back()))
+  while (!unposted_.empty() && transport_->receive({unposted_.back()->data, wire::kBatchBytes}, 0, unposted_.back()))
     unposted_.pop_back();
-  Transport::Event events[16];
-  const std::size_t count = transport_->poll(events);
-  for (const Transport::Event& event : std::span(events, count)) {
+  const std::size_t count = transport_->poll(events_);
+  for (const Transport::Event& event : std::span(events_, count)) {
     auto* batch = static_cast<Batch*>(event.tag);
-    if (is_for_sending(batch)) {
+    if (address_bits(batch) - address_bits(batches_.data()) >= batches_.size() * sizeof(Batch)) {
+      others.push_back(event);
+    } else if (is_for_sending(batch)) {
       free_.push_back(batch);
     } else {
       batch->bytes = static_cast<u32>(event.bytes);
@@ -135,7 +163,5 @@ bool Carrier::poll(std::vector<Batch*>& arrived) {
   }
   return looped || count != 0;
 }
-
-void Carrier::release(Batch* batch) { (is_for_sending(batch) ? free_ : unposted_).push_back(batch); }
 
 }  // namespace kshmem

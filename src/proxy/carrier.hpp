@@ -2,12 +2,13 @@
 // whose memory is mapped here. It numbers batches of requests, and closes their ledger entries when acknowledged.
 #pragma once
 
-#include <deque>
+#include <list>
 #include <memory>
 #include <vector>
 
 #include "copier.hpp"
 #include "ledger.hpp"
+#include "lift.hpp"
 #include "per_pe.hpp"
 #include "src/support/pages.hpp"
 #include "transports/transport.hpp"
@@ -19,7 +20,8 @@ struct Batch {
   char* data = nullptr;
   u32 bytes = 0;
   int pe = 0;           // the other end
-  u64 read_ticket = 0;  // it may leave once the copier has read this far
+  u64 read_ticket = 0;  // it may leave once the copier has read this far,
+  u32 transfers = 0;    // and none of the network's own transfers that it announces is left
   wire::Header header{};
 
   u32 room() const { return wire::kBatchBytes - bytes; }
@@ -45,40 +47,58 @@ class Carrier {
 
   std::span<char> memory() const { return {memory_.data(), memory_.size()}; }
   std::span<char> memory_in_use() const { return memory().first(memory_.size() / (transport_ ? 1 : 2)); }
-  void set_transport(std::unique_ptr<Transport> transport);
-  bool has_transport() const { return transport_ != nullptr; }
+  void set_transport(std::unique_ptr<Transport> transport) { transport_ = std::move(transport); }
+  Transport* transport() const { return transport_.get(); }
   // Only before the first batch to or from that PE.
   void use_transport_for(int pe) { remote_[pe] = true; }
   bool remote(int pe) const { return remote_[pe]; }
 
   // A batch with room for `bytes` more, or null if that has to wait.
-  Batch* open(int pe, wire::Lane lane, u32 bytes);
+  Batch* open(int pe, wire::Lane lane, u32 bytes) {
+    Batch* batch = links_[pe].open[static_cast<u32>(lane)];
+    return batch != nullptr && batch->room() >= bytes ? batch : open_another(pe, lane);
+  }
   // Appends data and its padding.
   void append_data(Batch& batch, Local from, u32 bytes);
-  // Tells a PE, with the next batch to it, that its requests are complete up to this one.
-  void acknowledge(int pe, u32 sequence);
+  // Lets later requests to that PE begin a new batch, and returns the number of the last.
+  u32 seal(int pe);
+  // Whether that PE has completed the batches of requests up to this one.
+  bool completed(int pe, u32 sequence) {
+    const Link& link = links_[pe];
+    return link.sequence[0] - sequence >= link.unacknowledged.size();  // however long ago it was
+  }
   // Whether everything sent to that PE before the open batch has been acknowledged.
   bool link_is_clear(int pe) { return links_[pe].unacknowledged.size() <= 1; }
 
+  // Tells a PE, with the next batch to it, that its requests are complete up to this one.
+  void acknowledge(int pe, u32 sequence);
+
   // Sends all open batches. These two return whether anything happened.
   bool flush();
-  // Adds the batches that have come to `arrived`. Each must be given back with release().
-  bool poll(std::vector<Batch*>& arrived);
-  void release(Batch* batch);
+  // Adds the batches that have come to `arrived`, and the ends of transfers to `others`. Each batch must be given back.
+  bool poll(std::vector<Batch*>& arrived, std::vector<Transport::Event>& others);
+  void release(Batch* batch) { (is_for_sending(batch) ? free_ : unposted_).push_back(batch); }
 
  private:
   struct Link {
     Batch* open[2] = {};
-    u32 sequence = 0;
-    std::deque<u64> unacknowledged;   // ledger entries
+    u32 sequence[2] = {};
+    std::list<u64> unacknowledged;    // ledger entries
     u32 completed = 0, reported = 0;  // of the other end's requests
+    u32 queued_responses = 0;
     bool touched = false;
-    u64 held_in = 0;  // the round of sending in which one of its batches had to stay
+    u64 held_in[2] = {};  // the round of sending in which one of a lane's batches had to stay
+    Lift lift;
+
+    u32 acknowledged() const { return sequence[0] - static_cast<u32>(unacknowledged.size()); }
   };
 
   Link& touch(int pe);
+  Batch* open_another(int pe, wire::Lane lane);
   void close(Link& link, wire::Lane lane);
+  bool send(Batch& batch);
   bool send_queued();
+  bool settle_acknowledgement(int pe);
   void accept(Batch& batch, std::vector<Batch*>& arrived);
   bool is_for_sending(const Batch* batch) const { return batch < &batches_[kBuffers]; }
 
@@ -92,6 +112,7 @@ class Carrier {
   PerPe<Link> links_;
   std::vector<int> touched_;  // PEs with an open batch, or an acknowledgement to send
   u64 round_ = 0;
+  Transport::Event events_[16] = {};
   std::unique_ptr<Transport> transport_;
 };
 

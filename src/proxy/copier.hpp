@@ -37,6 +37,8 @@ class Copier {
     return started(Aperture::kHelper);
   }
 
+  void admit_network_writes() { aperture_->admit_network_writes(); }
+
   bool written(u64 ticket) const { return queues_[Aperture::kInward].done >= ticket; }
   bool was_read(u64 ticket) const { return queues_[Aperture::kOutward].done >= ticket; }
   bool served(u64 ticket) const { return queues_[Aperture::kHelper].done >= ticket; }

@@ -17,7 +17,7 @@ class Engine::Call {
   // `exclusive` keeps other threads out meanwhile.
   template <class Done>
   void drive_until(Done done, bool exclusive = false) {
-    for (Backoff backoff; !done();) {
+    for (Backoff backoff(engine_.own_cores_); !done();) {
       if (engine_.turn()) backoff.reset();
       if (done()) return;
       // The proxy thread must not be left work that would have it call into the application's GPU context.
@@ -36,6 +36,7 @@ class Engine::Call {
       const u64 goal = engine_.ledger_.next();
       drive_until([&] { return engine_.ledger_.closed_before(goal); });
     } else if (engine_.carrier_.link_is_clear(pe) || ++engine_.calls_since_turn_ >= 4096) {
+      engine_.haulier_.advance();
       engine_.copier_.flush();
       engine_.carrier_.flush();
       if (engine_.calls_since_turn_ >= 4096) engine_.turn();
@@ -47,13 +48,15 @@ class Engine::Call {
   std::unique_lock<std::mutex> lock_;
 };
 
-Engine::Engine(int my_pe, int n_pes, const Spaces& spaces)
+Engine::Engine(int my_pe, int n_pes, const Spaces& spaces, bool own_cores)
     : spaces_(spaces),
       n_pes_(n_pes),
+      own_cores_(own_cores),
       inbox_(copier_, my_pe),
       carrier_(my_pe, n_pes, ledger_, copier_),
-      initiator_(n_pes, carrier_, ledger_, copier_),
-      executor_(my_pe, n_pes, spaces, carrier_, copier_, inbox_) {}
+      haulier_(carrier_, ledger_, copier_),
+      initiator_(n_pes, carrier_, ledger_, copier_, registry_, haulier_),
+      executor_(my_pe, n_pes, spaces, carrier_, copier_, inbox_, registry_) {}
 
 void Engine::set_transport(std::unique_ptr<Transport> transport) {
   const Call call(*this);
@@ -70,16 +73,59 @@ void Engine::attach_gpu(Aperture& aperture, bool isolated, Pinned& pinned, Contr
   const Call call(*this);
   copier_.attach(aperture, pinned);
   inbox_.attach(pinned, control);
-  ring_.emplace(n_pes_, pinned, spaces_, initiator_, ledger_, copier_);
+  ring_.emplace(n_pes_, pinned, spaces_, initiator_, ledger_);
   control_ = control;
   isolated_ = isolated;
   pinned_ = &pinned;
 }
 
+void Engine::with_aperture(const std::function<void()>& step) {
+  const Call call(*this);
+  step();
+}
+
+const Transport::NearRegion& Engine::register_chunk(u64 offset, const DeviceMemory& memory) {
+  const Call call(*this);
+  return *registry_.add(*carrier_.transport(), offset, memory).region;
+}
+
+void Engine::try_transfers(int pe, const std::string& key, u64 offset, u64 bytes) {
+  constexpr std::chrono::seconds kPatience{10};
+  Call call(*this);
+  const Registry::Chunk& chunk = *registry_.at(offset);
+  Registry::FarChunk& theirs = registry_.of(pe, chunk);
+  theirs.region = carrier_.transport()->reach(pe, key);
+  theirs.asked = true;
+  const auto deadline = Clock::now() + kPatience;
+  for (const bool write : {true, false}) {
+    char* here = chunk.start + offset + (write ? 0 : 2 * bytes);
+    haulier_.add({{write, pe, chunk.region.get(), here, theirs.region.get(), offset + bytes, bytes},
+                  carrier_.seal(pe),
+                  nullptr,
+                  &trials_,
+                  true});
+    call.drive_until([&] { return trials_ == 0 || Clock::now() > deadline; });
+    const std::string failure = trials_ != 0 ? "no answer within 10 s" : haulier_.trial_failure();
+    if (!failure.empty()) throw Error("a trial ", write ? "write" : "read", " failed: ", failure);
+  }
+}
+
+void Engine::use_registered_chunks() {
+  const Call call(*this);
+  initiator_.use_registry();
+}
+
+void Engine::forget_chunks() {
+  const Call call(*this);
+  registry_.clear();
+}
+
 bool Engine::turn() {
   calls_since_turn_ = 0;
   bool moved = copier_.poll();
-  moved |= carrier_.poll(arrived_);
+  moved |= carrier_.poll(arrived_, hauled_);
+  for (const Transport::Event& event : hauled_) haulier_.finish(event);
+  hauled_.clear();
   for (Batch* batch : arrived_) {
     if (batch->header.lane == wire::Lane::requests) {
       executor_.accept(batch);
@@ -92,6 +138,7 @@ bool Engine::turn() {
   moved |= inbox_.poll();
   moved |= executor_.advance();
   if (ring_) moved |= ring_->advance();
+  moved |= haulier_.advance();
   copier_.flush();
   moved |= carrier_.flush();
   if (ring_) ring_->publish_cursors();
@@ -119,9 +166,9 @@ void Engine::put(int pe, Address to, Local from, u64 bytes, Completion completio
         [&] { return taken != 0 || (taken = initiator_.put(pe, to + done, from + done, bytes - done)) != 0; });
     if (taken >= wire::kMaxPayload) turn();  // this piece travels while the next is copied
   }
-  const u64 ticket = initiator_.read_ticket();
+  const Initiator::Sources sources = initiator_.sources();
   call.issued(pe);
-  if (from.on_gpu && completion == Completion::blocking) call.drive_until([&] { return copier_.was_read(ticket); });
+  if (from.on_gpu && completion == Completion::blocking) call.drive_until([&] { return initiator_.are_free(sources); });
 }
 
 void Engine::get(int pe, Address from, Local to, u64 bytes, Completion completion) {

@@ -11,17 +11,28 @@ namespace kshmem {
 
 class Engine {
  public:
-  Engine(int my_pe, int n_pes, const Spaces& spaces);
+  Engine(int my_pe, int n_pes, const Spaces& spaces, bool own_cores = false);
 
   // Set-up.
   std::span<char> buffers() const { return carrier_.memory(); }
   std::span<char> buffers_in_use() const { return carrier_.memory_in_use(); }
-  bool has_transport() const { return carrier_.has_transport(); }
+  const Transport* transport() const { return carrier_.transport(); }
+  bool has_transport() const { return transport() != nullptr; }
   void set_transport(std::unique_ptr<Transport> transport);
   void use_transport_for(int pe);
   bool uses_transport_for(int pe) const { return carrier_.remote(pe); }
   // An aperture that is not isolated is used only by the application's own threads.
   void attach_gpu(Aperture& aperture, bool isolated, Pinned& pinned, Control* control);
+  // Runs a step that touches the aperture, while no other thread does.
+  void with_aperture(const std::function<void()>& step);
+
+  // Registers a chunk of the GPU heap, or throws. Returns its region, for a trial.
+  const Transport::NearRegion& register_chunk(u64 offset, const DeviceMemory& memory);
+  // Writes `bytes` at one offset of the first chunk to the next `bytes` of a PE's, and reads them into the next of
+  // ours.
+  void try_transfers(int pe, const std::string& key, u64 offset, u64 bytes);
+  void use_registered_chunks();
+  void forget_chunks();
 
   // The host's operations. A put is always done with a source in host memory when it returns.
   void put(int pe, Address to, Local from, u64 bytes, Completion completion);
@@ -44,6 +55,10 @@ class Engine {
   bool progress();
   // The same for the proxy thread, which gives way to the host's calls.
   bool serve();
+  // Whether the proxy thread and the program's have a core each.
+  bool own_cores() const { return own_cores_; }
+  // Tells the proxy thread that work is likely to follow.
+  void stir() { driven_.store(true, std::memory_order_relaxed); }
   // Whether a host thread has driven the engine since the last time this was asked.
   bool driven() {
     return driven_.load(std::memory_order_relaxed) && driven_.exchange(false, std::memory_order_relaxed);
@@ -57,6 +72,7 @@ class Engine {
 
   const Spaces& spaces_;
   int n_pes_;
+  bool own_cores_;
   std::mutex mutex_;
   std::atomic<int> callers_ = 0;
   std::atomic<bool> busy_ = false, driven_ = false, in_use_ = false;
@@ -72,10 +88,14 @@ class Engine {
   Copier copier_;
   Inbox inbox_;
   Carrier carrier_;
+  Registry registry_;
+  Haulier haulier_;
   Initiator initiator_;
   Executor executor_;
   std::optional<RingReader> ring_;
   std::vector<Batch*> arrived_;
+  std::vector<Transport::Event> hauled_;
+  u32 trials_ = 0;  // a member, since one that has timed out may yet end
 };
 
 }  // namespace kshmem

@@ -7,6 +7,8 @@
 namespace kshmem {
 namespace {
 
+constexpr std::size_t kMostDelayed = 1024;
+
 // A put of one word is stored whole, since somebody may be waiting on it.
 wire::Decoded as_word_if_one(wire::Decoded record) {
   if (record.kind != wire::Kind::put || !is_word(record.address, record.bytes)) return record;
@@ -18,51 +20,106 @@ wire::Decoded as_word_if_one(wire::Decoded record) {
 
 }  // namespace
 
-Executor::Executor(int my_pe, int n_pes, const Spaces& spaces, Carrier& carrier, Copier& copier, Inbox& inbox)
-    : my_pe_(my_pe), spaces_(spaces), carrier_(carrier), copier_(copier), inbox_(inbox), sources_(n_pes) {}
+Executor::Executor(int my_pe, int n_pes, const Spaces& spaces, Carrier& carrier, Copier& copier, Inbox& inbox,
+                   const Registry& registry)
+    : my_pe_(my_pe),
+      spaces_(spaces),
+      carrier_(carrier),
+      copier_(copier),
+      inbox_(inbox),
+      registry_(registry),
+      sources_(n_pes) {}
+
+void Executor::check(const Batch& requests) const {
+  for (u32 at = sizeof(wire::Header); at < requests.bytes;) {
+    const wire::Decoded record = wire::decode_record({requests.data + at, requests.bytes - at});
+    at += record.length;
+    const bool about_chunks = record.kind == wire::Kind::key || record.kind == wire::Kind::landed;
+    if (record.kind == wire::Kind::reply || (about_chunks && space_of(record.address) != kGpuHeap) ||
+        (record.kind == wire::Kind::key && record.bytes != sizeof(Registry::PackedKey))) {
+      wire::refuse("a record that is no request");
+    }
+    if (spaces_.holds(record.address, record.bytes)) continue;
+    throw Error("a request from PE ", requests.pe, " lies outside symmetric memory (space ", space_of(record.address),
+                ", offset ", offset_of(record.address), ", ", record.bytes,
+                " bytes); did all PEs make the same allocations?");
+  }
+}
 
 void Executor::accept(Batch* requests) {
+  check(*requests);
   Source& source = sources_[requests->pe];
+  const u32 sequence = requests->header.sequence;
   const auto later = std::ranges::find_if(
-      source.waiting, [&](const Batch* other) { return !reached(requests->header.sequence, other->header.sequence); });
-  if (!reached(requests->header.sequence, source.next_sequence))
+      source.waiting, [&](const Batch* other) { return reached(other->header.sequence, sequence); });
+  if (!reached(sequence, source.next_sequence) ||
+      (later != source.waiting.end() && (*later)->header.sequence == sequence))
     throw Error("PE ", requests->pe, " sent a batch twice");
   source.waiting.insert(later, requests);
   if (!std::exchange(source.active, true)) active_.push_back(requests->pe);
 }
 
-char* Executor::resolve(int pe, const wire::Decoded& record) const {
-  if (record.kind == wire::Kind::reply || !spaces_.holds(record.address, record.bytes)) {
-    throw Error("a request from PE ", pe, " lies outside symmetric memory (space ", space_of(record.address),
-                ", offset ", offset_of(record.address), ", ", record.bytes,
-                " bytes); did all PEs make the same allocations?");
+char* Executor::resolve(int pe, Address address) const {
+  return spaces_[space_of(address)].of(carrier_.remote(pe) ? my_pe_ : pe) + offset_of(address);
+}
+
+// Signals share a round of the inbox, unless their data is in it too.
+void Executor::push(int pe, Source& source, const wire::Decoded& record) {
+  Command command = record.command;
+  const bool signal = command.ordered();
+  if (signal || record.fenced) {
+    command.bits = (command.bits & ~Command::kOrdered) | Command::kAcquire;
+    if (!inbox_.done(record.fenced ? source.inbox_ticket : source.inbox_data)) command.bits |= Command::kOrdered;
   }
-  return spaces_[space_of(record.address)].of(carrier_.remote(pe) ? my_pe_ : pe) + offset_of(record.address);
+  source.inbox_ticket = inbox_.push(command, resolve(pe, record.address), record.operand, record.expected);
+  if (!signal) source.inbox_data = source.inbox_ticket;
+  if (command.fetches()) fetches_.push_back({source.inbox_ticket, pe, record.token});
+}
+
+bool Executor::push_delayed(int pe, Source& source) {
+  bool moved = false;
+  for (; !source.delayed.empty(); source.delayed.pop_front(), moved = true) {
+    const Delayed& first = source.delayed.front();
+    if (!copier_.written(first.write_ticket) || inbox_.full()) break;
+    push(pe, source, first.record);
+    const auto batch = std::ranges::find(source.finishing, first.sequence, &Finishing::sequence);
+    if (batch != source.finishing.end()) batch->inbox_ticket = source.inbox_ticket;
+  }
+  return moved;
 }
 
 // Returns false if the record has to wait.
 bool Executor::execute(int pe, Source& source, const wire::Decoded& record) {
-  char* target = resolve(pe, record);
-  const bool on_gpu = space_of(record.address) == kGpuHeap;
-  if (record.command.ordered()) {
-    if (!copier_.written(source.write_ticket)) return false;
+  const bool on_gpu = space_of(record.address) == kGpuHeap, for_inbox = on_gpu && record.kind == wire::Kind::word;
+  const bool signal = record.command.ordered();
+  if (record.fenced || (signal && !for_inbox)) {
+    if (!copier_.written(source.write_ticket) || !source.delayed.empty()) return false;
     source.inbox_before_fence = source.inbox_ticket;
   }
   // The inbox keeps the order among its own entries, so only the others wait for it here.
-  if (on_gpu && record.kind == wire::Kind::word) {
-    if (inbox_.full()) return false;
-    source.inbox_ticket = inbox_.push(record.command, target, record.operand, record.expected);
-    if (record.command.fetches()) fetches_.push_back({source.inbox_ticket, pe, record.token});
+  if (for_inbox) {
+    if (inbox_.full() || source.delayed.size() == kMostDelayed) return false;
+    if (source.delayed.empty() && (!signal || copier_.written(source.write_ticket))) {
+      push(pe, source, record);
+    } else {
+      source.delayed.push_back({record, signal ? source.write_ticket : 0, source.next_sequence});
+    }
     return true;
   }
   if (!inbox_.done(source.inbox_before_fence)) return false;
-  if (record.command.ordered()) std::atomic_thread_fence(std::memory_order_release);  // pairs with a waiter's acquire
+  if (signal || record.fenced) std::atomic_thread_fence(std::memory_order_release);  // pairs with a waiter's acquire
 
+  char* target = resolve(pe, record.address);
   if (record.kind == wire::Kind::word) {
     const u64 old = apply<true>(record.command.op(), record.bytes, target, record.operand, record.expected);
     if (record.command.fetches()) replies_.push_back({pe, record.token, sizeof(old), {}, old});
   } else if (record.kind == wire::Kind::get) {
     replies_.push_back({pe, record.token, record.bytes, {target, on_gpu}, 0});
+  } else if (record.kind == wire::Kind::key) {
+    auto* key = const_cast<Registry::PackedKey*>(&registry_.key_at(offset_of(record.address)));
+    replies_.push_back({pe, record.token, record.bytes, {reinterpret_cast<char*>(key), false}, 0});
+  } else if (record.kind == wire::Kind::landed) {
+    copier_.admit_network_writes();
   } else if (on_gpu) {
     source.write_ticket = copier_.write(target, record.data, record.bytes);
   } else {
@@ -98,6 +155,7 @@ bool Executor::retire(int pe, Source& source) {
   for (; !source.finishing.empty(); source.finishing.pop_front(), moved = true) {
     const Finishing& first = source.finishing.front();
     if (first.batch != nullptr || !inbox_.done(first.inbox_ticket)) break;
+    if (!source.delayed.empty() && source.delayed.front().sequence == first.sequence) break;
     carrier_.acknowledge(pe, first.sequence);
   }
   return moved;
@@ -126,6 +184,7 @@ bool Executor::advance() {
   bool moved = false;
   std::erase_if(active_, [&](int pe) {
     Source& source = sources_[pe];
+    moved |= push_delayed(pe, source);
     moved |= run(pe, source);
     moved |= retire(pe, source);
     source.active = !source.waiting.empty() || !source.finishing.empty();

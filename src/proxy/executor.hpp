@@ -2,16 +2,21 @@
 // aperture. It never waits for the network while it holds a batch, so two full PEs cannot block each other.
 #pragma once
 
+#include <deque>
+
 #include "carrier.hpp"
 #include "inbox.hpp"
+#include "registry.hpp"
 #include "src/memory/segment.hpp"
 
 namespace kshmem {
 
 class Executor {
  public:
-  Executor(int my_pe, int n_pes, const Spaces& spaces, Carrier& carrier, Copier& copier, Inbox& inbox);
+  Executor(int my_pe, int n_pes, const Spaces& spaces, Carrier& carrier, Copier& copier, Inbox& inbox,
+           const Registry& registry);
 
+  // Throws, having done nothing, unless the whole batch is well formed and within bounds.
   void accept(Batch* requests);
   // To be called right after each poll of the inbox. Returns whether anything happened.
   bool advance();
@@ -24,13 +29,21 @@ class Executor {
     u64 inbox_ticket, write_ticket;
   };
 
+  // A word for the GPU heap that is, or comes after, a signal whose data is still being copied. Later arrays go ahead.
+  struct Delayed {
+    wire::Decoded record;
+    u64 write_ticket;
+    u32 sequence;
+  };
+
   struct Source {
-    std::deque<Batch*> waiting;  // by sequence number
-    std::deque<Finishing> finishing;
+    std::list<Batch*> waiting;  // by sequence number
+    std::list<Finishing> finishing;
+    std::list<Delayed> delayed;
     u32 next_sequence = 1;
-    u32 offset = sizeof(wire::Header);       // into the first waiting batch
-    u64 inbox_ticket = 0, write_ticket = 0;  // of its latest operations
-    u64 inbox_before_fence = 0;
+    u32 offset = sizeof(wire::Header);           // into the first waiting batch
+    u64 inbox_ticket = 0, write_ticket = 0;      // of its latest operations
+    u64 inbox_before_fence = 0, inbox_data = 0;  // the latter is its latest word that is no signal
     bool active = false;
   };
 
@@ -51,13 +64,17 @@ class Executor {
   bool execute(int pe, Source& source, const wire::Decoded& record);
   bool retire(int pe, Source& source);
   bool send_replies();
-  char* resolve(int pe, const wire::Decoded& record) const;
+  void check(const Batch& requests) const;
+  char* resolve(int pe, Address address) const;
+  void push(int pe, Source& source, const wire::Decoded& record);
+  bool push_delayed(int pe, Source& source);
 
   int my_pe_;
   const Spaces& spaces_;
   Carrier& carrier_;
   Copier& copier_;
   Inbox& inbox_;
+  const Registry& registry_;
   PerPe<Source> sources_;
   std::vector<int> active_;
   std::deque<Fetch> fetches_;

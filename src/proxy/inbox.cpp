@@ -16,13 +16,27 @@ constexpr std::chrono::seconds kPatience{30};
 // not depend on the path. So an entry waits for an update that could share its round, unless the two commute.
 Command Inbox::kept_in_order(Command command, const void* word) {
   const auto index = static_cast<u32>(pushed_);
-  Update& earlier = updates_[address_bits(word) / 8 * 0x9e3779b97f4a7c15ULL >> 50];
-  const bool commute = earlier.command == command.bits && command.op() >= Atomic::add;
+  const u64 place = address_bits(word) / 8;
+  const auto bytes = static_cast<u8>(((1U << command.size()) - 1) << address_bits(word) % 8);
+  const auto kind = static_cast<u16>(command.bits & ~(Command::kOrdered | Command::kAcquire));
   const u64 reach = std::min<u64>({kInboxRound, pushed_ - done_, index - last_ordered_});
-  const bool clash = earlier.command != 0 && !commute && index - earlier.index <= reach;
-  if (!command.fetches()) earlier = {index, command.bits & ~Command::kOrdered};
-  if (clash) command.bits |= Command::kOrdered;
+  Bucket& bucket = buckets_[place * 0x9e3779b97f4a7c15ULL >> (64 - kBucketBits)];
+  Update *same = nullptr, *spare = nullptr;
+  for (Update& update : bucket.updates) {
+    const bool recent = index - update.index <= reach;
+    if (recent && update.word == place) same = &update;
+    if (!recent) spare = &update;
+  }
+  const bool commute = same != nullptr && same->command == kind && command.op() >= Atomic::add;
+  // A full bucket starts a new round too, and all that it holds then lies in an earlier one.
+  if (same != nullptr ? (same->bytes & bytes) != 0 && !commute : spare == nullptr) command.bits |= Command::kOrdered;
   if (command.ordered()) last_ordered_ = index;
+  if (command.fetches()) return command;
+  if (same != nullptr && !command.ordered()) {
+    *same = {place, index, same->command == kind ? kind : u16{0}, static_cast<u8>(same->bytes | bytes)};
+  } else {
+    *(same != nullptr ? same : spare != nullptr ? spare : bucket.updates) = {place, index, kind, bytes};
+  }
   return command;
 }
 
@@ -31,15 +45,19 @@ u64 Inbox::push(Command command, void* word, u64 operand, u64 expected) {
   const auto index = static_cast<u32>(pushed_);
   const Cell cell = Cell::make(inbox_mark(index), command, 0, address_bits(word), operand, expected);
   Cell& slot = pinned_->inbox[index % kInboxCells];
-  // The release pairs with the fence before an ordered entry in serve().
+  // The release pairs with the fence before a signal in serve().
   for (int i = 0; i < 4; ++i) std::atomic_ref(slot.word[i]).store(cell.word[i], std::memory_order_release);
   return ++pushed_;
 }
 
 bool Inbox::poll() {
   if (done_ == pushed_) return false;
-  const u32 finished = observe(pinned_->inbox_done) - static_cast<u32>(done_);
+  // One server's report may arrive after the next one's. The helper always reports, so the true count comes again.
+  const u64 report = observe(pinned_->inbox_done);
+  const u32 finished =
+      reached(static_cast<u32>(report), static_cast<u32>(done_)) ? static_cast<u32>(report - done_) : 0;
   done_ += finished;
+  if (finished != 0) waiters_ = (report & kServedByHelper) == 0;
   if (done_ == pushed_) {
     watching_ = false;
     return true;
@@ -47,7 +65,7 @@ bool Inbox::poll() {
   copier_.check();
   const Clock::time_point now = Clock::now();
   if (finished != 0 || !std::exchange(watching_, true)) since_ = now;
-  if (copier_.served(helper_) && (now - since_ > kGrace || pushed_ - done_ > kBacklog))
+  if (copier_.served(helper_) && (!waiters_ || now - since_ > kGrace || pushed_ - done_ > kBacklog))
     helper_ = copier_.serve_inbox(control_);
   if (now - since_ > kPatience && !std::exchange(warned_, true)) {
     say("warning", my_pe_,

@@ -16,7 +16,7 @@ class Inbox {
   void attach(Pinned& pinned, Control* control) {
     pinned_ = &pinned;
     control_ = control;
-    updates_.resize(1U << 14);
+    buckets_.resize(1U << kBucketBits);
   }
 
   bool full() const { return pushed_ - done_ == kInboxCells; }
@@ -29,10 +29,17 @@ class Inbox {
   bool poll();
 
  private:
-  // The latest entry that changes a word of some hash and is not waited for.
+  // The latest entry that changes some bytes of an 8-byte word and is not waited for.
   struct Update {
-    u32 index, command;
+    u64 word;
+    u32 index;
+    u16 command;
+    u8 bytes;  // a bit for each
   };
+  struct alignas(64) Bucket {
+    Update updates[4];
+  };
+  static constexpr u32 kBucketBits = 11;
 
   Command kept_in_order(Command command, const void* word);
 
@@ -41,8 +48,9 @@ class Inbox {
   Pinned* pinned_ = nullptr;
   Control* control_ = nullptr;
   u64 pushed_ = 0, done_ = 0, helper_ = 0;
-  std::vector<Update> updates_;
+  std::vector<Bucket> buckets_;
   u32 last_ordered_ = 0;
+  bool waiters_ = true;  // whether a waiting thread, and not the helper, served the last entries
   bool watching_ = false, warned_ = false;
   Clock::time_point since_;  // when it last moved
 };

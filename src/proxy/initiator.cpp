@@ -5,7 +5,7 @@
 namespace kshmem {
 namespace {
 
-constexpr u32 kMaxPending = 8192;
+constexpr u64 kLargestHaul = 1 << 30;
 constexpr u32 kRecord = sizeof(wire::Record);
 
 // The size of the next word, if a put is better sent as words. The inbox takes them much faster than a copy starts.
@@ -17,13 +17,13 @@ u32 word_size(Address to, u64 bytes) {
 
 }  // namespace
 
-Initiator::Initiator(int n_pes, Carrier& carrier, Ledger& ledger, Copier& copier)
-    : carrier_(carrier), ledger_(ledger), copier_(copier), epochs_(static_cast<std::size_t>(n_pes)) {}
-
-void Initiator::begin(Batch& batch, wire::Kind kind, u32 command, u32 bytes, Address address) {
-  if (std::exchange(epochs_[batch.pe], epoch_) != epoch_) command |= Command::kOrdered;
-  batch.append(wire::Record{kind, static_cast<u16>(command), bytes, address});
-}
+Initiator::Initiator(int n_pes, Carrier& carrier, Ledger& ledger, Copier& copier, Registry& registry, Haulier& haulier)
+    : carrier_(carrier),
+      ledger_(ledger),
+      copier_(copier),
+      registry_(registry),
+      haulier_(haulier),
+      peers_(static_cast<std::size_t>(n_pes)) {}
 
 u32 Initiator::expect(int pe, Reply reply, u32 bytes) {
   if (free_tokens_.empty()) {
@@ -32,7 +32,7 @@ u32 Initiator::expect(int pe, Reply reply, u32 bytes) {
   }
   const u32 token = free_tokens_.back();
   free_tokens_.pop_back();
-  pending_[token] = {reply, bytes, pe, ledger_.open()};
+  pending_[token] = {reply, bytes, pe, ledger_.open(), false};
   if (reply.outstanding != nullptr) ++*reply.outstanding;
   return token;
 }
@@ -43,6 +43,7 @@ u64 Initiator::put(int pe, Address to, Local from, u64 bytes) {
     std::memcpy(&value, from.data, size);
     return word(pe, Command::word(Atomic::store, size), to, value, 0, {}, 0) ? size : 0;
   }
+  if (const auto taken = haul(true, pe, to, {from, nullptr}, bytes)) return *taken;
   const auto piece = static_cast<u32>(std::min<u64>(bytes, wire::kMaxPayload));
   Batch* batch = carrier_.open(pe, wire::Lane::requests, kRecord + wire::padded(piece));
   if (batch == nullptr) return 0;
@@ -52,24 +53,62 @@ u64 Initiator::put(int pe, Address to, Local from, u64 bytes) {
   return piece;
 }
 
-u64 Initiator::get(int pe, Address from, u64 bytes, Reply reply) {
-  if (pending_.size() - free_tokens_.size() == kMaxPending) return 0;
+bool Initiator::ask(wire::Kind kind, int pe, Address from, u32 bytes, Reply reply) {
+  if (pending_.size() - free_tokens_.size() == kMaxPending) return false;
   Batch* batch = carrier_.open(pe, wire::Lane::requests, kRecord + 8);
-  if (batch == nullptr) return 0;
-  const auto piece = static_cast<u32>(std::min<u64>(bytes, wire::kMaxPayload));
-  begin(*batch, wire::Kind::get, 0, piece, from);
-  batch->append(u64{expect(pe, reply, piece)});
-  return piece;
+  if (batch == nullptr) return false;
+  begin(*batch, kind, 0, bytes, from);
+  batch->append(u64{expect(pe, reply, bytes)});
+  return true;
 }
 
-bool Initiator::word(int pe, Command command, Address address, u64 operand, u64 expected, Reply reply, u32 keep) {
-  if (command.fetches() && pending_.size() - free_tokens_.size() == kMaxPending) return false;
-  Batch* batch = carrier_.open(pe, wire::Lane::requests, kRecord + 16);
-  if (batch == nullptr) return false;
-  begin(*batch, wire::Kind::word, command.bits, command.fetches() ? expect(pe, reply, keep) : 0, address);
-  batch->append(operand);
-  if (command.fetches()) batch->append(expected);
-  return true;
+u64 Initiator::get(int pe, Address from, u64 bytes, Reply reply) {
+  if (const auto taken = haul(false, pe, from, reply, bytes)) return *taken;
+  const auto piece = static_cast<u32>(std::min<u64>(bytes, wire::kMaxPayload));
+  return ask(wire::Kind::get, pe, from, piece, reply) ? piece : 0;
+}
+
+// A word is left to the inbox, which stores it whole.
+std::optional<u64> Initiator::haul(bool write, int pe, Address far, Reply near, u64 bytes) {
+  if (!registered_ || !near.to.on_gpu || space_of(far) != kGpuHeap || bytes <= 8 || !carrier_.remote(pe))
+    return std::nullopt;
+  const Registry::Chunk *here = registry_.holding(near.to.data), *there = registry_.at(offset_of(far));
+  if (here == nullptr || there == nullptr) return std::nullopt;
+
+  Registry::FarChunk& theirs = registry_.of(pe, *there);
+  if (!theirs.asked) {
+    theirs.answer = std::make_unique<Registry::PackedKey>();
+    theirs.asked = ask(wire::Kind::key, pe, make_address(kGpuHeap, there->offset), sizeof(Registry::PackedKey),
+                       {{reinterpret_cast<char*>(theirs.answer.get()), false}, &theirs.outstanding});
+  }
+  if (!theirs.asked || theirs.outstanding != 0 || haulier_.full()) return 0;
+  if (const auto key = std::move(theirs.answer); key && key->length != 0) {
+    if (key->length > key->bytes.size()) wire::refuse("a key of a wrong length");
+    theirs.region = carrier_.transport()->reach(pe, {key->bytes.data(), key->length});
+  }
+  if (!theirs.region) return std::nullopt;
+
+  // The target keeps a fence among records, but cannot hold back the network.
+  Peer& peer = peers_[pe];
+  if (peer.epoch != epoch_ || !carrier_.completed(pe, peer.fenced)) {
+    const u32 last = carrier_.seal(pe);
+    if (peer.epoch != epoch_) peer.fenced = last;
+  }
+  const u32 after = peer.fenced;
+  const u64 offset = offset_of(far) - there->offset;
+  const u64 piece =
+      std::min<u64>({bytes, there->bytes - offset, static_cast<u64>(here->start + here->bytes - near.to.data),
+                     carrier_.transport()->largest_transfer(), kLargestHaul});
+  Batch* batch = write ? carrier_.open(pe, wire::Lane::requests, kRecord) : nullptr;
+  if (write && batch == nullptr) return 0;
+  if (write) begin(*batch, wire::Kind::landed, 0, static_cast<u32>(piece), far);
+  peer.fenced = after;  // nothing before the fence is in that batch
+  haulier_.add({{write, pe, here->region.get(), near.to.data, theirs.region.get(), offset, piece},
+                after,
+                batch,
+                near.outstanding,
+                false});
+  return piece;
 }
 
 void Initiator::finish(u32 token) {
@@ -79,17 +118,28 @@ void Initiator::finish(u32 token) {
   free_tokens_.push_back(token);
 }
 
+// The whole batch is checked before any of it is written.
+void Initiator::check(const Batch& responses) {
+  for (u32 at = sizeof(wire::Header); at < responses.bytes;) {
+    const wire::Decoded record = wire::decode_record({responses.data + at, responses.bytes - at});
+    at += record.length;
+    Pending* pending =
+        record.kind == wire::Kind::reply && record.token < pending_.size() ? &pending_[record.token] : nullptr;
+    if (pending == nullptr || pending->bytes > record.bytes || pending->pe != responses.pe ||
+        std::exchange(pending->answered, true)) {
+      throw Error("PE ", responses.pe, " sent a reply that was not asked for");
+    }
+  }
+}
+
 void Initiator::accept(Batch* responses) {
+  check(*responses);
   Landing landing{0, responses, {}};
   for (u32 at = sizeof(wire::Header); at < responses->bytes;) {
     const wire::Decoded record = wire::decode_record({responses->data + at, responses->bytes - at});
     at += record.length;
-    Pending* pending =
-        record.kind == wire::Kind::reply && record.token < pending_.size() ? &pending_[record.token] : nullptr;
-    if (pending == nullptr || pending->bytes == 0 || pending->bytes > record.bytes || pending->pe != responses->pe) {
-      throw Error("PE ", responses->pe, " sent a reply that was not asked for");
-    }
-    const u32 bytes = std::exchange(pending->bytes, 0);
+    const Pending* pending = &pending_[record.token];
+    const u32 bytes = pending->bytes;
     if (pending->reply.to.on_gpu) {
       landing.write_ticket = copier_.write(pending->reply.to.data, record.data, bytes);
       landing.tokens.push_back(record.token);

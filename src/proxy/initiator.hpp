@@ -2,13 +2,17 @@
 // has room for, and is made again for the rest.
 #pragma once
 
-#include "carrier.hpp"
+#include <deque>
+#include <optional>
+
+#include "haulier.hpp"
+#include "registry.hpp"
 
 namespace kshmem {
 
 class Initiator {
  public:
-  Initiator(int n_pes, Carrier& carrier, Ledger& ledger, Copier& copier);
+  Initiator(int n_pes, Carrier& carrier, Ledger& ledger, Copier& copier, Registry& registry, Haulier& haulier);
 
   // Where a reply goes. `outstanding`, if not null, counts the replies that have yet to arrive.
   struct Reply {
@@ -16,26 +20,51 @@ class Initiator {
     u32* outstanding;
   };
 
-  // These return how many bytes they have taken. Data on the GPU has been read once the copier reaches read_ticket().
+  // These return how many bytes they have taken. Data on the GPU is read later: see sources().
   u64 put(int pe, Address to, Local from, u64 bytes);
   u64 get(int pe, Address from, u64 bytes, Reply reply);
   // The reply, if it fetches, is the first `keep` bytes of the old value.
-  bool word(int pe, Command command, Address address, u64 operand, u64 expected, Reply reply, u32 keep);
+  bool word(int pe, Command command, Address address, u64 operand, u64 expected, Reply reply, u32 keep) {
+    if (command.fetches() && pending_.size() - free_tokens_.size() == kMaxPending) return false;
+    Batch* batch = carrier_.open(pe, wire::Lane::requests, sizeof(wire::Record) + 16);
+    if (batch == nullptr) return false;
+    begin(*batch, wire::Kind::word, command.bits, command.fetches() ? expect(pe, reply, keep) : 0, address);
+    batch->append(operand);
+    if (command.fetches()) batch->append(expected);
+    return true;
+  }
   // Orders what follows behind what came before, for each PE.
   void fence() { ++epoch_; }
 
-  u64 read_ticket() const { return read_ticket_; }
+  // From now on, the transport moves data between registered chunks itself.
+  void use_registry() { registered_ = true; }
+
+  // The sources of all puts so far.
+  struct Sources {
+    u64 read_ticket, haul_ticket;
+  };
+  Sources sources() const { return {read_ticket_, haulier_.ticket()}; }
+  bool are_free(Sources sources) const {
+    return copier_.was_read(sources.read_ticket) && haulier_.sources_are_free(sources.haul_ticket);
+  }
 
   void accept(Batch* responses);
   // Finishes replies that were on their way into GPU memory.
   void advance();
 
  private:
+  static constexpr u32 kMaxPending = 8192;
+
+  struct Peer {
+    u32 epoch = 0;   // of the last record to it
+    u32 fenced = 0;  // no batch after this one holds anything from before the last fence
+  };
   struct Pending {
     Reply reply{};
-    u32 bytes = 0;  // 0 if it awaits nothing
+    u32 bytes = 0;
     int pe = 0;
     u64 ledger_id = 0;
+    bool answered = true;
   };
   struct Landing {
     u64 write_ticket;
@@ -43,15 +72,28 @@ class Initiator {
     std::vector<u32> tokens;
   };
 
-  void begin(Batch& batch, wire::Kind kind, u32 command, u32 bytes, Address address);
+  void begin(Batch& batch, wire::Kind kind, u32 command, u32 bytes, Address address) {
+    if (Peer& peer = peers_[batch.pe]; peer.epoch != epoch_) {
+      peer = {epoch_, batch.header.sequence};
+      command |= wire::kFenced;
+    }
+    batch.append(wire::Record{kind, static_cast<u16>(command), bytes, address});
+  }
+  bool ask(wire::Kind kind, int pe, Address from, u32 bytes, Reply reply);
+  // How many bytes it has taken, or nothing if they must be staged.
+  std::optional<u64> haul(bool write, int pe, Address far, Reply near, u64 bytes);
+  void check(const Batch& responses);
   u32 expect(int pe, Reply reply, u32 bytes);
   void finish(u32 token);
 
   Carrier& carrier_;
   Ledger& ledger_;
   Copier& copier_;
+  Registry& registry_;
+  Haulier& haulier_;
   u32 epoch_ = 0;
-  std::vector<u32> epochs_;  // of the last record to each PE
+  std::vector<Peer> peers_;
+  bool registered_ = false;
   u64 read_ticket_ = 0;
   std::vector<Pending> pending_;
   std::vector<u32> free_tokens_;

@@ -13,7 +13,8 @@ class PerPe {
 
   T& operator[](int pe) {
     auto& item = items_[pe];
-    if (!item) item = std::make_unique<T>();
+    if (!item) [[unlikely]]
+      item = std::make_unique<T>();
     return *item;
   }
 

@@ -13,9 +13,8 @@ void publish(u32& cursor, u32& published, u32 value) {
 
 }  // namespace
 
-RingReader::RingReader(int n_pes, Pinned& pinned, const Spaces& spaces, Initiator& initiator, Ledger& ledger,
-                       Copier& copier)
-    : n_pes_(n_pes), pinned_(pinned), spaces_(spaces), initiator_(initiator), ledger_(ledger), copier_(copier) {}
+RingReader::RingReader(int n_pes, Pinned& pinned, const Spaces& spaces, Initiator& initiator, Ledger& ledger)
+    : n_pes_(n_pes), pinned_(pinned), spaces_(spaces), initiator_(initiator), ledger_(ledger) {}
 
 Local RingReader::symmetric_buffer(const Cell& cell) const {
   if (!spaces_.holds(cell.a(), cell.b())) throw Error("a kernel has overwritten the proxy's ring");
@@ -33,7 +32,7 @@ bool RingReader::transfer(const Cell& cell, Local local, bool put) {
   }
   issued_ = 0;
   if (cell.command().request() == Request::put_symmetric)
-    readings_.push_back({read_, local.on_gpu ? initiator_.read_ticket() : 0});
+    readings_.push_back({read_, local.on_gpu ? initiator_.sources() : Initiator::Sources{}});
   return true;
 }
 
@@ -68,12 +67,15 @@ bool RingReader::advance() {
   // After a whole lap comes the first held message again.
   for (int turn = 0; turn < kMessagesPerTurn && read_ - reclaimed() < kRingCells; ++turn) {
     Cell& place = cell_at(read_);
+    if (turn > 8) __builtin_prefetch(&cell_at(read_ + 32), 1);
     const Cell cell{{observe(place.word[0]), observe(place.word[1]), observe(place.word[2]), observe(place.word[3])}};
     if (!cell.marked(Cell::kMark) || !issue(cell)) break;
     const Command command = cell.command();
     const u32 cells = is_inline(command.request()) ? cells_for(static_cast<u32>(cell.b())) : 1;
     if (command.fetches() || command.request() == Request::get_inline) {
       held_.push_back({read_, cells});
+    } else if (cells == 1) {
+      place = {};
     } else {
       clear(read_, cells);
     }
@@ -87,7 +89,7 @@ bool RingReader::advance() {
 // The release pairs with the fence in serve().
 void RingReader::publish_cursors() {
   bool sent = false;
-  for (; !readings_.empty() && copier_.was_read(readings_.front().ticket); readings_.pop_front()) sent = true;
+  for (; !readings_.empty() && initiator_.are_free(readings_.front().sources); readings_.pop_front()) sent = true;
   const u32 completed = ledger_.completed_position();
   if (!sent && completed == published_.completed && reclaimed() - published_.reclaimed < kRingCells / 16) return;
   publish(pinned_.cursors.reclaimed, published_.reclaimed, reclaimed());

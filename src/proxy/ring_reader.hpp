@@ -8,7 +8,7 @@ namespace kshmem {
 
 class RingReader {
  public:
-  RingReader(int n_pes, Pinned& pinned, const Spaces& spaces, Initiator& initiator, Ledger& ledger, Copier& copier);
+  RingReader(int n_pes, Pinned& pinned, const Spaces& spaces, Initiator& initiator, Ledger& ledger);
 
   // Returns whether anything happened.
   bool advance();
@@ -22,7 +22,7 @@ class RingReader {
   // A put from symmetric memory, until its source has been read.
   struct Reading {
     u32 position;
-    u64 ticket;
+    Initiator::Sources sources;
   };
 
   Cell& cell_at(u32 position) const { return pinned_.ring[position % kRingCells]; }
@@ -37,7 +37,6 @@ class RingReader {
   const Spaces& spaces_;
   Initiator& initiator_;
   Ledger& ledger_;
-  Copier& copier_;
   u32 read_ = 0;
   u64 issued_ = 0;  // bytes of the message at read_
   std::deque<Held> held_;

@@ -11,14 +11,15 @@ Service::Service(Engine& engine, Handlers handlers)
 
 void Service::run(const std::stop_token& stop) {
   const std::string problem = attempt([&] {
-    for (Backoff backoff; !stop.stop_requested();) {
+    for (Backoff backoff(engine_.own_cores()); !stop.stop_requested();) {
       Mailbox* mailbox = mailbox_;
       if (mailbox != nullptr && observe(mailbox->fault) != 0) {
         handlers_.kernel_fault(mailbox->call, static_cast<Fault>(mailbox->fault), mailbox->first, mailbox->second);
       }
       // With no kernels to answer, it leaves the core and the lock to a host thread that is driving anyway.
-      if (mailbox == nullptr && engine_.driven()) std::this_thread::sleep_for(std::chrono::microseconds(100));
-      if (engine_.serve()) {
+      const bool driven = engine_.driven();
+      if (mailbox == nullptr && driven) std::this_thread::sleep_for(std::chrono::microseconds(100));
+      if (engine_.serve() || (driven && mailbox != nullptr && engine_.has_transport())) {
         backoff.reset();
       } else {
         backoff.pause();

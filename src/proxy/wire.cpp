@@ -5,8 +5,6 @@
 namespace kshmem::wire {
 namespace {
 
-[[noreturn]] void refuse(const char* what) { throw Error("a malformed batch arrived: ", what); }
-
 template <class T>
 T field(std::span<const char> bytes, std::size_t offset) {
   if (bytes.size() < offset + sizeof(T)) refuse("it ends within a record");
@@ -18,12 +16,14 @@ T field(std::span<const char> bytes, std::size_t offset) {
 void check_word(Command command, Address address) {
   const u32 size = command.size();
   const bool plain = command.op() == Atomic::load || command.op() == Atomic::store;
-  if (command.request() != Request::word || command.op() > Atomic::float_add) refuse("an unknown atomic operation");
+  if ((command.bits & 15) != 0 || command.op() > Atomic::float_add) refuse("an unknown atomic operation");
   if (size != 4 && size != 8 && !(plain && (size == 1 || size == 2))) refuse("a word of a wrong size");
   if (address % size != 0) refuse("a misaligned word");
 }
 
 }  // namespace
+
+void refuse(const char* what) { throw Error("a malformed batch arrived: ", what); }
 
 Header decode_header(std::span<const char> batch, int n_pes) {
   const auto header = field<Header>(batch, 0);
@@ -32,9 +32,17 @@ Header decode_header(std::span<const char> batch, int n_pes) {
   return header;
 }
 
-Decoded decode_record(std::span<const char> rest) {
+Decoded decode_slowly(std::span<const char> rest) {
   const auto record = field<Record>(rest, 0);
-  Decoded result{record.kind,   {record.command & 0x3fffU}, record.address, record.bytes, 0, 0, 0, nullptr,
+  Decoded result{record.kind,
+                 {record.command & 0x3fffU},
+                 (record.command & kFenced) != 0,
+                 record.address,
+                 record.bytes,
+                 0,
+                 0,
+                 0,
+                 nullptr,
                  sizeof(Record)};
   if (record.kind == Kind::word) {
     check_word(result.command, record.address);
@@ -45,8 +53,9 @@ Decoded decode_record(std::span<const char> rest) {
     result.length += result.command.fetches() ? 16 : 8;
     return result;
   }
+  if (record.kind == Kind::landed) return result;
   if (record.bytes == 0 || record.bytes > kMaxPayload) refuse("a transfer of a wrong length");
-  if (record.kind == Kind::get) {
+  if (record.kind == Kind::get || record.kind == Kind::key) {
     result.token = static_cast<u32>(field<u64>(rest, sizeof(Record)));
     result.length += 8;
     return result;

@@ -18,20 +18,25 @@ enum class Lane : u32 { requests, responses };
 struct Header {
   u32 source;
   Lane lane;
-  u32 sequence;      // of a batch of requests, from 1
+  u32 sequence;      // within its lane, from 1
   u32 acknowledged;  // the source has completed the receiver's batches up to this one
 };
 
 enum class Kind : u16 {
-  word,   // then the operand, and the comparand if it fetches; `bytes` is the token of the reply
-  put,    // then `bytes` of data
-  get,    // then the token of the reply
-  reply,  // then `bytes` of data; `address` is the token
+  word,    // then the operand, and the comparand if it fetches; `bytes` is the token of the reply
+  put,     // then `bytes` of data
+  get,     // then the token of the reply
+  reply,   // then `bytes` of data; `address` is the token
+  key,     // as a get, but of the key to the registered chunk that begins at `address`
+  landed,  // the network has written `bytes` at `address`, and the GPU must be made to see that
 };
+
+// In a record's command. Unlike a signal, it also keeps every later record behind the earlier ones.
+constexpr u16 kFenced = 1U << 14;
 
 struct Record {
   Kind kind;
-  u16 command;  // of a put or get, only kOrdered counts
+  u16 command;  // of a put or get, only kOrdered and kFenced count
   u32 bytes;
   Address address;
 };
@@ -41,6 +46,7 @@ constexpr u32 padded(u32 bytes) { return (bytes + 7) / 8 * 8; }
 struct Decoded {
   Kind kind;
   Command command;
+  bool fenced;
   Address address;
   u32 bytes;  // that it touches
   u32 token;
@@ -51,6 +57,26 @@ struct Decoded {
 
 // These throw if the bytes are not well formed. Whether an address exists is for the caller to check.
 Header decode_header(std::span<const char> batch, int n_pes);
-Decoded decode_record(std::span<const char> rest);
+Decoded decode_slowly(std::span<const char> rest);
+[[noreturn]] void refuse(const char* what);
+
+// Words that do not fetch come by the million, so they are decoded in line.
+inline Decoded decode_record(std::span<const char> rest) {
+  struct {
+    Record record;
+    u64 operand;
+  } plain;
+  if (rest.size() < sizeof(plain)) return decode_slowly(rest);
+  std::memcpy(&plain, rest.data(), sizeof(plain));
+  const Command command{plain.record.command & 0x3fffU};
+  const u32 size = command.size();
+  if (plain.record.kind != Kind::word || (command.bits & (Command::kFetch | 15)) != 0 ||
+      command.op() > Atomic::float_add || (size != 4 && size != 8) || (plain.record.address & (size - 1)) != 0) {
+    return decode_slowly(rest);
+  }
+  return {
+      Kind::word, command,      (plain.record.command & kFenced) != 0, plain.record.address, size, 0, plain.operand, 0,
+      nullptr,    sizeof(plain)};
+}
 
 }  // namespace kshmem::wire

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "nearness.hpp"
 #include "src/support/backoff.hpp"
 #include "src/support/error.hpp"
 #include "src/support/plugin.hpp"
+#include "stripes.hpp"
 
 namespace kshmem {
 namespace {
@@ -13,17 +15,49 @@ namespace {
 constexpr std::size_t kTrialBytes = 128 << 10;  // past the size at which providers change their protocol
 constexpr std::chrono::seconds kTrialTime{20};
 
+struct Candidate {
+  const char* name;
+  const char* cure;
+};
+
+// In the order of preference across machines.
+constexpr Candidate kCandidates[] = {
+    {"ofi:cxi",
+     "it needs a Slingshot NIC and a libfabric with its provider; fi_info -p cxi shows whether there is one"},
+    {"ofi:efa", "it needs an EFA device and a libfabric with its provider; fi_info -p efa shows whether there is one"},
+    {"ucx:rdma", "it needs an InfiniBand or RoCE port that is up; ucx_info -d lists them"},
+    {"ofi:verbs", "it needs an InfiniBand or RoCE port with an IP address; fi_info -p verbs lists them"},
+    {"ofi:shm", "it needs all PEs on one machine, and room in /dev/shm"},
+    {"ofi:tcp", "check the firewall, or name the network device with FI_TCP_IFACE"},
+    {"ucx", "check the firewall, or name the network device with UCX_NET_DEVICES"},
+};
+
+std::string cure_for(const std::string& name) {
+  const auto* known = std::ranges::find(kCandidates, name, &Candidate::name);
+  return known != std::end(kCandidates) ? known->cure : "fi_info -l lists the providers";
+}
+
 std::vector<std::string> candidates(const std::string& wanted, bool one_host) {
-  if (wanted.find(':') != std::string::npos) return {wanted};
-  if (one_host) return {"ofi:shm", "ofi:tcp"};
-  return {"ofi:tcp"};
+  if (wanted != "auto" && wanted != "ofi") return {wanted};
+  std::vector<std::string> names;
+  for (const Candidate& candidate : kCandidates) {
+    const std::string name = candidate.name;
+    if (wanted == "ofi" && !name.starts_with("ofi")) continue;
+    if (one_host ? name == "ofi:shm" || !names.empty() : name != "ofi:shm") names.push_back(name);
+  }
+  return names;
 }
 
 std::unique_ptr<Transport> open(const std::string& candidate, Transport::Options options) {
-  // libfabric loads Intel's PSM libraries, which would otherwise take over the program's signal handlers.
+  // These libraries would otherwise take over the program's signal handlers, or hook its memory calls for a cache.
   for (const char* variable : {"IPATH_NO_BACKTRACE", "HFI_NO_BACKTRACE"}) setenv(variable, "1", 0);
+  if (candidate.starts_with("ucx")) {
+    for (const auto& [variable, value] :
+         {std::pair{"UCX_ERROR_SIGNALS", ""}, {"UCX_DEBUG_SIGNO", "0"}, {"UCX_MEMTYPE_CACHE", "n"}})
+      setenv(variable, value, 0);
+  }
   const std::size_t colon = candidate.find(':');
-  options.provider = candidate.substr(colon + 1);
+  if (colon != std::string::npos) options.provider = candidate.substr(colon + 1);
   auto* entry = plugin_entry(candidate.substr(0, colon), "kshmem_open_transport");
   return std::unique_ptr<Transport>(reinterpret_cast<decltype(&kshmem_open_transport)>(entry)(options));
 }
@@ -41,13 +75,12 @@ void try_out(Transport& transport, const Node& node, std::span<char> memory) {
   Backoff backoff;
   bool receiving = false, sending = false;
   for (std::size_t done = 0; done < 2; backoff.pause()) {
-    receiving = receiving || transport.receive(in, nullptr);
-    sending = sending || transport.send(next, out, nullptr);
+    receiving = receiving || transport.receive(in, 0, nullptr);
+    sending = sending || transport.send(next, out, 0, nullptr);
     Transport::Event events[2];
     done += transport.poll(events);
     if (Clock::now() > deadline) {
-      throw Error("no message came from PE ", previous, " or went to PE ", next, " within ", kTrialTime.count(),
-                  " s; check the firewall, or name the network device, as with FI_TCP_IFACE");
+      throw Error("no message came from PE ", previous, " or went to PE ", next, " within ", kTrialTime.count(), " s");
     }
   }
   for (std::size_t i = 0; i < kTrialBytes; ++i) {
@@ -55,31 +88,80 @@ void try_out(Transport& transport, const Node& node, std::span<char> memory) {
   }
 }
 
+// Collective. Throws on every PE or on none.
+std::unique_ptr<Transport> connect(const std::string& candidate, const NetworkRequest& request,
+                                   Transport::Transfers transfers) {
+  const Node& node = request.node;
+  Bootstrap& bootstrap = node.bootstrap();
+  std::unique_ptr<Transport> transport;
+  std::string address;
+  bootstrap.together([&] {
+    if (candidate == "ofi:shm" && !node.one_host()) throw Error("it reaches only the PEs of one machine");
+    const auto choose = [&](const auto& devices) { return nearest_device(devices, request.gpu, node.rank_on_host()); };
+    transport = open(candidate, {"", node.one_host(), request.memory, request.in_flight, transfers, choose});
+    address = transport->address();
+  });
+  AddressBook addresses(bootstrap.allgather(address));
+  bootstrap.together([&] { transport->set_peers(std::move(addresses)); });
+  bootstrap.together([&] { try_out(*transport, node, request.memory); });
+  return transport;
+}
+
+// Collective. A NIC needs no help with copying, and threads with no core of their own would only be in the way.
+int count_stripes(const NetworkRequest& request, const Transport& transport) {
+  constexpr int kUsual = 2;
+  int count = request.settings.proxy_threads - 1;
+  if (count < 0)
+    count = !transport.in_hardware() && usable_cores() / request.node.pes_on_host() >= 2 + kUsual ? kUsual : 0;
+  for (const std::string& theirs : request.node.bootstrap().allgather(text(count)))
+    count = std::min(count, std::stoi(theirs));
+  return count;
+}
+
+Transport::Transfers transfers_for(const Settings& settings) {
+  if (settings.registration == "auto") return Transport::Transfers::in_hardware;
+  return settings.registration == "on" ? Transport::Transfers::always : Transport::Transfers::never;
+}
+
+// Null if it does not work.
+std::unique_ptr<Transport> judge(const std::string& candidate, const NetworkRequest& request,
+                                 std::vector<Verdict>& verdicts) {
+  std::unique_ptr<Transport> transport;
+  const std::string problem =
+      attempt([&] { transport = connect(candidate, request, transfers_for(request.settings)); });
+  verdicts.push_back({candidate, problem.empty(), problem.empty() ? transport->description() : problem,
+                      problem.empty() ? "" : cure_for(candidate)});
+  return transport;
+}
+
 }  // namespace
 
-std::unique_ptr<Transport> open_network(const Node& node, const std::string& wanted, std::span<char> memory,
-                                        std::size_t in_flight, std::vector<Verdict>& verdicts) {
-  Bootstrap& bootstrap = node.bootstrap();
-  const bool one_host = node.pes_on_host() == node.n_pes();
+std::unique_ptr<Transport> open_network(const NetworkRequest& request, std::vector<Verdict>& verdicts) {
   std::string tried;
-  for (const std::string& candidate : candidates(wanted, one_host)) {
-    std::unique_ptr<Transport> transport;
-    std::string address;
-    std::string problem = bootstrap.first_problem(attempt([&] {
-      if (candidate == "ofi:shm" && !one_host) throw Error("it reaches only the PEs of one machine");
-      transport = open(candidate, {"", one_host, memory, in_flight});
-      address = transport->address();
-    }));
-    if (problem.empty()) {
-      std::vector<std::string> addresses = bootstrap.allgather(address);
-      problem = bootstrap.first_problem(attempt([&] { transport->set_peers(std::move(addresses)); }));
+  for (const std::string& candidate : candidates(request.settings.transport, request.node.one_host())) {
+    std::unique_ptr<Transport> transport = judge(candidate, request, verdicts);
+    if (!transport) {
+      tried += text("\n  ", candidate, ": ", verdicts.back().detail, ". Cure: ", verdicts.back().cure);
+      continue;
     }
-    if (problem.empty()) problem = bootstrap.first_problem(attempt([&] { try_out(*transport, node, memory); }));
-    verdicts.push_back({candidate, problem.empty(), problem.empty() ? transport->description() : problem});
-    if (problem.empty()) return transport;
-    tried += text("\n  ", candidate, ": ", problem);
+    std::vector<std::unique_ptr<Transport>> stripes;
+    const std::string problem = attempt([&] {
+      for (int left = count_stripes(request, *transport); left > 0; --left)
+        stripes.push_back(connect(candidate, request, Transport::Transfers::never));
+    });
+    if (!stripes.empty()) verdicts.back().detail += text(", and ", stripes.size(), " more threads for large batches");
+    if (!problem.empty()) verdicts.back().detail += "; no further thread: " + problem;
+    return stripes.empty() ? std::move(transport) : add_stripes(std::move(transport), std::move(stripes));
   }
   throw Error("no transport works. Tried:", tried);
+}
+
+void survey_network(const NetworkRequest& request, std::vector<Verdict>& verdicts) {
+  for (const Candidate& candidate : kCandidates) {
+    if (std::ranges::find(verdicts, candidate.name, &Verdict::candidate) != verdicts.end()) continue;
+    const auto transport = judge(candidate.name, request, verdicts);
+    request.node.bootstrap().barrier();
+  }
 }
 
 }  // namespace kshmem

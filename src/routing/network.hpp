@@ -2,18 +2,25 @@
 // works.
 #pragma once
 
-#include <memory>
-#include <string>
-#include <vector>
-
 #include "src/bootstrap/node.hpp"
+#include "src/diagnostics/settings.hpp"
 #include "src/diagnostics/verdict.hpp"
 #include "transports/transport.hpp"
 
 namespace kshmem {
 
-// Collective. `wanted` is the value of KSHMEM_TRANSPORT. Throws on every PE if nothing works, with all that was tried.
-std::unique_ptr<Transport> open_network(const Node& node, const std::string& wanted, std::span<char> memory,
-                                        std::size_t in_flight, std::vector<Verdict>& verdicts);
+struct NetworkRequest {
+  const Node& node;
+  const Settings& settings;
+  std::string gpu;  // its PCI address, if it is known
+  std::span<char> memory;
+  std::size_t in_flight;
+};
+
+// Collective. Throws on every PE if nothing works, with all that was tried.
+std::unique_ptr<Transport> open_network(const NetworkRequest& request, std::vector<Verdict>& verdicts);
+
+// Collective. Tries every candidate that has no verdict yet, and keeps none open.
+void survey_network(const NetworkRequest& request, std::vector<Verdict>& verdicts);
 
 }  // namespace kshmem

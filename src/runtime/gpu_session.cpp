@@ -55,8 +55,8 @@ void GpuSession::open_heap(bool share) {
   }
   auto* table = reinterpret_cast<long long*>(control() + 1);
   gpu_->clear(control(), sizeof(Control));
-  gpu_->upload(table, routes.data(), n_pes * sizeof(long long));
-  gpu_->upload(control()->teams, &teams_[0], sizeof(Control::teams));
+  gpu_->copy(table, routes.data(), n_pes * sizeof(long long));
+  gpu_->copy(control()->teams, &teams_[0], sizeof(Control::teams));
 
   state_.routes = table;
   state_.proxied = std::ranges::find(routes, kByProxy) != routes.end();
@@ -64,12 +64,16 @@ void GpuSession::open_heap(bool share) {
   state_.near_count = share ? segment.near_count : 0;
 }
 
-void GpuSession::connect(Engine& engine, bool force_isolation) {
-  isolated_ = state_.proxied || force_isolation;
+void GpuSession::connect(Engine& engine, const Settings& settings) {
+  isolated_ = state_.proxied || settings.aperture == "private";
   buffers_.emplace(*gpu_, engine.buffers_in_use());
   aperture_ = gpu_->open_aperture(isolated_);
-  engine.attach_gpu(*aperture_, isolated_, pinned(), control());
+  exposure_ = std::make_unique<Exposure>(*gpu_, engine, node_, heap_->window(), spaces_[kGpuHeap].base);
+  engine.attach_gpu(exposure_->try_gdrcopy(*aperture_, settings.gdrcopy), isolated_, pinned(), control());
   update_sizes();
+  node_.bootstrap().barrier();  // nobody sends to a PE that cannot yet deliver
+  const bool needed = engine.has_transport() && !node_.bootstrap().first_problem(state_.proxied ? "yes" : "").empty();
+  exposure_->try_registration(settings.registration, needed);
 }
 
 // The state's own sizes are only a shortcut: beyond them, a kernel reads the current ones from pinned memory.
@@ -81,6 +85,7 @@ void GpuSession::update_sizes() {
     // Global variables are followed by other things, and not by room to grow.
     state_.spaces[space] = {segment.base, segment.size, space == kGlobals ? segment.size.load() : segment.reserved};
   }
+  exposure_->catch_up();
   if (grown) modules_.publish(*gpu_, state_);
 }
 
@@ -104,7 +109,7 @@ void GpuSession::remove_buffers() {
 
 void GpuSession::update_team(u32 slot) {
   if (teams_[slot].size == 0) gpu_->clear(&control()->areas[slot].signals, sizeof(TeamSignals));
-  gpu_->upload(&control()->teams[slot], &teams_[slot], sizeof(Team));
+  gpu_->copy(&control()->teams[slot], &teams_[slot], sizeof(Team));
 }
 
 }  // namespace kshmem

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "exposure.hpp"
 #include "src/gpu/modules.hpp"
 #include "src/memory/heap.hpp"
 #include "src/proxy/engine.hpp"
@@ -21,12 +22,13 @@ class GpuSession {
 
   // Collective, in this order. With `share`, peers' heaps are mapped where they can be.
   void open_heap(bool share);
-  void connect(Engine& engine, bool force_isolation);
+  void connect(Engine& engine, const Settings& settings);
 
   Gpu& gpu() const { return *gpu_; }
   Heap& heap() { return *heap_; }
   Mailbox& mailbox() const { return pinned().mailbox; }
   bool direct(int pe) const { return shared_ && spaces_[kGpuHeap].mapped(pe); }
+  const Exposure& exposure() const { return *exposure_; }
   bool isolated() const { return isolated_; }
   int multiprocessors() const { return multiprocessors_; }
 
@@ -69,6 +71,7 @@ class GpuSession {
   std::optional<Pin> buffers_;
   std::unique_ptr<Heap> heap_;
   std::unique_ptr<Aperture> aperture_;
+  std::unique_ptr<Exposure> exposure_;
   State state_{};
   bool shared_ = false, isolated_ = false;
   int multiprocessors_;

@@ -14,7 +14,7 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
       host_memory_(node.pes_on_host()),
       host_heap_(spaces[kHostHeap], host_memory_, agreed(globals), sizeof(HostHead), settings.symmetric_size, true),
       teams(node),
-      engine(node.my_pe(), node.n_pes(), spaces) {
+      engine(node.my_pe(), node.n_pes(), spaces, usable_cores() >= 2 * node.pes_on_host()) {
   open_globals(globals);
   for (const int pe : node.pes()) {
     for (const Window* window : {&host_heap_.window(), globals_ ? &*globals_ : &host_heap_.window()}) {
@@ -53,10 +53,22 @@ void Runtime::open_globals(Globals& globals) {
   segment.base = globals.start();
 }
 
+// Of the GPU that this PE has, or is likely to choose.
+std::string Runtime::gpu_address() {
+  if (!platform_ && (modules_.platform().empty() || !attempt([&] { platform(); }).empty())) return {};
+  return platform().bus(likely_device());
+}
+
+int Runtime::likely_device() {
+  return platform().chosen() >= 0 ? platform().chosen() : node.rank_on_host() % platform().devices();
+}
+
 void Runtime::open_transport() {
   if (engine.has_transport()) return;
-  auto transport = open_network(node, settings.transport, engine.buffers(), Carrier::kBuffers, transports);
-  debug("transport: " + transport->description());
+  auto transport = open_network({node, settings, gpu_address(), engine.buffers(), Carrier::kBuffers}, transports);
+  debug("transport: " + transports.back().detail);
+  if (settings.transport == "auto" && !node.one_host() && !transport->in_hardware() && node.my_pe() == 0)
+    say("note", -1, "no RDMA network works, so the job uses " + transport->description() + "; kshmem-info says why");
   for (int pe = 0; pe < node.n_pes(); ++pe) {
     if (settings.path == "proxy" || !spaces[kHostHeap].mapped(pe)) engine.use_transport_for(pe);
   }
@@ -82,7 +94,7 @@ bool Runtime::ready_for_gpu() {
 GpuSession& Runtime::bind_gpu() {
   const std::lock_guard lock(binding_);
   if (gpu_) return *gpu_;
-  const int device = platform().chosen() >= 0 ? platform().chosen() : node.rank_on_host() % platform().devices();
+  const int device = likely_device();
   gpu_.emplace(platform().open(device, node.pes_on_host()), node, spaces, teams, modules_, settings.as_nvshmem);
   debug(text("GPU: ", platforms.back().candidate, " device ", device, ", ", gpu_->gpu().facts().name));
   if (platforms.size() > 1 && platforms.back().candidate == "cpu" && node.my_pe() == 0) {
@@ -115,8 +127,9 @@ GpuSession& Runtime::connect_gpu() {
       if (!session.direct(pe)) engine.use_transport_for(pe);
     }
   }
-  session.connect(engine, settings.aperture == "private");
-  bootstrap.barrier();  // nobody sends to a PE that cannot yet deliver
+  session.connect(engine, settings);
+  for (const Verdict* verdict : {&session.exposure().registration(), &session.exposure().gdrcopy()})
+    debug(text("GPU heap: ", verdict->works ? "" : "not ", verdict->candidate, ": ", verdict->detail));
   connected_.store(&session, std::memory_order_release);
   return session;
 }

@@ -49,6 +49,8 @@ class Runtime {
   const Node& agreed(const Globals& globals);
   void open_globals(Globals& globals);
   bool ready_for_gpu();
+  int likely_device();
+  std::string gpu_address();
   void start_service();
 
   Modules& modules_;

@@ -11,9 +11,22 @@ namespace kshmem {
 
 using Clock = std::chrono::steady_clock;
 
+inline int usable_cores() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed)
+                                                              : static_cast<int>(std::thread::hardware_concurrency());
+}
+
 class Backoff {
  public:
-  void reset() { looks_ = 0; }
+  // A thread with a core to itself can spin for longer, and then never misses a look for a system call.
+  explicit Backoff(bool own_core = false) : spin_for_(own_core ? 500 : 2) {}
+
+  void reset() {
+    looks_ = 0;
+    sleeps_ = false;
+  }
+  bool sleeps() const { return sleeps_; }
 
   void pause() {
     using std::chrono::microseconds;
@@ -21,8 +34,9 @@ class Backoff {
     const Clock::time_point now = Clock::now();
     if (looks_ == kFreeLooks) since_ = now;
     const Clock::duration waited = now - since_;
-    if (waited < microseconds(2)) return spin();
+    if (waited < spin_for_) return spin();
     if (waited < microseconds(5000)) return static_cast<void>(sched_yield());
+    sleeps_ = true;
     // A sleep in proportion to the wait so far lengthens that wait by a few percent at most.
     std::this_thread::sleep_for(std::min<Clock::duration>(waited / 128, microseconds(1000)));
   }
@@ -38,6 +52,8 @@ class Backoff {
 #endif
   }
 
+  std::chrono::microseconds spin_for_;
+  bool sleeps_ = false;
   unsigned long long looks_ = 0;
   Clock::time_point since_;
 };

@@ -33,7 +33,10 @@ bench_sources = src/tools/bench/bench.cu src/tools/bench/kernels.hpp src/tools/b
 benches = $(platforms:%=%/src/tools/bench/bench)
 $(benches): $(bench_sources)
 $(benches): extra_flags = --no-rpath $(call library_from,$(pkglibexecdir)) -Xlinker -rpath -Xlinker '$$ORIGIN/../../../../.libs'
-all-local: $(benches)
+EXTRA_DIST += src/tools/bench/host.c
+host/bench: src/tools/bench/host.c $(public_headers) | bin/oshcc libkshmem.la
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshcc -std=c11 -O2 $(warnings) $< -o $@ $(LDFLAGS)
+all-local: $(benches) host/bench
 
 install-exec-local: $(benches)
 	$(MKDIR_P) '$(DESTDIR)$(pkglibexecdir)'

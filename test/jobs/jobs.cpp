@@ -35,6 +35,7 @@ criterion_test_params list(const std::string& script, criterion::parameters<Name
 void expect_success(const std::string& script, const Name& name) {
   std::string output;
   const bool passed = run(script + " " + name.text, output);
+  if (passed && output.starts_with("SKIPPED")) cr_skip_test("%s: %s", name.text, output.c_str());
   cr_assert(passed, "%s: %s", name.text, output.c_str());
 }
 

@@ -9,10 +9,14 @@ declare -A way=(
   [direct]='KSHMEM_PATH=direct'
   [shm]='KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ofi:shm'
   [tcp]='KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ofi:tcp'
+  [ucx]='KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ucx'
+  [ucx-tcp]='KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ucx UCX_TLS=tcp,self'
+  [sockets]='KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ofi:sockets'
   [nodes-of-1]='KSHMEM_NODE_SIZE=1 KSHMEM_TRANSPORT=ofi:tcp'
   [nodes-of-2]='KSHMEM_NODE_SIZE=2'
 )
 matches='matches the one-PE run'
+fake=LD_PRELOAD=$PWD/host/fake-fabric.so
 
 # suite PROGRAM WAY PES [SUFFIX SETTINGS [CASE...]]
 suite() { job "${1##*/}/$2/$3${4:+/$4}" "$3" "${way[$2]} ${5:-}" 0 'all [1-9][0-9]* cases passed' "$programs/$1" "${@:6}"; }
@@ -21,8 +25,9 @@ if [[ $platform == cpu ]]; then grid=(301 12) table=20000; else grid=(8192 100) 
 for path in direct shm tcp; do
   for pes in 1 2 4; do job "jacobi/$path/$pes" "$pes" "${way[$path]}" 0 "persistent.*$matches" "$examples/jacobi" "${grid[@]}"; done
 done
+job jacobi/ucx/2 2 "${way[ucx]}" 0 "persistent.*$matches" "$examples/jacobi" "${grid[@]}"
 job jacobi/nodes-of-2/4 4 "${way[nodes-of-2]}" 0 "persistent.*$matches" "$examples/jacobi" "${grid[@]}"
-for path in direct shm; do
+for path in direct shm ucx; do
   job "ring/$path/3" 3 "${way[$path]}" 0 "$matches" "$examples/ring" 5001 20
   job "gups/$path/3" 3 "${way[$path]}" 0 "$matches" "$examples/gups" "$table"
 done
@@ -30,6 +35,7 @@ done
 for program in transfers atomics ordering collectives; do
   suite $program direct 3
   suite $program shm 2
+  suite $program ucx 2
   suite $program nodes-of-2 4
 done
 job libraries/share-one-runtime 2 '' 0 'the sum is 111' "$programs/linking/main" "$programs/linking/libsecond.so"
@@ -80,6 +86,24 @@ if [[ $platform == cuda ]]; then
   whole=CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=100
   suite cuda/blocked shm 2 whole-share $whole
   suite cuda/blocked tcp 2 no-mps NO_MPS=1
+  suite cuda/blocked ucx 2 whole-share $whole
+  suite cuda/blocked ucx 2 no-mps NO_MPS=1
+  # Without MPS two PEs take turns, so these are short.
+  for path in tcp ucx; do
+    job "jacobi/$path/2/no-mps" 2 "${way[$path]} NO_MPS=1" 0 "persistent.*$matches" "$examples/jacobi" 2048 20
+    job "gups/$path/2/no-mps" 2 "${way[$path]} NO_MPS=1" 0 "$matches" "$examples/gups" 100000
+  done
+  if [[ -n ${KSHMEM_TEST_CUDA_UCX:-} ]]; then
+    aware="KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ucx SHMEM_DEBUG=1 UCX_MODULE_DIR=$KSHMEM_TEST_CUDA_UCX/ucx"
+    aware+=" LD_LIBRARY_PATH=$KSHMEM_TEST_CUDA_UCX:${LD_LIBRARY_PATH:-}"
+    registered=$'\nGPU heap: registered: .* as cuda memory'
+    job registered/jacobi/2 2 "$aware KSHMEM_REGISTER=on" 0 "persistent.*$matches$registered" "$examples/jacobi" 8192 20
+    job registered/gups/2 2 "$aware KSHMEM_REGISTER=on" 0 "$matches$registered" "$examples/gups" "$table"
+    job registered/transfers/2 2 "$aware KSHMEM_REGISTER=on" 0 "cases passed$registered" "$programs/transfers"
+    job registered/passed-over/2 2 "$aware" 0 "$matches"$'\nnot registered: with no RDMA NIC' "$examples/ring"
+  elif [[ ${globs[0]:-} != --list ]]; then
+    echo 'skipped registered/*: KSHMEM_TEST_CUDA_UCX does not name the library folder of a UCX built with CUDA'
+  fi
   one_word=(hosts_a_local_kernel_and_peers_add_to_one_word they_also_do_while_a_waiting_grid_fills_the_gpu)
   suite atomics shm 2 no-mps NO_MPS=1 "${one_word[@]}"
   suite atomics tcp 2 whole-share $whole "${one_word[@]}"
@@ -101,6 +125,42 @@ for program in types setup deprecated; do
   programs=host/test/programs suite host/$program nodes-of-2 4
 done
 programs=host/test/programs suite host/deprecated direct 11
+
+for path in ofi:shm ofi:sockets ucx; do
+  for program in types setup deprecated; do
+    programs=host/test/programs suite host/$program nodes-of-1 2 $path KSHMEM_TRANSPORT=$path
+  done
+done
+for program in transfers atomics ordering collectives; do
+  suite $program sockets 2
+  for provider in cxi efa verbs; do
+    job "$program/fake-$provider/2" 2 "KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ofi:$provider" 0 \
+      $'cases passed\n'"fake $provider: [1-9][0-9]* transfers" env "$fake" "$programs/$program"
+  done
+done
+for program in transfers ordering; do
+  for path in shm tcp ucx ucx-tcp; do suite $program $path 2 registered KSHMEM_REGISTER=on; done
+  for path in shm tcp ucx; do suite $program $path 2 threads KSHMEM_PROXY_THREADS=3; done
+  job "$program/gdrcopy/2" 2 "${way[shm]} KSHMEM_GDRCOPY=on LD_LIBRARY_PATH=host/gdrcopy" 0 \
+    $'cases passed\nfake GDRCopy: [1-9][0-9]+ writes' "$programs/$program"
+done
+job collectives/fake-cxi/nodes-of-2/4 4 'KSHMEM_NODE_SIZE=2 KSHMEM_TRANSPORT=ofi:cxi' 0 \
+  $'cases passed\nfake cxi: [1-9][0-9]+ transfers' env "$fake" "$programs/collectives"
+for provider in shm tcp sockets; do job contract/$provider 1 '' 0 'contract is kept' test/contract ofi $provider; done
+job contract/ucx 1 '' 0 'contract is kept' test/contract ucx ''
+job contract/ucx-tcp 1 UCX_TLS=tcp,self 0 'contract is kept' test/contract ucx ''
+job contract/fake-cxi 1 '' 0 $'contract is kept\nGPU 3 of interface 2' env "$fake" test/contract ofi cxi rocr
+job contract/fake-efa 1 '' 0 $'contract is kept\nGPU 3 of interface 1' env "$fake" test/contract ofi efa cuda
+job contract/fake-verbs 1 '' 0 $'contract is kept\nGPU 3 of interface 1' env "$fake" test/contract ofi verbs cuda
+job probe/damage-means-staging 2 'KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ofi:efa FAKE_FABRIC_DAMAGE=1' 0 \
+  "$matches"$'\ndata is staged: .*trial data arrived damaged' env "$fake" "$examples/ring" 300000 2
+job probe/damage-when-forced 2 'KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ofi:efa FAKE_FABRIC_DAMAGE=1 KSHMEM_REGISTER=on' 1 \
+  'KSHMEM_REGISTER=on cannot be had: .*damaged. Cure: ' env "$fake" "$examples/ring"
+job probe/next-transport 2 'KSHMEM_PATH=proxy FI_PROVIDER=sockets SHMEM_DEBUG=1' 0 "$matches"$'\ntransport: UCX' "$examples/ring"
+job probe/none-works 2 'KSHMEM_PATH=proxy FI_PROVIDER=sockets KSHMEM_TRANSPORT=ofi' 1 \
+  $'no transport works\nofi:shm: .*Cure: \nofi:tcp: .*Cure: ' "$examples/ring"
+job probe/no-gdrcopy 1 KSHMEM_GDRCOPY=on 1 'KSHMEM_GDRCOPY=on cannot be had: ' "$examples/ring"
+
 suite collectives direct 5
 suite collectives direct 8
 # Past the radix of the algorithms, on one level and on two.
@@ -122,5 +182,8 @@ job misuse/setting 2 KSHMEM_PATH=fast 1 'KSHMEM_PATH="fast" is not valid; use on
 job misuse/provider 2 KSHMEM_TRANSPORT=ofi:nonesuch 1 'ofi:nonesuch: .*has no provider "nonesuch"' "$examples/ring"
 job misuse/direct-across-nodes 2 'KSHMEM_PATH=direct KSHMEM_NODE_SIZE=1' 1 'direct cannot be had: .*on another node' "$examples/ring"
 job misuse/example-size 2 '' 2 '"1e3" is not a whole number' "$examples/jacobi" 1e3
-job tools/info 4 KSHMEM_NODE_SIZE=2 0 'PE 2 +GPU heap by proxy over ofi:shm \(it is on another node\)' bin/kshmem-info
+job tools/info 4 KSHMEM_NODE_SIZE=2 0 'PE 2 +GPU heap by proxy over ofi:shm, staged \(it is on another node\)
+  ofi:shm +chosen
+  ofi:tcp +works
+  registered +rejected: with no RDMA NIC.*Cure: ' bin/kshmem-info
 job tools/bench 2 '' 0 '^block put, 1 x 256 +[0-9.]+ GB/s' bin/kshmem-bench

@@ -2,7 +2,9 @@
 #include "src/proxy/engine.hpp"
 
 #include <criterion/criterion.h>
+#include <malloc.h>
 
+#include <map>
 #include <random>
 
 #include "src/proxy/service.hpp"
@@ -28,7 +30,7 @@ struct Wires {
   };
   std::mutex mutex;
   std::mt19937 random{4};
-  Port ports[kPes];
+  std::map<int, Port> ports;
 };
 
 class Unruly final : public Transport {
@@ -36,16 +38,21 @@ class Unruly final : public Transport {
   Unruly(Wires& wires, int pe) : wires_(wires), pe_(pe) {}
   std::string description() const override { return "fake"; }
   std::string address() const override { return {}; }
-  void set_peers(std::vector<std::string> /*addresses*/) override {}
+  void set_peers(AddressBook /*addresses*/) override {}
+  bool in_hardware() const override { return false; }
+  std::size_t largest_transfer() const override { return 0; }
+  bool transfer(const Transfer& /*transfer*/, void* /*tag*/) override { throw Error("it only has messages"); }
+  std::unique_ptr<NearRegion> expose(const DeviceMemory& /*memory*/) override { throw Error("it only has messages"); }
+  std::unique_ptr<Region> reach(int /*pe*/, std::string_view /*key*/) override { throw Error("it only has messages"); }
 
-  bool send(int pe, std::span<const char> message, void* tag) override {
+  bool send(int pe, std::span<const char> message, std::uint32_t /*label*/, void* tag) override {
     const std::lock_guard lock(wires_.mutex);
     if (wires_.random() % 3 == 0) return false;
     wires_.ports[pe].parcels.push_back({pe_, message, tag});
     return true;
   }
 
-  bool receive(std::span<char> buffer, void* tag) override {
+  bool receive(std::span<char> buffer, std::uint32_t /*label*/, void* tag) override {
     const std::lock_guard lock(wires_.mutex);
     if (wires_.ports[pe_].posted.size() >= 4) return false;
     wires_.ports[pe_].posted.emplace_back(buffer, tag);
@@ -74,13 +81,13 @@ class Unruly final : public Transport {
 };
 
 struct Pe {
-  Pe(Wires& wires, int pe) : engine(pe, kPes, spaces) {
+  Pe(Wires& wires, int pe, int n_pes = kPes) : engine(pe, n_pes, spaces) {
     Segment& heap = spaces[kHostHeap];
     heap.base = heap.first_slot = memory.data();
-    heap.slots.assign(kPes, -1);
+    heap.slots.assign(n_pes, -1);
     heap.slots[pe] = 0;
     heap.size = kBytes;
-    for (int other = 0; other < kPes; ++other) engine.use_transport_for(other);
+    for (int other = 0; other < n_pes; ++other) engine.use_transport_for(other);
     engine.set_transport(std::make_unique<Unruly>(wires, pe));
   }
 
@@ -142,4 +149,80 @@ Test(engine, a_request_past_the_end_is_refused_and_writes_nothing, .timeout = 60
   });
   cr_expect(problem.find("lies outside symmetric memory") != std::string::npos, "%s", problem.c_str());
   cr_expect(pe.memory.data()[4088] == 0 && pe.memory.data()[4096] == 0);
+}
+
+namespace {
+
+// A batch of puts, words and gets within the first `limit` bytes, and then with a few bytes changed or cut off.
+std::vector<char> mutated_batch(std::mt19937_64& random, u64 limit) {
+  std::vector<char> bytes(4096);
+  Batch batch{bytes.data()};
+  batch.append(wire::Header{1, wire::Lane::requests, 1, 0});
+  for (u64 left = 1 + random() % 6; left > 0; --left) {
+    const auto kind = static_cast<wire::Kind>(random() % 3);
+    const Command add = Command::word(Atomic::add, 8);
+    batch.append(wire::Record{kind, static_cast<u16>(kind == wire::Kind::word ? add.bits : 0), 8,
+                              make_address(kHostHeap, random() % (limit / 8) * 8)});
+    batch.append(random() | 1);
+  }
+  for (u64 left = random() % 3; left > 0; --left) bytes[random() % batch.bytes] ^= static_cast<char>(1 << random() % 8);
+  if (bytes[0] == 0) bytes[0] = 2;  // from this PE itself, its replies would come back unasked
+  bytes.resize(batch.bytes - (random() % 8 == 0 ? random() % batch.bytes : 0));
+  return bytes;
+}
+
+std::size_t heap_in_use() {
+  const struct mallinfo2 books = mallinfo2();
+  return books.uordblks + books.hblkhd;
+}
+
+}  // namespace
+
+Test(engine, a_malformed_batch_writes_nothing_and_no_batch_writes_out_of_bounds, .timeout = 60) {
+  constexpr u64 kLimit = 256;
+  std::mt19937_64 random(6);
+  int refused = 0, wrote = 0;
+  for (int turn = 0; turn < 4000; ++turn) {
+    Wires wires;
+    Pe pe(wires, 0);
+    pe.spaces[kHostHeap].size = kLimit;
+    const std::vector<char> batch = mutated_batch(random, kLimit);
+    wires.ports[0].parcels.push_back({1, batch, nullptr});
+    const bool accepted = attempt([&] {
+                            for (int i = 0; i < 40; ++i) pe.engine.progress();
+                          }).empty();
+    const std::string_view memory(pe.memory.data(), 8192);
+    const std::size_t last = memory.find_last_not_of('\0');
+    cr_assert(last == std::string_view::npos || (accepted && last < kLimit), "turn %d", turn);
+    refused += accepted ? 0 : 1;
+    wrote += last != std::string_view::npos ? 1 : 0;
+  }
+  cr_assert(refused > 500 && wrote > 500, "%d refused, %d wrote", refused, wrote);
+}
+
+// docs/networks.md has these figures.
+Test(engine, a_pe_costs_little_until_it_is_talked_to, .timeout = 60) {
+  constexpr int kMany = 8192, kTalkedTo = 1000;
+  Wires wires;
+  for (int pe = 0; pe <= kTalkedTo; ++pe) wires.ports[pe].events.reserve(4);
+  const Spaces spaces;
+  const auto cost = [&](int n_pes) {
+    const std::size_t before = heap_in_use();
+    const Engine engine(0, n_pes, spaces);
+    return heap_in_use() - before;
+  };
+  const std::size_t each = (cost(2 * kMany) - cost(kMany)) / kMany;
+
+  Pe pe(wires, 0, kMany);
+  const std::size_t before = heap_in_use();
+  for (u32 other = 1; other <= kTalkedTo; ++other) {
+    const wire::Header nothing{other, wire::Lane::requests, 1, 0};
+    wires.ports[0].parcels.push_back(
+        {static_cast<int>(other), {reinterpret_cast<const char*>(&nothing), sizeof(nothing)}, nullptr});
+    while (wires.ports[other].parcels.empty()) pe.engine.progress();
+    wires.ports[0].events.push_back({wires.ports[other].parcels.front().tag, 0});
+  }
+  const std::size_t talking = (heap_in_use() - before) / kTalkedTo;
+  cr_log_info("%zu bytes for each PE, and %zu more once it has been talked to", each, talking);
+  cr_expect(each > 0 && each <= 24 && talking > 0 && talking <= 320, "%zu and %zu", each, talking);
 }

@@ -3,26 +3,24 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <stdexcept>
 
-#include "fabric.hpp"
+#include "regions.hpp"
 
 namespace kshmem::ofi {
 namespace {
 
-template <class T, class Open>
-Owned<T> opened(const char* call, Open open) {
-  T* object = nullptr;
-  check(open(&object), call);
-  return Owned<T>(object);
-}
+constexpr std::size_t kLargestInjected = 4096;
 
 class Endpoint final : public Transport {
  public:
-  explicit Endpoint(const Options& options) : operations_(2 * options.in_flight), info_(choose_device(options)) {
+  explicit Endpoint(const Options& options) : operations_(3 * options.in_flight), info_(choose_device(options)) {
     for (Operation& operation : operations_) idle_.push_back(&operation);
     fi_cq_attr queue_attributes{};
     queue_attributes.format = FI_CQ_FORMAT_MSG;
@@ -40,8 +38,12 @@ class Endpoint final : public Transport {
         opened<fid_ep>("fi_endpoint", [&](auto out) { return fi_endpoint(domain_.get(), info_.get(), out, nullptr); });
     check(fi_ep_bind(endpoint_.get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
     check(fi_ep_bind(endpoint_.get(), &table_->fid, 0), "fi_ep_bind");
+    if ((info_->caps & FI_HMEM) != 0 && in_hardware()) forbid_gpu_calls();
     check(fi_enable(endpoint_.get()), "fi_enable");
-    if ((info_->domain_attr->mr_mode & FI_MR_LOCAL) != 0) register_buffers(options.memory);
+    if ((info_->domain_attr->mr_mode & FI_MR_LOCAL) == 0 && !in_hardware()) return;
+    region_ = registrar().enrol({options.memory.data(), options.memory.size(), DeviceMemory::Kind::host, 0, -1},
+                                FI_SEND | FI_RECV);
+    descriptor_ = region_->descriptor;
   }
 
   // A region that is bound to the endpoint must close before it, and any other after the receives that use it.
@@ -60,7 +62,7 @@ class Endpoint final : public Transport {
     return name.substr(0, length);
   }
 
-  void set_peers(std::vector<std::string> addresses) override {
+  void set_peers(AddressBook addresses) override {
     addresses_ = std::move(addresses);
     peers_.assign(addresses_.size(), FI_ADDR_NOTAVAIL);
     // These providers turn away, or mistake, a sender that they have not been told of.
@@ -68,61 +70,100 @@ class Endpoint final : public Transport {
     for (std::size_t pe = 0; pe < peers_.size(); ++pe) peer(static_cast<int>(pe));
   }
 
-  bool send(int pe, std::span<const char> message, void* tag) override {
-    return start("fi_send", tag, [&](void* context) {
-      return fi_send(endpoint_.get(), message.data(), message.size(), descriptor_, peer(pe), context);
+  bool send(int pe, std::span<const char> message, std::uint32_t label, void* tag) override {
+    if (message.size() > std::min(info_->tx_attr->inject_size, kLargestInjected)) {
+      return start("fi_tsend", tag, false, [&](void* context) {
+        return fi_tsend(endpoint_.get(), message.data(), message.size(), descriptor_, peer(pe), label, context);
+      });
+    }
+    const ssize_t status = fi_tinject(endpoint_.get(), message.data(), message.size(), peer(pe), label);
+    if (status == -FI_EAGAIN) return false;
+    check(status, "fi_tinject");
+    injected_.push_back(tag);
+    return true;
+  }
+
+  bool receive(std::span<char> buffer, std::uint32_t label, void* tag) override {
+    return start("fi_trecv", tag, false, [&](void* context) {
+      return fi_trecv(endpoint_.get(), buffer.data(), buffer.size(), descriptor_, FI_ADDR_UNSPEC, label, 0, context);
     });
   }
 
-  bool receive(std::span<char> buffer, void* tag) override {
-    return start("fi_recv", tag, [&](void* context) {
-      return fi_recv(endpoint_.get(), buffer.data(), buffer.size(), descriptor_, FI_ADDR_UNSPEC, context);
+  bool transfer(const Transfer& transfer, void* tag) override {
+    const Key& key = static_cast<const Far*>(transfer.far)->key;
+    const iovec here{transfer.data, transfer.bytes};
+    const fi_rma_iov there{key.base + transfer.offset, transfer.bytes, key.key};
+    void* descriptor = static_cast<const Near*>(transfer.near)->descriptor;
+    return start(transfer.write ? "fi_writemsg" : "fi_readmsg", tag, true, [&](void* context) {
+      const fi_msg_rma message{&here, &descriptor, 1, peer(transfer.pe), &there, 1, context, 0};
+      // A plain write completes before it arrives.
+      return transfer.write ? fi_writemsg(endpoint_.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
+                            : fi_readmsg(endpoint_.get(), &message, FI_COMPLETION);
     });
   }
 
   std::size_t poll(std::span<Event> events) override {
+    std::size_t filled = 0;
+    for (; !injected_.empty() && filled + 1 < events.size(); injected_.pop_back())
+      events[filled++] = {injected_.back(), 0};
     std::array<fi_cq_msg_entry, 32> entries;  // NOLINT(*-member-init): filled by the call
-    const ssize_t count = fi_cq_read(queue_.get(), entries.data(), std::min(entries.size(), events.size()));
-    if (count == -FI_EAGAIN) return 0;
-    if (count == -FI_EAVAIL) throw_failed_operation();
+    const ssize_t count = fi_cq_read(queue_.get(), entries.data(), std::min(entries.size(), events.size() - filled));
+    if (count == -FI_EAVAIL) events[filled++] = failed_operation();
+    if (count == -FI_EAGAIN || count == -FI_EAVAIL) return filled;
     check(count, "fi_cq_read");
-    for (std::size_t i = 0; i < static_cast<std::size_t>(count); ++i) {
-      auto* operation = static_cast<Operation*>(entries[i].op_context);
-      events[i] = {operation->tag, entries[i].len};
-      idle_.push_back(operation);
-    }
-    return static_cast<std::size_t>(count);
+    for (const fi_cq_msg_entry& entry : std::span(entries).first(static_cast<std::size_t>(count)))
+      events[filled++] = finish(entry.op_context, entry.len, nullptr);
+    return filled;
+  }
+
+  bool in_hardware() const override { return is_hardware(info_->fabric_attr->prov_name); }
+  std::size_t largest_transfer() const override { return info_->ep_attr->max_msg_size; }
+
+  std::unique_ptr<NearRegion> expose(const DeviceMemory& memory) override {
+    if ((info_->caps & FI_RMA) == 0) throw std::runtime_error("the provider has no transfers (FI_RMA)");
+    return registrar().enrol(memory, FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE);
+  }
+
+  std::unique_ptr<Region> reach(int /*pe*/, std::string_view key) override {
+    auto far = std::make_unique<Far>();
+    if (key.size() != sizeof(Key)) throw std::runtime_error("a key of the wrong length arrived");
+    std::memcpy(&far->key, key.data(), sizeof(Key));
+    return far;
   }
 
  private:
   struct Operation {
     fi_context2 context;  // the provider's own, while the operation runs
     void* tag;
+    bool is_transfer;
   };
 
-  void register_buffers(std::span<char> memory) {
-    region_ = opened<fid_mr>("fi_mr_reg", [&](auto out) {
-      return fi_mr_reg(domain_.get(), memory.data(), memory.size(), FI_SEND | FI_RECV, 0, 0, 0, out, nullptr);
-    });
-    if ((info_->domain_attr->mr_mode & FI_MR_ENDPOINT) != 0) {
-      check(fi_mr_bind(region_.get(), &endpoint_->fid, 0), "fi_mr_bind");
-      check(fi_mr_enable(region_.get()), "fi_mr_enable");
-    }
-    descriptor_ = fi_mr_desc(region_.get());
+  Registrar registrar() const { return {*info_, domain_.get(), endpoint_.get()}; }
+
+  // A provider that made CUDA calls of its own could block behind the very kernel that waits for them. One that does
+  // not know these options makes none, or is not chosen unless the user asks.
+  void forbid_gpu_calls() {
+    const int required = FI_HMEM_P2P_REQUIRED;
+    fi_setopt(&endpoint_->fid, FI_OPT_ENDPOINT, FI_OPT_FI_HMEM_P2P, &required, sizeof(required));
+#if FI_VERSION_GE(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), FI_VERSION(1, 18))
+    const bool permitted = false;
+    fi_setopt(&endpoint_->fid, FI_OPT_ENDPOINT, FI_OPT_CUDA_API_PERMITTED, &permitted, sizeof(permitted));
+#endif
   }
 
   fi_addr_t peer(int pe) {
     fi_addr_t& known = peers_[pe];
-    if (known == FI_ADDR_NOTAVAIL && fi_av_insert(table_.get(), addresses_[pe].data(), 1, &known, 0, nullptr) != 1) {
+    if (known == FI_ADDR_NOTAVAIL && fi_av_insert(table_.get(), addresses_[pe], 1, &known, 0, nullptr) != 1) {
       throw std::runtime_error("fi_av_insert refused the address of PE " + std::to_string(pe));
     }
     return known;
   }
 
   template <class Post>
-  bool start(const char* call, void* tag, Post post) {
+  bool start(const char* call, void* tag, bool is_transfer, Post post) {
     if (idle_.empty()) return false;
     idle_.back()->tag = tag;
+    idle_.back()->is_transfer = is_transfer;
     const ssize_t status = post(idle_.back());
     if (status == -FI_EAGAIN) return false;
     check(status, call);
@@ -130,24 +171,33 @@ class Endpoint final : public Transport {
     return true;
   }
 
-  [[noreturn]] void throw_failed_operation() const {
+  Event finish(void* context, std::size_t bytes, const char* failure) {
+    idle_.push_back(static_cast<Operation*>(context));
+    return {idle_.back()->tag, bytes, failure};
+  }
+
+  Event failed_operation() {
     fi_cq_err_entry entry{};
     check(fi_cq_readerr(queue_.get(), &entry, 0), "fi_cq_readerr");
+    if (entry.op_context != nullptr && static_cast<Operation*>(entry.op_context)->is_transfer) {
+      return finish(entry.op_context, 0, fi_strerror(entry.err));
+    }
     throw std::runtime_error(std::string((entry.flags & FI_RECV) != 0 ? "a receive" : "a send") + " over " +
                              description() + " failed: " + fi_strerror(entry.err) + "; has another PE ended?");
   }
 
   std::vector<Operation> operations_;
   std::vector<Operation*> idle_;
+  std::vector<void*> injected_;  // libfabric reports no completion for these
   Owned<fi_info> info_;
   Owned<fid_fabric> fabric_;
   Owned<fid_domain> domain_;
   Owned<fid_cq> queue_;
   Owned<fid_av> table_;
-  Owned<fid_mr> region_;
+  std::unique_ptr<Near> region_;
   Owned<fid_ep> endpoint_;
   void* descriptor_ = nullptr;
-  std::vector<std::string> addresses_;
+  AddressBook addresses_;
   std::vector<fi_addr_t> peers_;
 };
 

@@ -2,6 +2,9 @@
 
 #include <rdma/fi_errno.h>
 
+#include <algorithm>
+#include <array>
+#include <cstdio>
 #include <cstring>
 #include <stdexcept>
 
@@ -15,16 +18,11 @@ int merit(const fi_info& info, bool one_host) {
   return (loopback == one_host ? 2 : 0) + (info.addr_format != FI_SOCKADDR_IN6 ? 1 : 0);
 }
 
-}  // namespace
-
-void check(long status, const char* call) {
-  if (status < 0) throw std::runtime_error(std::string(call) + " failed: " + fi_strerror(static_cast<int>(-status)));
-}
-
-Owned<fi_info> choose_device(const Transport::Options& options) {
+// Null if nothing matches.
+Owned<fi_info> find(const std::string& provider, std::uint64_t extra_capabilities) {
   const Owned<fi_info> hints(fi_allocinfo());
   if (!hints) throw std::bad_alloc();
-  hints->caps = FI_MSG;
+  hints->caps = FI_TAGGED | extra_capabilities;
   hints->mode = FI_CONTEXT | FI_CONTEXT2;
   hints->ep_attr->type = FI_EP_RDM;
   hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
@@ -32,21 +30,68 @@ Owned<fi_info> choose_device(const Transport::Options& options) {
   hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
   hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
   hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR | FI_MR_ENDPOINT;
-  hints->fabric_attr->prov_name = strdup(options.provider.c_str());
+  if ((extra_capabilities & FI_HMEM) != 0) hints->domain_attr->mr_mode |= FI_MR_HMEM;
+  hints->fabric_attr->prov_name = strdup(provider.c_str());
 
   fi_info* first = nullptr;
-  const int status = fi_getinfo(FI_VERSION(1, 14), nullptr, nullptr, 0, hints.get(), &first);
-  if (status == -FI_ENODATA) {
-    throw std::runtime_error("libfabric has no provider \"" + options.provider +
-                             "\" with reliable messages here; fi_info -l lists the providers");
+  const int status = fi_getinfo(interface_version(), nullptr, nullptr, 0, hints.get(), &first);
+  if (status != -FI_ENODATA) check(status, "fi_getinfo");
+  return Owned<fi_info>(first);
+}
+
+NetworkDevice describe(const fi_info& info) {
+  NetworkDevice device{info.domain_attr->name != nullptr ? info.domain_attr->name : "", {}};
+  if (info.nic == nullptr || info.nic->bus_attr == nullptr || info.nic->bus_attr->bus_type != FI_BUS_PCI) return device;
+  const fi_pci_attr& pci = info.nic->bus_attr->attr.pci;
+  char bus[32];
+  std::snprintf(bus, sizeof(bus), "%04x:%02x:%02x.%x", pci.domain_id, pci.bus_id, pci.device_id, pci.function_id);
+  device.bus = bus;
+  return device;
+}
+
+}  // namespace
+
+void check(long status, const char* call) {
+  if (status < 0) throw std::runtime_error(std::string(call) + " failed: " + fi_strerror(static_cast<int>(-status)));
+}
+
+bool is_hardware(const std::string& provider) {
+  return std::ranges::any_of(std::array{"cxi", "efa", "verbs"},
+                             [&](const char* name) { return provider.starts_with(name); });
+}
+
+std::uint32_t interface_version() {
+  return std::min<std::uint32_t>({FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), fi_version(), FI_VERSION(1, 20)});
+}
+
+Owned<fi_info> choose_device(const Transport::Options& options) {
+  const bool hardware = is_hardware(options.provider);
+  Owned<fi_info> all;
+  if (options.transfers == Transport::Transfers::always ||
+      (options.transfers == Transport::Transfers::in_hardware && hardware)) {
+    all = find(options.provider, FI_RMA | FI_HMEM);
+    if (!all) all = find(options.provider, FI_RMA);
   }
-  check(status, "fi_getinfo");
-  const Owned<fi_info> all(first);
-  const fi_info* best = first;
-  for (const fi_info* info = first; info != nullptr; info = info->next) {
-    if (merit(*info, options.one_host) > merit(*best, options.one_host)) best = info;
+  if (!all) all = find(options.provider, 0);
+  if (!all)
+    throw std::runtime_error("libfabric has no provider \"" + options.provider + "\" with reliable messages here");
+
+  // A provider lists a device more than once, with its best form first.
+  std::vector<const fi_info*> best;
+  std::vector<NetworkDevice> devices;
+  for (const fi_info* info = all.get(); info != nullptr; info = info->next) {
+    const int lead = best.empty() ? 1 : merit(*info, options.one_host) - merit(*best[0], options.one_host);
+    if (lead > 0) {
+      best.clear();
+      devices.clear();
+    }
+    const NetworkDevice device = describe(*info);
+    if (lead < 0 || std::ranges::find(devices, device.name, &NetworkDevice::name) != devices.end()) continue;
+    best.push_back(info);
+    devices.push_back(device);
   }
-  Owned<fi_info> chosen(fi_dupinfo(best));
+  // Ordinary network devices need not reach each other, so there every PE takes the first.
+  Owned<fi_info> chosen(fi_dupinfo(best[hardware && options.choose ? options.choose(devices) : 0]));
   if (!chosen) throw std::bad_alloc();
   return chosen;
 }

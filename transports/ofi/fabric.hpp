@@ -23,6 +23,18 @@ struct Close {
 template <class T>
 using Owned = std::unique_ptr<T, Close>;
 
+template <class T, class Open>
+Owned<T> opened(const char* call, Open open) {
+  T* object = nullptr;
+  check(open(&object), call);
+  return Owned<T>(object);
+}
+
+// Whether a NIC does the provider's work.
+bool is_hardware(const std::string& provider);
+// Of the interface: the newest that both the headers and the library have, so far as we use it.
+std::uint32_t interface_version();
+
 Owned<fi_info> choose_device(const Transport::Options& options);
 
 }  // namespace kshmem::ofi

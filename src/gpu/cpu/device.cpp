@@ -45,6 +45,8 @@ class CpuAperture final : public Aperture {
     for (; !work.empty(); work.pop_front()) work.front()();
   }
 
+  void admit_network_writes() override { std::atomic_thread_fence(std::memory_order_seq_cst); }
+
  private:
   void later(Queue queue, void* to, const void* from, u64 bytes) {
     work_[queue].emplace_back([=] { std::memmove(to, from, bytes); });
@@ -59,7 +61,7 @@ class CpuGpu final : public Gpu {
  public:
   explicit CpuGpu(int pes_on_host) : memory_(pes_on_host) {}
 
-  Facts facts() const override { return {"emulated on the CPU", text(getpid()), false}; }
+  Facts facts() const override { return {"emulated on the CPU", text(getpid()), false, DeviceMemory::Kind::host, 0}; }
   int multiprocessors(int /*sharers*/) const override { return kshmem_cpu_multiprocessors(); }
   void enter() override {}
   void synchronize() override { kshmem_cpu_synchronize_all(); }
@@ -78,7 +80,7 @@ class CpuGpu final : public Gpu {
   void unpin(void* /*memory*/) noexcept override {}
   Memory classify(const void* /*pointer*/) const override { return Memory::pinned; }
 
-  void upload(void* gpu, const void* host, u64 bytes) override { std::memcpy(gpu, host, bytes); }
+  void copy(void* to, const void* from, u64 bytes) override { std::memcpy(to, from, bytes); }
   void clear(void* gpu, u64 bytes) override { std::memset(gpu, 0, bytes); }
 
   const char* write_state(const kshmem_module* module, const State& state) override {
@@ -99,6 +101,7 @@ class CpuPlatform final : public Platform {
  public:
   int devices() const override { return 1; }
   int chosen() const override { return 0; }
+  std::string bus(int /*device*/) const override { return {}; }
   std::unique_ptr<Gpu> open(int /*device*/, int pes_on_host) override { return std::make_unique<CpuGpu>(pes_on_host); }
 };
 

@@ -33,6 +33,8 @@ class CudaAperture final : public Aperture {
     const Within within(context_);
     for (OwnedStream& stream : streams_) stream = urgent_stream();
     load_kernel(kernels::entries().front());
+    check(cuDeviceGetAttribute(&ordering_, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING, device),
+          "cuDeviceGetAttribute");
   }
 
   void write(void* gpu, const void* pinned, u64 bytes) override {
@@ -79,6 +81,14 @@ class CudaAperture final : public Aperture {
     }
   }
 
+  void admit_network_writes() override {
+    if (ordering_ >= CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER) return;
+    const Within within(context_);
+    check(cuFlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+                                     CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER),
+          "cuFlushGPUDirectRDMAWrites");
+  }
+
  private:
   void write_rows(void* gpu, const void* pinned, u64 offset, u64 count, u64 width) {
     CUDA_MEMCPY2D rows{};
@@ -94,6 +104,7 @@ class CudaAperture final : public Aperture {
   OwnedContext own_context_;
   CUcontext context_;
   OwnedStream streams_[kQueues];
+  int ordering_ = 0;
   unsigned polls_ = 0;
 };
 

@@ -42,7 +42,8 @@ class CudaGpu final : public Gpu {
     CUuuid uuid{};
     check(cuDeviceGetName(name, sizeof(name) - 1, device_), "cuDeviceGetName");
     check(cuDeviceGetUuid_v2(&uuid, device_), "cuDeviceGetUuid");
-    return {text(name, under_mps() ? ", under MPS" : ""), std::string(uuid.bytes, sizeof(uuid.bytes)), !under_mps()};
+    return {text(name, under_mps() ? ", under MPS" : ""), std::string(uuid.bytes, sizeof(uuid.bytes)), !under_mps(),
+            DeviceMemory::Kind::cuda, device_};
   }
 
   // Under MPS the driver's count is already this process's share, but the shares may add up to more than the whole.
@@ -103,6 +104,8 @@ class CudaGpu final : public Gpu {
     properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
     properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device_};
     properties.requestedHandleTypes = shareable() ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR : CU_MEM_HANDLE_TYPE_NONE;
+    properties.allocFlags.gpuDirectRDMACapable =
+        attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) != 0 ? 1 : 0;
     Allocation allocation;
     check(cuMemCreate(&allocation.handle, bytes, &properties, 0), "cuMemCreate");
     return map_and_export(at, bytes, allocation);
@@ -161,9 +164,17 @@ class CudaGpu final : public Gpu {
                                                                                                     : Memory::pageable;
   }
 
-  void upload(void* gpu, const void* host, u64 bytes) override {
+  Descriptor export_dmabuf(char* chunk, u64 bytes) const override {
     const Within within(context_);
-    check(cuMemcpyHtoDAsync(device_pointer(gpu), host, bytes, stream_.get()), "cuMemcpyHtoDAsync");
+    int fd = -1;
+    const CUresult status =
+        cuMemGetHandleForAddressRange(&fd, device_pointer(chunk), bytes, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
+    return Descriptor(status == CUDA_SUCCESS ? fd : -1);
+  }
+
+  void copy(void* to, const void* from, u64 bytes) override {
+    const Within within(context_);
+    check(cuMemcpyAsync(device_pointer(to), device_pointer(from), bytes, stream_.get()), "cuMemcpyAsync");
     check(cuStreamSynchronize(stream_.get()), "cuStreamSynchronize");
   }
 
@@ -189,7 +200,7 @@ class CudaGpu final : public Gpu {
     if (status == CUDA_ERROR_NOT_FOUND) throw Error("no kernel in it was compiled with kshmem's headers and uses them");
     check(status, "looking for the device state");
     if (bytes != sizeof(State)) throw Error("it was compiled with the headers of another kshmem; rebuild it");
-    upload(reinterpret_cast<void*>(place), &state, sizeof(state));
+    copy(reinterpret_cast<void*>(place), &state, sizeof(state));
   }
 
   std::unique_ptr<Aperture> open_aperture(bool isolated) override {
@@ -260,6 +271,11 @@ class CudaPlatform final : public Platform {
   int chosen() const override {
     CUdevice device = 0;
     return cuCtxGetDevice(&device) == CUDA_SUCCESS ? device : -1;
+  }
+
+  std::string bus(int device) const override {
+    char address[32] = {};
+    return cuDeviceGetPCIBusId(address, sizeof(address) - 1, device) == CUDA_SUCCESS ? address : "";
   }
 
   std::unique_ptr<Gpu> open(int device, int /*pes_on_host*/) override { return std::make_unique<CudaGpu>(device); }

@@ -54,6 +54,9 @@ class HipAperture final : public Aperture {
  public:
   explicit HipAperture(int device) : device_(device) {
     for (OwnedStream& stream : streams_) stream = urgent_stream(device);
+    hipDeviceProp_t properties{};
+    check(hipGetDeviceProperties(&properties, device), "hipGetDeviceProperties");
+    flush_register_ = properties.hdpMemFlushCntl;
   }
 
   void write(void* gpu, const void* pinned, u64 bytes) override { move(kInward, gpu, pinned, bytes); }
@@ -80,6 +83,13 @@ class HipAperture final : public Aperture {
     }
   }
 
+  // Writes from the bus stay in the host data path's cache until it is flushed. Reading back waits for the store.
+  void admit_network_writes() override {
+    if (flush_register_ == nullptr) return;
+    *flush_register_ = 1;
+    [[maybe_unused]] const unsigned seen = *flush_register_;
+  }
+
  private:
   void move(Queue queue, void* to, const void* from, u64 bytes) {
     const Within within(device_);
@@ -88,6 +98,7 @@ class HipAperture final : public Aperture {
 
   int device_;
   OwnedStream streams_[kQueues];
+  volatile unsigned* flush_register_ = nullptr;
   unsigned polls_ = 0;
 };
 
@@ -100,7 +111,7 @@ class HipGpu final : public Gpu {
 
   Facts facts() const override {
     return {properties_.name, text(properties_.pciDomainID, ':', properties_.pciBusID, ':', properties_.pciDeviceID),
-            false};
+            false, DeviceMemory::Kind::rocr, device_};
   }
   int multiprocessors(int sharers) const override { return std::max(1, properties_.multiProcessorCount / sharers); }
   void enter() override { check(hipSetDevice(device_), "hipSetDevice"); }
@@ -178,8 +189,16 @@ class HipGpu final : public Gpu {
     return type == hipMemoryTypeDevice ? Memory::device : type == hipMemoryTypeHost ? Memory::pinned : Memory::pageable;
   }
 
-  void upload(void* gpu, const void* host, u64 bytes) override {
-    check(hipMemcpyAsync(gpu, host, bytes, hipMemcpyHostToDevice, stream_.get()), "hipMemcpyAsync");
+#if HIP_VERSION >= 70000000
+  Descriptor export_dmabuf(char* chunk, u64 bytes) const override {
+    int fd = -1;
+    return Descriptor(
+        hipMemGetHandleForAddressRange(&fd, chunk, bytes, hipMemRangeHandleTypeDmaBufFd, 0) == hipSuccess ? fd : -1);
+  }
+#endif
+
+  void copy(void* to, const void* from, u64 bytes) override {
+    check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, stream_.get()), "hipMemcpyAsync");
     check(hipStreamSynchronize(stream_.get()), "hipStreamSynchronize");
   }
 
@@ -227,6 +246,11 @@ class HipPlatform final : public Platform {
   int chosen() const override {
     int device = 0;
     return hipGetDevice(&device) == hipSuccess && device != 0 ? device : -1;
+  }
+
+  std::string bus(int device) const override {
+    char address[32] = {};
+    return hipDeviceGetPCIBusId(address, sizeof(address) - 1, device) == hipSuccess ? address : "";
   }
 
   std::unique_ptr<Gpu> open(int device, int /*pes_on_host*/) override { return std::make_unique<HipGpu>(device); }

@@ -142,6 +142,11 @@ class Bench {
     rows_.push_back({"scattered 8 B p, 32 x 256", "M/s", kScattered / 1e6, size_t{2} * kScattered,
                      [=](uint64_t n) { launch(me_ == 0, scatter, 32, 256, n, kScattered, peer_); },
                      holds(peer_, size_t{2} * kScattered, 0)});
+    constexpr size_t kPut = library::kEmulated ? kMiB : 16 * kMiB;
+    rows_.push_back({library::kEmulated ? "1 MiB puts by one block" : "16 MiB puts by one block", "GB/s",
+                     kPut * sizeof(uint32_t) / 1e9, kPut,
+                     [=](uint64_t n) { launch(me_ == 0, stream_blocks<true>, 1, 256, n, kPut, size_t{0}, peer_); },
+                     holds(peer_, kPut, 0)});
     add_copy(true, 1, 32);
     add_copy(true, 1, 256);
     add_copy(true, 32, 256);

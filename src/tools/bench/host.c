@@ -1,0 +1,102 @@
+/* The benchmarks between hosts. They use only the standard, so any OpenSHMEM's compiler builds them. */
+#define _POSIX_C_SOURCE 200809L
+#include <shmem.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { kWords = 2 << 20, kMiB = (1 << 20) / sizeof(long) };
+
+static long *source, *dest, *flag;
+static int me;
+
+static void round_trip(long rounds) {
+  for (long i = 1; i <= rounds && me < 2; ++i) {
+    if (me == 0) shmem_long_p(flag, i, 1);
+    shmem_long_wait_until(flag, SHMEM_CMP_GE, i);
+    if (me == 1) shmem_long_p(flag, i, 0);
+  }
+}
+
+static void put_and_quiet(long rounds, size_t words) {
+  for (long i = 0; i < rounds && me == 0; ++i) {
+    shmem_long_put(dest, source, words, 1);
+    shmem_quiet();
+  }
+}
+static void put_word(long rounds) { put_and_quiet(rounds, 1); }
+static void put_mib(long rounds) { put_and_quiet(rounds, kMiB); }
+static void put_16_mib(long rounds) { put_and_quiet(rounds, kWords); }
+
+static void stream_words(long rounds) {
+  for (long i = 0; i < rounds * 1000 && me == 0; ++i) shmem_long_put(dest + i % 1000, source + i % 1000, 1, 1);
+  shmem_quiet();
+}
+
+static const struct Row {
+  const char *name, *unit;
+  double amount; /* of a round, in the unit's numerator; 0 for a time */
+  size_t words;  /* that PE 1 must then hold */
+  void (*run)(long rounds);
+} kRows[] = {
+    {"host p + wait_until round trip", "us", 0, 0, round_trip},
+    {"host 8 B put + quiet", "us", 0, 1, put_word},
+    {"host 1 MiB put + quiet", "us", 0, kMiB, put_mib},
+    {"host 16 MiB puts", "GB/s", kWords * sizeof(long) / 1e9, kWords, put_16_mib},
+    {"host stream of 8 B puts", "M/s", 1000 / 1e6, 1000, stream_words},
+};
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+/* Returns PE 0's time on every PE. */
+static double time_row(const struct Row* row, long rounds) {
+  static double elapsed;
+  *flag = 0;
+  memset(dest, 0, row->words * sizeof(long));
+  shmem_barrier_all();
+  const double start = now();
+  row->run(rounds);
+  elapsed = now() - start;
+  shmem_barrier_all();
+  if (me == 1 && memcmp(dest, source, row->words * sizeof(long)) != 0) {
+    fprintf(stderr, "%s: WRONG DATA\n", row->name);
+    shmem_global_exit(1);
+  }
+  return shmem_double_g(&elapsed, 0);
+}
+
+static int ascending(const void* a, const void* b) {
+  return (*(const double*)a > *(const double*)b) - (*(const double*)a < *(const double*)b);
+}
+
+int main(void) {
+  shmem_init();
+  me = shmem_my_pe();
+  source = shmem_malloc(kWords * sizeof(long));
+  dest = shmem_malloc(kWords * sizeof(long));
+  flag = shmem_malloc(sizeof(long));
+  if (shmem_n_pes() < 2 || source == NULL || dest == NULL || flag == NULL) {
+    fprintf(stderr, "these benchmarks need 2 PEs, with 32 MiB each\n");
+    return 2;
+  }
+  for (long i = 0; i < kWords; ++i) source[i] = i + 1;
+  for (const struct Row* row = kRows; row < kRows + sizeof(kRows) / sizeof(*kRows); ++row) {
+    long rounds = 1;
+    time_row(row, rounds);
+    while (time_row(row, rounds) < 0.02) rounds *= 4;
+    double values[5];
+    for (int i = 0; i < 5; ++i) {
+      const double each = time_row(row, rounds) / (double)rounds;
+      values[i] = row->amount == 0 ? each * 1e6 : row->amount / each;
+    }
+    qsort(values, 5, sizeof(double), ascending);
+    if (me == 0) printf("%-44s %10.2f %-5s (%.2f to %.2f)\n", row->name, values[2], row->unit, values[0], values[4]);
+  }
+  shmem_finalize();
+  return 0;
+}

@@ -1,0 +1,153 @@
+// What every transport must do, tried with two of them in one process. Run it in the build folder.
+//   contract PLUGIN PROVIDER [cuda|rocr]    the last passes host memory off as a GPU's, for the fake fabric
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <numeric>
+#include <utility>
+
+#include "src/routing/stripes.hpp"
+#include "src/support/backoff.hpp"
+#include "src/support/pages.hpp"
+
+using namespace kshmem;
+
+namespace {
+
+constexpr std::size_t kSlots = 8, kSlotBytes = 260 << 10;
+
+#define EXPECT(...) ((__VA_ARGS__) ? (void)0 : throw Error("line ", __LINE__, ": " #__VA_ARGS__))
+
+struct End {
+  Pages memory{kSlots * kSlotBytes};
+  std::unique_ptr<Transport> transport;
+  std::deque<Transport::Event> events;
+
+  std::span<char> slot(std::size_t index) const { return {memory.data() + index * kSlotBytes, kSlotBytes}; }
+};
+
+class Pair {
+ public:
+  Pair(const std::string& plugin, const std::string& provider, int stripes) {
+    void* library = dlopen((".libs/kshmem_" + plugin + ".so").c_str(), RTLD_NOW);
+    if (library == nullptr) throw Error(dlerror());
+    auto* open = reinterpret_cast<decltype(&kshmem_open_transport)>(dlsym(library, "kshmem_open_transport"));
+    std::vector<std::unique_ptr<Transport>> made[2];
+    for (int i = 0; i <= stripes; ++i) {
+      for (int pe = 0; pe < 2; ++pe) {
+        const Pages& memory = ends[pe].memory;
+        made[pe].emplace_back(
+            open({provider, true, {memory.data(), memory.size()}, kSlots, Transport::Transfers::always, nullptr}));
+      }
+      for (auto& mine : made) mine[i]->set_peers(AddressBook({made[0][i]->address(), made[1][i]->address()}));
+    }
+    for (int pe = 0; pe < 2; ++pe) {
+      ends[pe].transport = std::move(made[pe].back());
+      made[pe].pop_back();
+      if (stripes != 0) ends[pe].transport = add_stripes(std::move(ends[pe].transport), std::move(made[pe]));
+    }
+  }
+
+  template <class Done>
+  void until(Done done) {
+    const auto deadline = Clock::now() + std::chrono::seconds(20);
+    for (Backoff backoff; !done(); backoff.pause()) {
+      EXPECT(Clock::now() < deadline);
+      for (End& end : ends) {
+        Transport::Event events[4];
+        end.events.insert(end.events.end(), events, events + end.transport->poll(events));
+      }
+    }
+  }
+
+  std::deque<Transport::Event> await(int pe, std::size_t count) {
+    until([&] { return ends[pe].events.size() >= count; });
+    EXPECT(ends[pe].events.size() == count);
+    return std::exchange(ends[pe].events, {});
+  }
+
+  End ends[2];
+};
+
+void fill(std::span<char> message, std::uint32_t number) {
+  std::iota(message.begin(), message.end(), static_cast<char>(number));
+  const std::uint32_t head[] = {0, 0, number};
+  std::memcpy(message.data(), head, sizeof(head));
+}
+
+void messages_take_up_buffers_in_order(Pair& pair, bool receive_first) {
+  constexpr std::size_t kSizes[kSlots] = {16, kSlotBytes, 40, 4104, 200 << 10, 184, 17 << 10, 100 << 10};
+  auto& [from, to] = pair.ends;
+  for (std::size_t i = 0; i < kSlots; ++i) fill(from.slot(i).first(kSizes[i]), i + (receive_first ? 0 : 20));
+  std::size_t sent = 0;
+  const auto send_more = [&] {
+    if (sent < kSlots && pair.ends[0].transport->send(1, pair.ends[0].slot(sent).first(kSizes[sent]), 0, nullptr))
+      ++sent;
+    return sent == kSlots;
+  };
+  // A transport may turn sends away until there are buffers for them.
+  int tries = receive_first ? 0 : 200;
+  pair.until([&] { return tries-- == 0 || send_more(); });
+  for (std::size_t i = 0; i < kSlots; ++i)
+    pair.until([&] { return pair.ends[1].transport->receive(pair.ends[1].slot(i), 0, pair.ends[1].slot(i).data()); });
+  pair.until(send_more);
+  for (const Transport::Event& event : pair.await(1, kSlots)) {
+    const auto i = static_cast<std::size_t>(static_cast<char*>(event.tag) - to.memory.data()) / kSlotBytes;
+    EXPECT(event.bytes == kSizes[i] && std::memcmp(event.tag, from.slot(i).data(), event.bytes) == 0);
+  }
+  pair.await(0, kSlots);
+}
+
+void labels_keep_messages_apart_and_a_pe_can_send_to_itself(Pair& pair) {
+  End& end = pair.ends[0];
+  for (const std::uint32_t label : {0, 1})
+    pair.until([&] { return end.transport->receive(end.slot(label), label, nullptr); });
+  for (const std::uint32_t label : {1, 0}) {
+    fill(end.slot(2 + label).first(64), 7 + label);
+    pair.until([&] { return end.transport->send(0, end.slot(2 + label).first(64), label, nullptr); });
+  }
+  pair.await(0, 4);
+  EXPECT(end.slot(0)[63] == 7 + 63 && end.slot(1)[63] == 8 + 63);
+}
+
+void a_transfer_has_arrived_when_it_is_over(Pair& pair, DeviceMemory::Kind kind) {
+  constexpr std::size_t kBytes = 1 << 20;
+  const Pages here(2 * kBytes), there(2 * kBytes);
+  Transport& transport = *pair.ends[0].transport;
+  const auto near = transport.expose({here.data(), here.size(), kind, 3, 0});
+  const auto theirs = pair.ends[1].transport->expose({there.data(), there.size(), kind, 3, -1});
+  const auto far = transport.reach(1, theirs->key);
+  std::printf("registered %s and %s\n", near->way.c_str(), theirs->way.c_str());
+  for (const std::size_t bytes : {std::size_t{9}, std::size_t{5000}, kBytes - 100}) {
+    fill({here.data(), kBytes}, bytes);
+    for (const bool write : {true, false}) {
+      char* data = here.data() + (write ? 13 : kBytes);
+      pair.until([&] { return transport.transfer({write, 1, near.get(), data, far.get(), 77, bytes}, data); });
+      const Transport::Event event = pair.await(0, 1).front();
+      EXPECT(event.tag == data && event.failure == nullptr);
+      EXPECT(std::memcmp(write ? there.data() + 77 : data, here.data() + 13, bytes) == 0);
+      EXPECT(there.data()[76] == 0 && there.data()[77 + bytes] == 0);
+    }
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc < 3) return 2;
+  using Kind = DeviceMemory::Kind;
+  const Kind kind = argc == 3 ? Kind::host : std::string(argv[3]) == "cuda" ? Kind::cuda : Kind::rocr;
+  const std::string problem = attempt([&] {
+    for (const int stripes : {0, 2}) {
+      Pair pair(argv[1], argv[2], stripes);
+      messages_take_up_buffers_in_order(pair, true);
+      messages_take_up_buffers_in_order(pair, false);
+      if (stripes == 0) labels_keep_messages_apart_and_a_pe_can_send_to_itself(pair);
+      a_transfer_has_arrived_when_it_is_over(pair, kind);
+    }
+  });
+  std::printf("%s\n", problem.empty() ? "the contract is kept" : problem.c_str());
+  return problem.empty() ? 0 : 1;
+}

@@ -1,0 +1,34 @@
+// Registers memory as the provider's mr_mode asks.
+#pragma once
+
+#include <rdma/fi_domain.h>
+
+#include "fabric.hpp"
+
+namespace kshmem::ofi {
+
+// What another PE needs of a region.
+struct Key {
+  std::uint64_t key;
+  std::uint64_t base;  // what an offset is added to
+};
+
+struct Near final : Transport::NearRegion {
+  Owned<fid_mr> registration;
+  void* descriptor = nullptr;
+};
+
+struct Far final : Transport::Region {
+  Key key{};
+};
+
+struct Registrar {
+  const fi_info& info;
+  fid_domain* domain;
+  fid_ep* endpoint;
+
+  // GPU memory goes by dma-buf where that works, and else by its address, which needs a peer-memory driver.
+  std::unique_ptr<Near> enrol(const DeviceMemory& memory, std::uint64_t access) const;
+};
+
+}  // namespace kshmem::ofi

@@ -1,0 +1,230 @@
+// The transport over UCX: one worker, with an endpoint for each PE that has been talked to.
+#include <stdexcept>
+
+#include "context.hpp"
+
+namespace kshmem::ucx {
+namespace {
+
+struct Near final : Transport::NearRegion {
+  ucp_context* context = nullptr;
+  ucp_mem_h registration = nullptr;
+  ucs_memory_type_t type = UCS_MEMORY_TYPE_HOST;
+  Near() = default;
+  Near(const Near&) = delete;
+  Near& operator=(const Near&) = delete;
+  ~Near() override {
+    if (registration != nullptr) ucp_mem_unmap(context, registration);
+  }
+};
+
+struct Far final : Transport::Region {
+  std::uint64_t base = 0;
+  Owned<ucp_rkey> key;
+};
+
+class Worker final : public Transport {
+ public:
+  explicit Worker(const Options& options) : operations_(3 * options.in_flight), context_(open_context(options)) {
+    for (Operation& operation : operations_) idle_.push_back(&operation);
+    ucp_worker_params_t parameters{};
+    parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
+    parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;
+    ucp_worker* worker = nullptr;
+    check(ucp_worker_create(context_.handle.get(), &parameters, &worker), "ucp_worker_create");
+    worker_.reset(worker);
+    // Otherwise UCX would register a buffer for each message, or copy it.
+    if (in_hardware())
+      buffers_ = expose({options.memory.data(), options.memory.size(), DeviceMemory::Kind::host, 0, -1});
+  }
+
+  // Destroying the worker closes its endpoints without a word to the other ends, which may be gone.
+  ~Worker() override {
+    for (const Operation& operation : operations_) {
+      if (operation.receiving != nullptr) ucp_request_cancel(worker_.get(), operation.receiving);
+    }
+    for (int turn = 0; turn < 1000 && ucp_worker_progress(worker_.get()) != 0; ++turn) {
+    }
+  }
+
+  std::string description() const override {
+    return std::string("UCX ") + ucp_get_version_string() + " with " + context_.lanes;
+  }
+
+  std::string address() const override {
+    ucp_address_t* address = nullptr;
+    std::size_t length = 0;
+    check(ucp_worker_get_address(worker_.get(), &address, &length), "ucp_worker_get_address");
+    std::string bytes(reinterpret_cast<const char*>(address), length);
+    ucp_worker_release_address(worker_.get(), address);
+    return bytes;
+  }
+
+  void set_peers(AddressBook addresses) override {
+    addresses_ = std::move(addresses);
+    endpoints_.assign(addresses_.size(), nullptr);
+  }
+
+  bool send(int pe, std::span<const char> message, std::uint32_t label, void* tag) override {
+    if (idle_.empty()) return false;
+    Operation& operation = take(tag, false, 1);
+    ucp_request_param_t parameters = parameters_for(operation, UCS_MEMORY_TYPE_HOST);
+    track(operation, ucp_tag_send_nbx(endpoint(pe), message.data(), message.size(), label, &parameters));
+    return true;
+  }
+
+  bool receive(std::span<char> buffer, std::uint32_t label, void* tag) override {
+    if (idle_.empty()) return false;
+    Operation& operation = take(tag, false, 1);
+    ucp_request_param_t parameters = parameters_for(operation, UCS_MEMORY_TYPE_HOST);
+    parameters.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;  // so that the length always comes by the callback
+    parameters.cb.recv = [](void* request, ucs_status_t status, const ucp_tag_recv_info_t* info, void* data) {
+      if (status == UCS_OK) static_cast<Operation*>(data)->bytes = info->length;
+      on_completion(request, status, data);
+    };
+    void* request = ucp_tag_recv_nbx(worker_.get(), buffer.data(), buffer.size(), label, ~ucp_tag_t{0}, &parameters);
+    if (UCS_PTR_IS_PTR(request) && operation.parts != 0) operation.receiving = request;
+    track(operation, request);
+    return true;
+  }
+
+  // A put is complete as soon as its source is free, so a flush follows it.
+  bool transfer(const Transfer& transfer, void* tag) override {
+    if (idle_.empty()) return false;
+    const auto* far = static_cast<const Far*>(transfer.far);
+    ucp_ep* peer = endpoint(transfer.pe);
+    Operation& operation = take(tag, true, transfer.write ? 2 : 1);
+    ucp_request_param_t parameters = parameters_for(operation, static_cast<const Near*>(transfer.near)->type);
+    const std::uint64_t there = far->base + transfer.offset;
+    if (!transfer.write) {
+      track(operation, ucp_get_nbx(peer, transfer.data, transfer.bytes, there, far->key.get(), &parameters));
+      return true;
+    }
+    track(operation, ucp_put_nbx(peer, transfer.data, transfer.bytes, there, far->key.get(), &parameters));
+    track(operation, ucp_ep_flush_nbx(peer, &parameters));
+    return true;
+  }
+
+  std::size_t poll(std::span<Event> events) override {
+    ucp_worker_progress(worker_.get());
+    std::size_t filled = 0;
+    for (; !finished_.empty() && filled < events.size(); finished_.pop_back()) {
+      Operation* operation = finished_.back();
+      const char* failure = operation->status == UCS_OK ? nullptr : ucs_status_string(operation->status);
+      if (failure != nullptr && !operation->is_transfer) {
+        throw std::runtime_error("a message over " + description() + " failed: " + failure + "; has another PE ended?");
+      }
+      events[filled++] = {operation->tag, operation->bytes, failure};
+      idle_.push_back(operation);
+    }
+    return filled;
+  }
+
+  bool in_hardware() const override { return context_.has_rdma; }
+  std::size_t largest_transfer() const override { return ~std::size_t{0}; }
+
+  // UCX itself tries dma-buf and then peer memory.
+  std::unique_ptr<NearRegion> expose(const DeviceMemory& memory) override {
+    auto region = std::make_unique<Near>();
+    region->context = context_.handle.get();
+    region->type = memory.kind == DeviceMemory::Kind::host   ? UCS_MEMORY_TYPE_HOST
+                   : memory.kind == DeviceMemory::Kind::cuda ? UCS_MEMORY_TYPE_CUDA
+                                                             : UCS_MEMORY_TYPE_ROCM;
+    ucp_context_attr_t attributes{};
+    attributes.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES;
+    check(ucp_context_query(region->context, &attributes), "ucp_context_query");
+    if (region->type != UCS_MEMORY_TYPE_HOST && (attributes.memory_types >> region->type & 1) == 0) {
+      throw std::runtime_error(
+          "this UCX takes no GPU memory; it must be built with CUDA or ROCm, and UCX_TLS must allow them");
+    }
+    ucp_mem_map_params_t parameters{};
+    parameters.field_mask =
+        UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE;
+    parameters.address = memory.start;
+    parameters.length = memory.bytes;
+    parameters.memory_type = region->type;
+    check(ucp_mem_map(region->context, &parameters, &region->registration), "ucp_mem_map");
+    void* packed = nullptr;
+    std::size_t length = 0;
+    check(ucp_rkey_pack(region->context, region->registration, &packed, &length), "ucp_rkey_pack");
+    const auto base = reinterpret_cast<std::uint64_t>(memory.start);
+    region->key.assign(reinterpret_cast<const char*>(&base), sizeof(base))
+        .append(static_cast<const char*>(packed), length);
+    ucp_rkey_buffer_release(packed);
+    region->way = std::string("as ") + ucs_memory_type_names[region->type] + " memory";
+    return region;
+  }
+
+  std::unique_ptr<Region> reach(int pe, std::string_view key) override {
+    auto far = std::make_unique<Far>();
+    if (key.size() <= sizeof(far->base)) throw std::runtime_error("a key of the wrong length arrived");
+    key.copy(reinterpret_cast<char*>(&far->base), sizeof(far->base));
+    ucp_rkey* unpacked = nullptr;
+    check(ucp_ep_rkey_unpack(endpoint(pe), key.data() + sizeof(far->base), &unpacked), "ucp_ep_rkey_unpack");
+    far->key.reset(unpacked);
+    return far;
+  }
+
+ private:
+  struct Operation {
+    Worker* owner;
+    void* tag;
+    bool is_transfer;
+    int parts;  // that have yet to complete
+    ucs_status_t status;
+    std::size_t bytes;
+    void* receiving;  // its request, if it must be cancelled at the end
+  };
+
+  Operation& take(void* tag, bool is_transfer, int parts) {
+    Operation& operation = *idle_.back();
+    idle_.pop_back();
+    return operation = {this, tag, is_transfer, parts, UCS_OK, 0, nullptr};
+  }
+
+  static void on_completion(void* request, ucs_status_t status, void* data) {
+    Operation& operation = *static_cast<Operation*>(data);
+    if (request != nullptr) ucp_request_free(request);
+    if (status != UCS_OK) operation.status = status;
+    operation.receiving = nullptr;
+    if (--operation.parts == 0) operation.owner->finished_.push_back(&operation);
+  }
+
+  // Naming the memory's type keeps UCX from asking the GPU's runtime for it.
+  static ucp_request_param_t parameters_for(Operation& operation, ucs_memory_type_t type) {
+    ucp_request_param_t parameters{};
+    parameters.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+    parameters.cb.send = on_completion;
+    parameters.user_data = &operation;
+    parameters.memory_type = type;
+    return parameters;
+  }
+
+  static void track(Operation& operation, void* request) {
+    if (!UCS_PTR_IS_PTR(request)) on_completion(nullptr, UCS_PTR_STATUS(request), &operation);
+  }
+
+  ucp_ep* endpoint(int pe) {
+    if (endpoints_[pe] != nullptr) return endpoints_[pe];
+    ucp_ep_params_t parameters{};
+    parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS;
+    parameters.address = reinterpret_cast<const ucp_address_t*>(addresses_[pe]);
+    check(ucp_ep_create(worker_.get(), &parameters, &endpoints_[pe]), "ucp_ep_create");
+    return endpoints_[pe];
+  }
+
+  std::vector<Operation> operations_;
+  std::vector<Operation*> idle_, finished_;
+  Context context_;
+  std::unique_ptr<NearRegion> buffers_;
+  Owned<ucp_worker> worker_;
+  AddressBook addresses_;
+  std::vector<ucp_ep*> endpoints_;
+};
+
+}  // namespace
+}  // namespace kshmem::ucx
+
+kshmem::Transport* kshmem_open_transport(const kshmem::Transport::Options& options) {
+  return new kshmem::ucx::Worker(options);
+}
