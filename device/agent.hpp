@@ -94,7 +94,7 @@ struct Agent {
   }
   // Between two looks in a loop of the caller's own.
   KSHMEM_DEVICE static void idle() {
-    if (platform::state().proxied || platform::arbitrary() % kLazyPoll == 0) progress();
+    if (platform::state().proxied || platform::arbitrary() % kLazyPoll == 0) progress(0);
     platform::relax();
   }
 
@@ -117,7 +117,7 @@ struct Agent {
   KSHMEM_DEVICE static void* pointer(const void* object, int pe) {
     if (!lies_in(kGpuHeap, object)) return nullptr;
     if (is_near(pe)) return near_pointer(object, pe);
-    const long long distance = pe == platform::state().my_pe ? 0 : platform::state().routes[pe];
+    const long long distance = pe == platform::state().my_pe ? 0 : platform::state().route(pe);
     return distance == kByProxy ? nullptr : const_cast<char*>(static_cast<const char*>(object)) + distance;
   }
   KSHMEM_DEVICE static Spread spread(const Team& team, const void* object) {

@@ -20,7 +20,7 @@ KSHMEM_DEVICE void unlock_inbox(Control* control, u32 head) {
 
 // The fence pairs with the host's acquire of the report, and with the next holder's of the lock.
 KSHMEM_DEVICE void report(Pinned* pinned, u64 done) {
-  platform::fence_system();
+  platform::fence_after_fetches();
   platform::store_relaxed(&pinned->inbox_done, done);
 }
 
@@ -49,9 +49,12 @@ KSHMEM_DEVICE u32 serve(const Crew& crew, Control* control, Pinned* pinned, u32 
   if (entries == 0) return 0;
   if (crew.rank() < entries) {
     if ((command.bits & Command::kAcquire) != 0) platform::fence_system();  // passes on what came before a signal
-    const u64 old =
-        apply<true>(command.op(), command.size(), reinterpret_cast<void*>(cell.address()), cell.a(), cell.b());
+    // A swap has taken effect when it returns, which is far sooner than a store and a fence.
+    const bool narrow = command.size() < 4;
+    const Atomic op = command.op() == Atomic::store && !narrow ? Atomic::swap : command.op();
+    const u64 old = apply<true>(op, command.size(), reinterpret_cast<void*>(cell.address()), cell.a(), cell.b());
     if (command.fetches()) platform::store_relaxed(&pinned->inbox_results[index % kInboxCells], old);
+    if (command.fetches() || narrow) platform::fence_system();  // before the report
   }
   crew.sync();
   return entries;

@@ -68,7 +68,7 @@ KSHMEM_APART u64 route_far(const char* call, const void* pointer, u64 bytes, int
   if (pe == state.my_pe && stands_in_for_symmetric(pointer)) return address_bits(pointer);
   const Address address = symmetric_address(call, pointer, bytes);
   if (pe < 0 || pe >= state.n_pes) fail(call, Fault::bad_pe, static_cast<u64>(pe), static_cast<u64>(state.n_pes));
-  const long long distance = state.routes[pe];
+  const long long distance = state.route(pe);
   if (distance != kByProxy) {
     if (space_of(address) == kGpuHeap) return address_bits(pointer) + static_cast<u64>(distance);
     note_mixed_paths();

@@ -8,13 +8,14 @@ namespace kshmem {
 namespace device {
 
 // The lock is taken and given back within one call, so lanes that run in lock step cannot wait on each other for it.
-KSHMEM_APART void progress() {
+KSHMEM_APART void progress(u32 spins) {
   Control* control = platform::state().control();
   const Lanes lanes;
   u64 seen = 0;
   if (lanes.rank() == 0) seen = try_lock_inbox(control);
   if (lanes.from_leader(static_cast<u32>(seen >> 32)) != 0) {
-    platform::sleep(256);  // a whole grid may be waiting, and the holder's stores queue behind these attempts
+    // A whole grid may be waiting, and the holder's accesses queue behind these attempts.
+    platform::sleep(256 + 64 * smaller(spins, 128U));
     return;
   }
   const u32 head = lanes.from_leader(static_cast<u32>(seen));
@@ -34,7 +35,7 @@ KSHMEM_DEVICE void wait(bool eager, Done done) {
   const u32 poll_mask = eager ? 0 : kLazyPoll - 1;
   KSHMEM_NO_UNROLL
   for (u32 spins = 1; !done(); ++spins) {
-    if ((spins & poll_mask) == 0) progress();
+    if ((spins & poll_mask) == 0) progress(spins);
     platform::relax();
   }
   platform::resume();

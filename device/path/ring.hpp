@@ -14,7 +14,8 @@ KSHMEM_DEVICE Cell* cell_at(u32 ticket) { return &platform::state().pinned->ring
 KSHMEM_DEVICE void await(const u32* cursor, u32 goal) {
   wait(true, [=] {
     if (reached(platform::load_acquire(cursor), goal)) return true;
-    platform::store_relaxed(&platform::state().control()->cursors_wanted, 1U);
+    u32* wanted = &platform::state().control()->cursors_wanted;
+    if (platform::load_relaxed(wanted) == 0) platform::store_relaxed(wanted, 1U);
     return false;
   });
 }
@@ -32,8 +33,9 @@ KSHMEM_DEVICE void await_room(u32 end) { await(&cursors().reclaimed, end - kRing
 // One cell for each calling thread, with one atomic for each warp.
 KSHMEM_SLOW u32 reserve_cell() {
   const Lanes lanes;
+  const u32 reclaimed = platform::load_relaxed(&cursors().reclaimed);  // in flight during the atomic, which acquires
   const u32 ticket = lanes.from_leader(lanes.rank() == 0 ? take(lanes.size()) : 0) + lanes.rank();
-  await_room(ticket + 1);
+  if (!reached(reclaimed, ticket + 1 - kRingCells)) await_room(ticket + 1);
   return ticket;
 }
 

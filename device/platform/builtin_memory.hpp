@@ -70,6 +70,8 @@ KSHMEM_DEVICE u64 atomic_float_add(u64* to, u64 value) {
 }
 
 KSHMEM_DEVICE void fence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+// Keeps later stores behind atomics that have fetched.
+KSHMEM_DEVICE void fence_after_fetches() { __atomic_thread_fence(__ATOMIC_RELEASE); }
 
 }  // namespace platform
 }  // namespace kshmem

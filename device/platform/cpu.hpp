@@ -21,7 +21,6 @@ using Mask = u64;
 constexpr u32 kTileLanes = 4;
 
 inline bool in_kernel() { return kshmem_cpu_self() != nullptr; }
-inline void fence_device() { fence_system(); }
 
 inline u32 warp_width() { return kshmem_cpu_self()->warp_width; }
 inline u32 lane() { return kshmem_cpu_self()->lane; }

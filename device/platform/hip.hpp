@@ -16,8 +16,6 @@ KSHMEM_DEVICE const State& state() { return own_state; }
 using Mask = u64;
 constexpr u32 kTileLanes = 64;
 
-KSHMEM_DEVICE void fence_device() { __threadfence(); }
-
 KSHMEM_DEVICE u32 warp_width() { return warpSize; }
 KSHMEM_DEVICE u32 lane() { return __lane_id(); }
 KSHMEM_DEVICE Mask active_lanes() { return __ballot(1); }

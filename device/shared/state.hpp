@@ -40,9 +40,14 @@ struct State {
   // NVSHMEM's programs count on this: where the PE is the caller's own, any memory of its GPU will do.
   bool any_own_memory;
   Extent spaces[kSpaces];
-  const long long* routes;
+  const long long* routes;  // null if all that are not near go by proxy
   Pinned* pinned;
 
+  KSHMEM_SHARED long long route(int pe) const {
+    if (routes != nullptr) return routes[pe];
+    const bool near = pe >= near_first && pe < near_first + near_count;
+    return near ? (pe - my_pe) * static_cast<long long>(spaces[kGpuHeap].reserved) : kByProxy;
+  }
   KSHMEM_SHARED Control* control() const { return reinterpret_cast<Control*>(spaces[kGpuHeap].base); }
 };
 

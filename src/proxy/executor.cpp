@@ -68,10 +68,14 @@ void Executor::push(int pe, Source& source, const wire::Decoded& record) {
   Command command = record.command;
   const bool signal = command.ordered();
   if (signal || record.fenced) {
-    command.bits = (command.bits & ~Command::kOrdered) | Command::kAcquire;
+    command.bits &= ~Command::kOrdered;
     if (!inbox_.done(record.fenced ? source.inbox_ticket : source.inbox_data)) command.bits |= Command::kOrdered;
   }
+  const bool acquires = (signal || record.fenced) && (source.unacquired || !inbox_.done(source.inbox_acquire));
+  if (acquires) command.bits |= Command::kAcquire;
   source.inbox_ticket = inbox_.push(command, resolve(pe, record.address), record.operand, record.expected);
+  if (acquires && source.unacquired) source.inbox_acquire = source.inbox_ticket;
+  if (acquires && copier_.written(source.write_ticket)) source.unacquired = false;
   if (!signal) source.inbox_data = source.inbox_ticket;
   if (command.fetches()) fetches_.push_back({source.inbox_ticket, pe, record.token});
 }
@@ -120,8 +124,10 @@ bool Executor::execute(int pe, Source& source, const wire::Decoded& record) {
     replies_.push_back({pe, record.token, record.bytes, {reinterpret_cast<char*>(key), false}, 0});
   } else if (record.kind == wire::Kind::landed) {
     copier_.admit_network_writes();
+    source.unacquired = true;
   } else if (on_gpu) {
     source.write_ticket = copier_.write(target, record.data, record.bytes);
+    source.unacquired = true;
   } else {
     std::memcpy(target, record.data, record.bytes);
   }

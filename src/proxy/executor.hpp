@@ -44,6 +44,8 @@ class Executor {
     u32 offset = sizeof(wire::Header);           // into the first waiting batch
     u64 inbox_ticket = 0, write_ticket = 0;      // of its latest operations
     u64 inbox_before_fence = 0, inbox_data = 0;  // the latter is its latest word that is no signal
+    u64 inbox_acquire = 0;
+    bool unacquired = false;  // data has come into the GPU heap that no entry of the inbox has acquired yet
     bool active = false;
   };
 

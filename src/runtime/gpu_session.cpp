@@ -58,10 +58,10 @@ void GpuSession::open_heap(bool share) {
   gpu_->copy(table, routes.data(), n_pes * sizeof(long long));
   gpu_->copy(control()->teams, &teams_[0], sizeof(Control::teams));
 
-  state_.routes = table;
   state_.proxied = std::ranges::find(routes, kByProxy) != routes.end();
   state_.near_first = segment.near_first;
   state_.near_count = share ? segment.near_count : 0;
+  if (std::ranges::count(routes, kByProxy) != node_.n_pes() - state_.near_count) state_.routes = table;
 }
 
 void GpuSession::connect(Engine& engine, const Settings& settings) {
