@@ -7,10 +7,13 @@
 namespace kshmem {
 namespace device {
 
+constexpr u32 kLooksInARow = 4;
+
 // The lock is taken and given back within one call, so lanes that run in lock step cannot wait on each other for it.
 KSHMEM_APART void progress(u32 spins) {
   Control* control = platform::state().control();
   const Lanes lanes;
+  const u32 wanted = platform::load_relaxed(&control->cursors_wanted);
   u64 seen = 0;
   if (lanes.rank() == 0) seen = try_lock_inbox(control);
   if (lanes.from_leader(static_cast<u32>(seen >> 32)) != 0) {
@@ -19,7 +22,12 @@ KSHMEM_APART void progress(u32 spins) {
     return;
   }
   const u32 head = lanes.from_leader(static_cast<u32>(seen));
-  const u32 entries = serve(lanes, control, platform::state().pinned, head);
+  // With no direct peer, little but the inbox can end the wait, so it looks again at once.
+  u32 entries = 0,
+      looks = spins != 0 && platform::state().near_count <= 1 && platform::state().proxied ? kLooksInARow : 1;
+  if (lanes.from_leader(wanted) != 0) looks = 1;
+  KSHMEM_NO_UNROLL
+  for (; looks != 0 && entries == 0; --looks) entries = serve(lanes, control, platform::state().pinned, head);
   if (lanes.rank() == 0) {
     if (entries != 0) report(platform::state().pinned, head + entries);
     unlock_inbox(control, head + entries);

@@ -8,6 +8,7 @@ libdiagnostics_la_SOURCES = \
   src/diagnostics/verdict.hpp
 libcore_la_SOURCES = \
   src/support/backoff.hpp \
+  src/support/cores.hpp \
   src/support/descriptor.hpp \
   src/support/error.hpp \
   src/support/pages.hpp \

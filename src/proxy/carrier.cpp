@@ -25,6 +25,11 @@ Carrier::Carrier(int my_pe, int n_pes, Ledger& ledger, Copier& copier)
   }
 }
 
+void Carrier::set_transport(std::unique_ptr<Transport> transport) {
+  transport_ = std::move(transport);
+  madvise(memory_.data(), memory_.size(), MADV_HUGEPAGE);  // the kernel's copies pin each page; it is only a hint
+}
+
 Carrier::Link& Carrier::touch(int pe) {
   Link& link = links_[pe];
   if (!std::exchange(link.touched, true)) touched_.push_back(pe);

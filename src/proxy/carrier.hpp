@@ -47,7 +47,7 @@ class Carrier {
 
   std::span<char> memory() const { return {memory_.data(), memory_.size()}; }
   std::span<char> memory_in_use() const { return memory().first(memory_.size() / (transport_ ? 1 : 2)); }
-  void set_transport(std::unique_ptr<Transport> transport) { transport_ = std::move(transport); }
+  void set_transport(std::unique_ptr<Transport> transport);
   Transport* transport() const { return transport_.get(); }
   // Only before the first batch to or from that PE.
   void use_transport_for(int pe) { remote_[pe] = true; }

@@ -80,6 +80,26 @@ void Executor::push(int pe, Source& source, const wire::Decoded& record) {
   if (command.fetches()) fetches_.push_back({source.inbox_ticket, pe, record.token});
 }
 
+// The short way for a run of words for the GPU heap that wait for nothing. The batch has been checked.
+bool Executor::push_plain_words(int pe, Source& source, const Batch& batch) {
+  if (!source.delayed.empty()) return false;
+  const char *const start = batch.data + source.offset, *heap = nullptr;
+  const char* const end = start + std::min<u64>(batch.bytes - source.offset, inbox_.room() * sizeof(wire::PlainWord));
+  const char* at = start;
+  u64 ticket = 0;
+  for (wire::PlainWord word{}; at + sizeof(word) <= end; at += sizeof(word)) {
+    std::memcpy(&word, at, sizeof(word));
+    const wire::Record& record = word.record;
+    if (record.kind != wire::Kind::word || record.command >= Command::kFetch || space_of(record.address) != kGpuHeap)
+      break;
+    if (heap == nullptr) heap = resolve(pe, make_address(kGpuHeap, 0));
+    ticket = inbox_.push({record.command}, heap + offset_of(record.address), word.operand, 0);
+  }
+  if (ticket != 0) source.inbox_ticket = source.inbox_data = ticket;
+  source.offset += static_cast<u32>(at - start);
+  return ticket != 0;
+}
+
 bool Executor::push_delayed(int pe, Source& source) {
   bool moved = false;
   for (; !source.delayed.empty(); source.delayed.pop_front(), moved = true) {
@@ -139,6 +159,8 @@ bool Executor::run(int pe, Source& source) {
   while (!source.waiting.empty() && source.waiting.front()->header.sequence == source.next_sequence) {
     Batch* batch = source.waiting.front();
     while (source.offset < batch->bytes) {
+      moved |= push_plain_words(pe, source, *batch);
+      if (source.offset == batch->bytes) break;
       const wire::Decoded record =
           as_word_if_one(wire::decode_record({batch->data + source.offset, batch->bytes - source.offset}));
       if (!execute(pe, source, record)) return moved;

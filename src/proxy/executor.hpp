@@ -69,6 +69,7 @@ class Executor {
   void check(const Batch& requests) const;
   char* resolve(int pe, Address address) const;
   void push(int pe, Source& source, const wire::Decoded& record);
+  bool push_plain_words(int pe, Source& source, const Batch& batch);
   bool push_delayed(int pe, Source& source);
 
   int my_pe_;

@@ -12,42 +12,17 @@ constexpr std::chrono::seconds kPatience{30};
 
 }  // namespace
 
-// The standard does not order two operations on one word without a fence, but the direct path does, and results should
-// not depend on the path. So an entry waits for an update that could share its round, unless the two commute.
-Command Inbox::kept_in_order(Command command, const void* word) {
-  const auto index = static_cast<u32>(pushed_);
-  const u64 place = address_bits(word) / 8;
-  const auto bytes = static_cast<u8>(((1U << command.size()) - 1) << address_bits(word) % 8);
-  const auto kind = static_cast<u16>(command.bits & ~(Command::kOrdered | Command::kAcquire));
-  const u64 reach = std::min<u64>({kInboxRound, pushed_ - done_, index - last_ordered_});
-  Bucket& bucket = buckets_[place * 0x9e3779b97f4a7c15ULL >> (64 - kBucketBits)];
-  Update *same = nullptr, *spare = nullptr;
-  for (Update& update : bucket.updates) {
-    const bool recent = index - update.index <= reach;
-    if (recent && update.word == place) same = &update;
-    if (!recent) spare = &update;
+// Only the latest update of these bytes counts: if it commutes with this entry, then so do those that share its round.
+bool Inbox::clashes(Command command, u64 address, u32 reach) const {
+  constexpr u32 kKind = ~(Command::kOrdered | Command::kAcquire);
+  for (u32 back = 1; back <= reach; ++back) {
+    const Cell& earlier = pinned_->inbox[(pushed_ - back) % kInboxCells];
+    if (earlier.address() / 8 != address / 8 || earlier.command().fetches()) continue;
+    if (earlier.address() >= address + command.size() || address >= earlier.address() + earlier.command().size())
+      continue;
+    return ((earlier.command().bits ^ command.bits) & kKind) != 0 || command.op() < Atomic::add;
   }
-  const bool commute = same != nullptr && same->command == kind && command.op() >= Atomic::add;
-  // A full bucket starts a new round too, and all that it holds then lies in an earlier one.
-  if (same != nullptr ? (same->bytes & bytes) != 0 && !commute : spare == nullptr) command.bits |= Command::kOrdered;
-  if (command.ordered()) last_ordered_ = index;
-  if (command.fetches()) return command;
-  if (same != nullptr && !command.ordered()) {
-    *same = {place, index, same->command == kind ? kind : u16{0}, static_cast<u8>(same->bytes | bytes)};
-  } else {
-    *(same != nullptr ? same : spare != nullptr ? spare : bucket.updates) = {place, index, kind, bytes};
-  }
-  return command;
-}
-
-u64 Inbox::push(Command command, void* word, u64 operand, u64 expected) {
-  command = kept_in_order(command, word);
-  const auto index = static_cast<u32>(pushed_);
-  const Cell cell = Cell::make(inbox_mark(index), command, 0, address_bits(word), operand, expected);
-  Cell& slot = pinned_->inbox[index % kInboxCells];
-  // The release pairs with the fence before a signal in serve().
-  for (int i = 0; i < 4; ++i) std::atomic_ref(slot.word[i]).store(cell.word[i], std::memory_order_release);
-  return ++pushed_;
+  return false;
 }
 
 bool Inbox::poll() {

@@ -16,11 +16,36 @@ class Inbox {
   void attach(Pinned& pinned, Control* control) {
     pinned_ = &pinned;
     control_ = control;
-    buckets_.resize(1U << kBucketBits);
+    stamps_.resize(1U << kHashBits);
   }
 
-  bool full() const { return pushed_ - done_ == kInboxCells; }
-  u64 push(Command command, void* word, u64 operand, u64 expected);
+  u64 room() const { return kInboxCells - (pushed_ - done_); }
+  bool full() const { return room() == 0; }
+
+  // The standard does not order two operations on one word without a fence, but the direct path does, and results
+  // should not depend on the path. So an entry waits for an update that could share its round, unless the two commute.
+  u64 push(Command command, const void* word, u64 operand, u64 expected) {
+    const u64 count = pushed_, address = address_bits(word);
+    const auto index = static_cast<u32>(count);
+    const u32 reach = std::min({kInboxRound, static_cast<u32>(count - done_), index - last_ordered_});
+    u16* halves = stamps_[address / 8 * 0x9e3779b97f4a7c15ULL >> (64 - kHashBits)].halves;
+    u16 &first = halves[address / 4 % 2], &last = halves[(address + command.size() - 1) / 4 % 2];
+    if (std::min<u16>(index - first, index - last) <= reach && clashes(command, address, reach)) [[unlikely]]
+      command.bits |= Command::kOrdered;
+    if (command.ordered()) last_ordered_ = index;
+    if (!command.fetches()) first = last = static_cast<u16>(index);
+
+    const Cell cell = Cell::make(inbox_mark(index), command, 0, address, operand, expected);
+    Cell* cells = pinned_->inbox;
+    __builtin_prefetch(&cells[(index + 32) % kInboxCells], 1);
+    // The fence pairs with the one before a signal in serve().
+    std::atomic_thread_fence(std::memory_order_release);
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i)
+      std::atomic_ref(cells[index % kInboxCells].word[i]).store(cell.word[i], std::memory_order_relaxed);
+    return pushed_ = count + 1;
+  }
+
   bool done(u64 ticket) const { return done_ >= ticket; }
   // Good from the poll that finds it done until the next push.
   u64 result(u64 ticket) const { return pinned_->inbox_results[(ticket - 1) % kInboxCells]; }
@@ -29,26 +54,21 @@ class Inbox {
   bool poll();
 
  private:
-  // The latest entry that changes some bytes of an 8-byte word and is not waited for.
-  struct Update {
-    u64 word;
-    u32 index;
-    u16 command;
-    u8 bytes;  // a bit for each
+  // For each half of the 8-byte words of some hash, the low bits of the last entry that changed one and is not waited
+  // for.
+  struct Stamps {
+    u16 halves[2];
   };
-  struct alignas(64) Bucket {
-    Update updates[4];
-  };
-  static constexpr u32 kBucketBits = 11;
+  static constexpr u32 kHashBits = 15;
 
-  Command kept_in_order(Command command, const void* word);
+  bool clashes(Command command, u64 address, u32 reach) const;
 
   Copier& copier_;
   int my_pe_;
   Pinned* pinned_ = nullptr;
   Control* control_ = nullptr;
   u64 pushed_ = 0, done_ = 0, helper_ = 0;
-  std::vector<Bucket> buckets_;
+  std::vector<Stamps> stamps_;
   u32 last_ordered_ = 0;
   bool waiters_ = true;  // whether a waiting thread, and not the helper, served the last entries
   bool watching_ = false, warned_ = false;

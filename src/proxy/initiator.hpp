@@ -24,7 +24,8 @@ class Initiator {
   u64 put(int pe, Address to, Local from, u64 bytes);
   u64 get(int pe, Address from, u64 bytes, Reply reply);
   // The reply, if it fetches, is the first `keep` bytes of the old value.
-  bool word(int pe, Command command, Address address, u64 operand, u64 expected, Reply reply, u32 keep) {
+  [[gnu::always_inline]] bool word(int pe, Command command, Address address, u64 operand, u64 expected, Reply reply,
+                                   u32 keep) {
     if (command.fetches() && pending_.size() - free_tokens_.size() == kMaxPending) return false;
     Batch* batch = carrier_.open(pe, wire::Lane::requests, sizeof(wire::Record) + 16);
     if (batch == nullptr) return false;
@@ -73,7 +74,7 @@ class Initiator {
   };
 
   void begin(Batch& batch, wire::Kind kind, u32 command, u32 bytes, Address address) {
-    if (Peer& peer = peers_[batch.pe]; peer.epoch != epoch_) {
+    if (Peer& peer = peers_[batch.pe]; peer.epoch != epoch_) [[unlikely]] {
       peer = {epoch_, batch.header.sequence};
       command |= wire::kFenced;
     }

@@ -65,17 +65,23 @@ bool RingReader::advance() {
     clear(held_.front().position, held_.front().cells);
   }
   // After a whole lap comes the first held message again.
-  for (int turn = 0; turn < kMessagesPerTurn && read_ - reclaimed() < kRingCells; ++turn) {
+  const u32 oldest = reclaimed();
+  for (int turn = 0; turn < kMessagesPerTurn && read_ - oldest < kRingCells; ++turn) {
     Cell& place = cell_at(read_);
-    if (turn > 8) __builtin_prefetch(&cell_at(read_ + 32), 1);
+    if (turn > 8) __builtin_prefetch(&cell_at(read_ + 64), 1);
     const Cell cell{{observe(place.word[0]), observe(place.word[1]), observe(place.word[2]), observe(place.word[3])}};
-    if (!cell.marked(Cell::kMark) || !issue(cell)) break;
+    if (!cell.marked(Cell::kMark)) break;
     const Command command = cell.command();
+    if (command.request() == Request::word && !command.fetches() && cell.pe() < n_pes_) {
+      if (!initiator_.word(cell.pe(), command, cell.address(), cell.a(), 0, {}, 0)) break;
+      place = {};
+      ledger_.stamp(++read_);
+      continue;
+    }
+    if (!issue(cell)) break;
     const u32 cells = is_inline(command.request()) ? cells_for(static_cast<u32>(cell.b())) : 1;
     if (command.fetches() || command.request() == Request::get_inline) {
       held_.push_back({read_, cells});
-    } else if (cells == 1) {
-      place = {};
     } else {
       clear(read_, cells);
     }

@@ -60,12 +60,14 @@ Header decode_header(std::span<const char> batch, int n_pes);
 Decoded decode_slowly(std::span<const char> rest);
 [[noreturn]] void refuse(const char* what);
 
-// Words that do not fetch come by the million, so they are decoded in line.
+// A word that does not fetch. These come by the million, so they are decoded in line.
+struct PlainWord {
+  Record record;
+  u64 operand;
+};
+
 inline Decoded decode_record(std::span<const char> rest) {
-  struct {
-    Record record;
-    u64 operand;
-  } plain;
+  PlainWord plain;  // NOLINT(*-member-init): filled next
   if (rest.size() < sizeof(plain)) return decode_slowly(rest);
   std::memcpy(&plain, rest.data(), sizeof(plain));
   const Command command{plain.record.command & 0x3fffU};

@@ -5,6 +5,7 @@
 
 #include "nearness.hpp"
 #include "src/support/backoff.hpp"
+#include "src/support/cores.hpp"
 #include "src/support/error.hpp"
 #include "src/support/plugin.hpp"
 #include "stripes.hpp"
@@ -151,7 +152,8 @@ std::unique_ptr<Transport> open_network(const NetworkRequest& request, std::vect
     });
     if (!stripes.empty()) verdicts.back().detail += text(", and ", stripes.size(), " more threads for large batches");
     if (!problem.empty()) verdicts.back().detail += "; no further thread: " + problem;
-    return stripes.empty() ? std::move(transport) : add_stripes(std::move(transport), std::move(stripes));
+    return stripes.empty() ? std::move(transport)
+                           : add_stripes(std::move(transport), std::move(stripes), request.node.rank_on_host());
   }
   throw Error("no transport works. Tried:", tried);
 }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "src/support/backoff.hpp"
+#include "src/support/cores.hpp"
 #include "src/support/thread.hpp"
 
 namespace kshmem {
@@ -25,8 +26,9 @@ struct Message {
 // A thread with its transport.
 class Stripe {
  public:
-  explicit Stripe(std::unique_ptr<Transport> transport)
+  Stripe(std::unique_ptr<Transport> transport, int core)
       : transport_(std::move(transport)),
+        core_(core),
         thread_(start_thread("kshmem-stripe", [this](const std::stop_token& stop) { run(stop); })) {}
 
   void start(Message* message) {
@@ -77,11 +79,15 @@ class Stripe {
 
   void run(const std::stop_token& stop) {
     const std::string problem = attempt([&] {
+      visit_core(core_);
       for (Backoff backoff; !stop.stop_requested(); backoff.pause()) {
         if (turn(backoff) || !backoff.sleeps()) continue;
         // It still polls now and then, since the transport may owe another PE an answer.
         std::unique_lock lock(mutex_);
-        if (wake_.wait_for(lock, stop, std::chrono::milliseconds(20), [&] { return !given_.empty(); })) backoff.reset();
+        if (!wake_.wait_for(lock, stop, std::chrono::milliseconds(20), [&] { return !given_.empty(); })) continue;
+        lock.unlock();
+        visit_core(core_);  // Linux tends to wake a thread on its waker's core, and that one is busy
+        backoff.reset();
       }
     });
     const std::lock_guard lock(mutex_);
@@ -90,6 +96,7 @@ class Stripe {
   }
 
   std::unique_ptr<Transport> transport_;
+  int core_;
   std::deque<Message*> waiting_[2];
   std::size_t started_ = 0;
 
@@ -105,8 +112,10 @@ class Stripe {
 // The buffer that an announcement arrives in goes on to take the message, so buffers are still taken up in order.
 class Striped final : public Transport {
  public:
-  Striped(std::unique_ptr<Transport> main, std::vector<std::unique_ptr<Transport>> stripes) : main_(std::move(main)) {
-    for (auto& transport : stripes) stripes_.emplace_back(std::move(transport));
+  Striped(std::unique_ptr<Transport> main, std::vector<std::unique_ptr<Transport>> stripes, int rank_on_host)
+      : main_(std::move(main)) {
+    for (auto& transport : stripes)
+      stripes_.emplace_back(std::move(transport), static_cast<int>(rank_on_host * stripes.size() + stripes_.size()));
   }
 
   bool send(int pe, std::span<const char> data, std::uint32_t label, void* tag) override {
@@ -184,9 +193,9 @@ class Striped final : public Transport {
 
 }  // namespace
 
-std::unique_ptr<Transport> add_stripes(std::unique_ptr<Transport> main,
-                                       std::vector<std::unique_ptr<Transport>> stripes) {
-  return std::make_unique<Striped>(std::move(main), std::move(stripes));
+std::unique_ptr<Transport> add_stripes(std::unique_ptr<Transport> main, std::vector<std::unique_ptr<Transport>> stripes,
+                                       int rank_on_host) {
+  return std::make_unique<Striped>(std::move(main), std::move(stripes), rank_on_host);
 }
 
 }  // namespace kshmem

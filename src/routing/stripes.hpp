@@ -10,7 +10,7 @@ namespace kshmem {
 // 1, and a number that counts up in that lane. No message may be just that long, and all have the label 0.
 constexpr std::size_t kAnnouncementBytes = 12;
 
-std::unique_ptr<Transport> add_stripes(std::unique_ptr<Transport> main,
-                                       std::vector<std::unique_ptr<Transport>> stripes);
+std::unique_ptr<Transport> add_stripes(std::unique_ptr<Transport> main, std::vector<std::unique_ptr<Transport>> stripes,
+                                       int rank_on_host);
 
 }  // namespace kshmem

@@ -3,6 +3,7 @@
 #include "src/diagnostics/messages.hpp"
 #include "src/gpu/choice.hpp"
 #include "src/routing/network.hpp"
+#include "src/support/cores.hpp"
 
 namespace kshmem {
 

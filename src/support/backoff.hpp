@@ -11,12 +11,6 @@ namespace kshmem {
 
 using Clock = std::chrono::steady_clock;
 
-inline int usable_cores() {
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed)
-                                                              : static_cast<int>(std::thread::hardware_concurrency());
-}
-
 class Backoff {
  public:
   // A thread with a core to itself can spin for longer, and then never misses a look for a system call.
