@@ -31,7 +31,15 @@ Executor::Executor(int my_pe, int n_pes, const Spaces& spaces, Carrier& carrier,
       sources_(n_pes) {}
 
 void Executor::check(const Batch& requests) const {
+  const u64 gpu_heap = spaces_[kGpuHeap].size;  // a multiple of any word's size
   for (u32 at = sizeof(wire::Header); at < requests.bytes;) {
+    if (wire::PlainWord word{}; at + sizeof(word) <= requests.bytes) {
+      std::memcpy(&word, requests.data + at, sizeof(word));
+      if (word.is_one() && word.record.address - make_address(kGpuHeap, 0) < gpu_heap) {
+        at += sizeof(word);
+        continue;
+      }
+    }
     const wire::Decoded record = wire::decode_record({requests.data + at, requests.bytes - at});
     at += record.length;
     const bool about_chunks = record.kind == wire::Kind::key || record.kind == wire::Kind::landed;

@@ -24,7 +24,7 @@ class Inbox {
 
   // The standard does not order two operations on one word without a fence, but the direct path does, and results
   // should not depend on the path. So an entry waits for an update that could share its round, unless the two commute.
-  u64 push(Command command, const void* word, u64 operand, u64 expected) {
+  [[gnu::always_inline]] u64 push(Command command, const void* word, u64 operand, u64 expected) {
     const u64 count = pushed_, address = address_bits(word);
     const auto index = static_cast<u32>(count);
     const u32 reach = std::min({kInboxRound, static_cast<u32>(count - done_), index - last_ordered_});

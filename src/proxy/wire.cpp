@@ -32,7 +32,7 @@ Header decode_header(std::span<const char> batch, int n_pes) {
   return header;
 }
 
-Decoded decode_slowly(std::span<const char> rest) {
+Decoded decode_record(std::span<const char> rest) {
   const auto record = field<Record>(rest, 0);
   Decoded result{record.kind,
                  {record.command & 0x3fffU},

@@ -57,28 +57,20 @@ struct Decoded {
 
 // These throw if the bytes are not well formed. Whether an address exists is for the caller to check.
 Header decode_header(std::span<const char> batch, int n_pes);
-Decoded decode_slowly(std::span<const char> rest);
+Decoded decode_record(std::span<const char> rest);
 [[noreturn]] void refuse(const char* what);
 
-// A word that does not fetch. These come by the million, so they are decoded in line.
+// An aligned word of 4 or 8 bytes that neither fetches nor waits. These come by the million, and have a short way.
 struct PlainWord {
   Record record;
   u64 operand;
-};
 
-inline Decoded decode_record(std::span<const char> rest) {
-  PlainWord plain;  // NOLINT(*-member-init): filled next
-  if (rest.size() < sizeof(plain)) return decode_slowly(rest);
-  std::memcpy(&plain, rest.data(), sizeof(plain));
-  const Command command{plain.record.command & 0x3fffU};
-  const u32 size = command.size();
-  if (plain.record.kind != Kind::word || (command.bits & (Command::kFetch | 15)) != 0 ||
-      command.op() > Atomic::float_add || (size != 4 && size != 8) || (plain.record.address & (size - 1)) != 0) {
-    return decode_slowly(rest);
+  u32 size() const { return Command{record.command}.size(); }
+  bool is_one() const {
+    return record.kind == Kind::word && (record.command & (-Command::kFetch | 15)) == 0 &&
+           Command{record.command}.op() <= Atomic::float_add && (size() == 4 || size() == 8) &&
+           (record.address & (size() - 1)) == 0;
   }
-  return {
-      Kind::word, command,      (plain.record.command & kFenced) != 0, plain.record.address, size, 0, plain.operand, 0,
-      nullptr,    sizeof(plain)};
-}
+};
 
 }  // namespace kshmem::wire
