@@ -33,12 +33,12 @@ KSHMEM_DEVICE u32 serve(const Crew& crew, Control* control, Pinned* pinned, u32 
   const Vector front = platform::load_relaxed(halves), back = platform::load_relaxed(halves + 1);
 
   if (crew.rank() == 0 && platform::load_relaxed(&control->cursors_wanted) != 0) {
-    auto* cached = reinterpret_cast<Vector*>(&control->cursors);
     const Vector now = platform::load_relaxed(reinterpret_cast<const Vector*>(&pinned->cursors));
-    const Vector before = platform::load_relaxed(cached);
-    if (now.low != before.low || now.high != before.high) {
+    const auto sum = static_cast<u32>(now.low + (now.low >> 32) + now.high);
+    if (sum != platform::load_relaxed(&control->cursors.sum)) {
       platform::fence_system();  // acquires the host's release of the cursors, and releases them to the waiters
-      platform::store_relaxed(cached, now);
+      platform::store_relaxed(reinterpret_cast<Vector*>(&control->cursors),
+                              {now.low, u64{sum} << 32 | static_cast<u32>(now.high)});
     }
     platform::store_relaxed(&control->cursors_wanted, 0U);
   }

@@ -24,7 +24,7 @@ struct alignas(16) Cursors {
   u32 reclaimed;  // cells before it may be written again
   u32 sent;       // puts before it are done with their source
   u32 completed;  // operations before it have taken effect, and their results have arrived
-  u32 unused;
+  u32 sum;        // in the GPU's copy, of the others, so that one register tells whether any has moved
 };
 
 struct Pinned {

@@ -13,6 +13,15 @@ T observe(T& word) {
   return std::atomic_ref(word).load(std::memory_order_acquire);
 }
 
+// The GPU's accesses leave lines shared, and x86 compilers make a prefetch for writing into one that only reads.
+inline void prefetch_to_write(const void* line) {
+#if defined(__x86_64__)
+  asm("prefetchw %0" : : "m"(*static_cast<const char*>(line)));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 class Copier {
  public:
   void attach(Aperture& aperture, Pinned& pinned) {

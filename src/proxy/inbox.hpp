@@ -37,7 +37,7 @@ class Inbox {
 
     const Cell cell = Cell::make(inbox_mark(index), command, 0, address, operand, expected);
     Cell* cells = pinned_->inbox;
-    __builtin_prefetch(&cells[(index + 32) % kInboxCells], 1);
+    if (reach > 8) prefetch_to_write(&cells[(index + 48) % kInboxCells]);
     // The fence pairs with the one before a signal in serve().
     std::atomic_thread_fence(std::memory_order_release);
 #pragma GCC unroll 4

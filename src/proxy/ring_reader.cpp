@@ -68,7 +68,7 @@ bool RingReader::advance() {
   const u32 oldest = reclaimed();
   for (int turn = 0; turn < kMessagesPerTurn && read_ - oldest < kRingCells; ++turn) {
     Cell& place = cell_at(read_);
-    if (turn > 8) __builtin_prefetch(&cell_at(read_ + 64), 1);
+    if (turn > 8) prefetch_to_write(&cell_at(read_ + 64));
     const Cell cell{{observe(place.word[0]), observe(place.word[1]), observe(place.word[2]), observe(place.word[3])}};
     if (!cell.marked(Cell::kMark)) break;
     const Command command = cell.command();
