@@ -86,7 +86,9 @@ libcore_la_SOURCES = \
   src/runtime/process.cpp \
   src/runtime/process.hpp \
   src/runtime/runtime.cpp \
-  src/runtime/runtime.hpp
+  src/runtime/runtime.hpp \
+  src/runtime/trial.cpp \
+  src/runtime/trial.hpp
 libcore_la_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS:-I%=-isystem %) $(HWLOC_CFLAGS)
 libcore_la_LIBADD = libdiagnostics.la $(PMIX_LIBS) $(HWLOC_LIBS) -ldl
 

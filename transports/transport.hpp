@@ -42,7 +42,7 @@ struct NetworkDevice {
 
 class Transport {
  public:
-  // When to prepare for transfers, which may cost messages some speed.
+  // When to prepare for transfers of GPU memory, which may cost messages some speed. With `never`, for none at all.
   enum class Transfers { never, in_hardware, always };
 
   struct Options {
@@ -106,6 +106,8 @@ class Transport {
 
   // Whether a NIC carries out transfers by itself. If not, the library copies, and calls the GPU's runtime to do so.
   virtual bool in_hardware() const = 0;
+  // Whether transfers are the fastest way between hosts too, and take any host memory, with no near region.
+  virtual bool suits_hosts() const { return false; }
   virtual std::size_t largest_transfer() const = 0;
   virtual std::unique_ptr<NearRegion> expose(const DeviceMemory& memory) = 0;
   virtual std::unique_ptr<Region> reach(int pe, std::string_view key) = 0;

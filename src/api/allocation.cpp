@@ -13,7 +13,7 @@ char* take(const HostAgent& agent, u32 space, u64 bytes, u64 alignment) {
   char* block = nullptr;
   const std::string problem = attempt([&] { block = heap.allocate(bytes, alignment); });
   if (!problem.empty() && runtime.node.my_pe() == 0) say("warning", -1, text(agent.call, " returns NULL: ", problem));
-  if (GpuSession* session = runtime.gpu()) session->update_sizes();
+  runtime.heap_may_have_grown();
   return block;
 }
 

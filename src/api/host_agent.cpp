@@ -138,7 +138,7 @@ void HostAgent::strided(Direction direction, void* to, const void* from, Strides
   guarded(call, [&] {
     for (u64 i = 0; i < strides.blocks; ++i) {
       transfer_by_engine(job, put, far + i * far_stride, local + i * near_stride, strides.bytes, pe,
-                         Completion::deferred);
+                         put && !local.on_gpu ? Completion::blocking : Completion::deferred);
     }
   });
   if (!put || local.on_gpu) quiet();

@@ -84,15 +84,16 @@ void Engine::with_aperture(const std::function<void()>& step) {
   step();
 }
 
-const Transport::NearRegion& Engine::register_chunk(u64 offset, const DeviceMemory& memory) {
+const Transport::NearRegion& Engine::register_chunk(Address address, const DeviceMemory& memory) {
   const Call call(*this);
-  return *registry_.add(*carrier_.transport(), offset, memory).region;
+  return *registry_.add(*carrier_.transport(), address, memory).region;
 }
 
-void Engine::try_transfers(int pe, const std::string& key, u64 offset, u64 bytes) {
+void Engine::try_transfers(int pe, const std::string& key, Address address, u64 bytes) {
+  const u64 offset = offset_of(address);
   constexpr std::chrono::seconds kPatience{10};
   Call call(*this);
-  const Registry::Chunk& chunk = *registry_.at(offset);
+  const Registry::Chunk& chunk = *registry_.at(address);
   Registry::FarChunk& theirs = registry_.of(pe, chunk);
   theirs.region = carrier_.transport()->reach(pe, key);
   theirs.asked = true;
@@ -103,16 +104,17 @@ void Engine::try_transfers(int pe, const std::string& key, u64 offset, u64 bytes
                   carrier_.seal(pe),
                   nullptr,
                   &trials_,
+                  space_of(address) == kGpuHeap,
                   true});
     call.drive_until([&] { return trials_ == 0 || Clock::now() > deadline; });
-    const std::string failure = trials_ != 0 ? "no answer within 10 s" : haulier_.trial_failure();
+    const std::string failure = trials_ != 0 ? "no answer within 10 s" : haulier_.take_trial_failure();
     if (!failure.empty()) throw Error("a trial ", write ? "write" : "read", " failed: ", failure);
   }
 }
 
-void Engine::use_registered_chunks() {
+void Engine::use_registered_chunks(u32 space) {
   const Call call(*this);
-  initiator_.use_registry();
+  initiator_.use_registry(space);
 }
 
 void Engine::forget_chunks() {
@@ -160,6 +162,7 @@ bool Engine::serve() {
 
 void Engine::put(int pe, Address to, Local from, u64 bytes, Completion completion) {
   Call call(*this);
+  const u64 hauls = haulier_.ticket();
   for (u64 done = 0, taken = 0; done < bytes; done += taken) {
     taken = 0;
     call.drive_until(
@@ -168,7 +171,8 @@ void Engine::put(int pe, Address to, Local from, u64 bytes, Completion completio
   }
   const Initiator::Sources sources = initiator_.sources();
   call.issued(pe);
-  if (from.on_gpu && completion == Completion::blocking) call.drive_until([&] { return initiator_.are_free(sources); });
+  if ((from.on_gpu || sources.haul_ticket != hauls) && completion == Completion::blocking)
+    call.drive_until([&] { return initiator_.are_free(sources); });
 }
 
 void Engine::get(int pe, Address from, Local to, u64 bytes, Completion completion) {

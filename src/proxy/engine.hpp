@@ -26,15 +26,15 @@ class Engine {
   // Runs a step that touches the aperture, while no other thread does.
   void with_aperture(const std::function<void()>& step);
 
-  // Registers a chunk of the GPU heap, or throws. Returns its region, for a trial.
-  const Transport::NearRegion& register_chunk(u64 offset, const DeviceMemory& memory);
-  // Writes `bytes` at one offset of the first chunk to the next `bytes` of a PE's, and reads them into the next of
+  // Registers a chunk of a heap, or throws. Returns its region, for a trial.
+  const Transport::NearRegion& register_chunk(Address address, const DeviceMemory& memory);
+  // Writes `bytes` at an address in the first chunk to the next `bytes` of a PE's, and reads them into the next of
   // ours.
-  void try_transfers(int pe, const std::string& key, u64 offset, u64 bytes);
-  void use_registered_chunks();
+  void try_transfers(int pe, const std::string& key, Address address, u64 bytes);
+  void use_registered_chunks(u32 space);
   void forget_chunks();
 
-  // The host's operations. A put is always done with a source in host memory when it returns.
+  // The host's operations.
   void put(int pe, Address to, Local from, u64 bytes, Completion completion);
   void get(int pe, Address from, Local to, u64 bytes, Completion completion);
   // The old value, if it fetches, goes to `result`.

@@ -42,8 +42,7 @@ void Executor::check(const Batch& requests) const {
     }
     const wire::Decoded record = wire::decode_record({requests.data + at, requests.bytes - at});
     at += record.length;
-    const bool about_chunks = record.kind == wire::Kind::key || record.kind == wire::Kind::landed;
-    if (record.kind == wire::Kind::reply || (about_chunks && space_of(record.address) != kGpuHeap) ||
+    if (record.kind == wire::Kind::reply ||
         (record.kind == wire::Kind::key && record.bytes != sizeof(Registry::PackedKey))) {
       wire::refuse("a record that is no request");
     }
@@ -148,11 +147,11 @@ bool Executor::execute(int pe, Source& source, const wire::Decoded& record) {
   } else if (record.kind == wire::Kind::get) {
     replies_.push_back({pe, record.token, record.bytes, {target, on_gpu}, 0});
   } else if (record.kind == wire::Kind::key) {
-    auto* key = const_cast<Registry::PackedKey*>(&registry_.key_at(offset_of(record.address)));
+    auto* key = const_cast<Registry::PackedKey*>(&registry_.key_at(record.address));
     replies_.push_back({pe, record.token, record.bytes, {reinterpret_cast<char*>(key), false}, 0});
   } else if (record.kind == wire::Kind::landed) {
-    copier_.admit_network_writes();
-    source.unacquired = true;
+    if (on_gpu) copier_.admit_network_writes();
+    source.unacquired |= on_gpu;
   } else if (on_gpu) {
     source.write_ticket = copier_.write(target, record.data, record.bytes);
     source.unacquired = true;

@@ -28,11 +28,11 @@ void Haulier::finish(const Transport::Event& event) {
   const auto* entry = static_cast<const Entry*>(event.tag);
   const Load& load = entry->load;
   if (event.failure != nullptr && !load.trial) {
-    throw Error("a ", load.transfer.write ? "write to" : "read from", " the GPU heap of PE ", load.transfer.pe,
+    throw Error("a ", load.transfer.write ? "write to" : "read from", " the heap of PE ", load.transfer.pe,
                 " failed: ", event.failure, "; has that PE ended? If not, try KSHMEM_REGISTER=off");
   }
   if (event.failure != nullptr) trial_failure_ = event.failure;
-  if (!load.transfer.write && event.failure == nullptr) copier_.admit_network_writes();
+  if (load.on_gpu && !load.transfer.write && event.failure == nullptr) copier_.admit_network_writes();
   if (load.batch != nullptr) --load.batch->transfers;
   if (load.outstanding != nullptr) --*load.outstanding;
   if (!load.trial) (load.transfer.write ? sources_ : ledger_).close(entry->ledger_id);

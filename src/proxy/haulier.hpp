@@ -13,7 +13,8 @@ class Haulier {
     u32 after;         // it starts once the PE has completed the batches up to this one
     Batch* batch;      // of a write
     u32* outstanding;  // counts it, if not null
-    bool trial;        // its failure is kept, and nothing but `outstanding` waits for it
+    bool on_gpu;
+    bool trial;  // its failure is kept, and nothing but `outstanding` waits for it
   };
 
   Haulier(Carrier& carrier, Ledger& ledger, Copier& copier) : carrier_(carrier), ledger_(ledger), copier_(copier) {}
@@ -23,7 +24,7 @@ class Haulier {
   // Every write so far is done with its source once sources_are_free says so of this.
   u64 ticket() const { return sources_.next(); }
   bool sources_are_free(u64 ticket) const { return sources_.closed_before(ticket); }
-  const std::string& trial_failure() const { return trial_failure_; }
+  std::string take_trial_failure() { return std::exchange(trial_failure_, {}); }
 
   void finish(const Transport::Event& event);
   // Returns whether it has started any.

@@ -6,6 +6,7 @@ namespace kshmem {
 namespace {
 
 constexpr u64 kLargestHaul = 1 << 30;
+constexpr u64 kLeastHostHaul = 192 << 10;  // below this, two copies cost less than a second round trip
 constexpr u32 kRecord = sizeof(wire::Record);
 
 // The size of the next word, if a put is better sent as words. The inbox takes them much faster than a copy starts.
@@ -70,15 +71,17 @@ u64 Initiator::get(int pe, Address from, u64 bytes, Reply reply) {
 
 // A word is left to the inbox, which stores it whole.
 std::optional<u64> Initiator::haul(bool write, int pe, Address far, Reply near, u64 bytes) {
-  if (!registered_ || !near.to.on_gpu || space_of(far) != kGpuHeap || bytes <= 8 || !carrier_.remote(pe))
+  const bool on_gpu = space_of(far) == kGpuHeap;
+  if (bytes < (on_gpu ? 9 : kLeastHostHaul) || !registered_[space_of(far)] || near.to.on_gpu != on_gpu ||
+      !carrier_.remote(pe))
     return std::nullopt;
-  const Registry::Chunk *here = registry_.holding(near.to.data), *there = registry_.at(offset_of(far));
-  if (here == nullptr || there == nullptr) return std::nullopt;
+  const Registry::Chunk *here = on_gpu ? registry_.holding(near.to.data) : nullptr, *there = registry_.at(far);
+  if ((on_gpu && here == nullptr) || there == nullptr) return std::nullopt;
 
   Registry::FarChunk& theirs = registry_.of(pe, *there);
   if (!theirs.asked) {
     theirs.answer = std::make_unique<Registry::PackedKey>();
-    theirs.asked = ask(wire::Kind::key, pe, make_address(kGpuHeap, there->offset), sizeof(Registry::PackedKey),
+    theirs.asked = ask(wire::Kind::key, pe, there->address, sizeof(Registry::PackedKey),
                        {{reinterpret_cast<char*>(theirs.answer.get()), false}, &theirs.outstanding});
   }
   if (!theirs.asked || theirs.outstanding != 0 || haulier_.full()) return 0;
@@ -95,19 +98,21 @@ std::optional<u64> Initiator::haul(bool write, int pe, Address far, Reply near, 
     if (peer.epoch != epoch_) peer.fenced = last;
   }
   const u32 after = peer.fenced;
-  const u64 offset = offset_of(far) - there->offset;
+  const u64 offset = far - there->address;
+  const u64 room = here != nullptr ? static_cast<u64>(here->start + here->bytes - near.to.data) : bytes;
   const u64 piece =
-      std::min<u64>({bytes, there->bytes - offset, static_cast<u64>(here->start + here->bytes - near.to.data),
-                     carrier_.transport()->largest_transfer(), kLargestHaul});
+      std::min<u64>({bytes, room, there->bytes - offset, carrier_.transport()->largest_transfer(), kLargestHaul});
   Batch* batch = write ? carrier_.open(pe, wire::Lane::requests, kRecord) : nullptr;
   if (write && batch == nullptr) return 0;
   if (write) begin(*batch, wire::Kind::landed, 0, static_cast<u32>(piece), far);
   peer.fenced = after;  // nothing before the fence is in that batch
-  haulier_.add({{write, pe, here->region.get(), near.to.data, theirs.region.get(), offset, piece},
-                after,
-                batch,
-                near.outstanding,
-                false});
+  haulier_.add(
+      {{write, pe, here != nullptr ? here->region.get() : nullptr, near.to.data, theirs.region.get(), offset, piece},
+       after,
+       batch,
+       near.outstanding,
+       on_gpu,
+       false});
   return piece;
 }
 

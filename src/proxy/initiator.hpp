@@ -20,7 +20,7 @@ class Initiator {
     u32* outstanding;
   };
 
-  // These return how many bytes they have taken. Data on the GPU is read later: see sources().
+  // These return how many bytes they have taken. Data may be read later: see sources().
   u64 put(int pe, Address to, Local from, u64 bytes);
   u64 get(int pe, Address from, u64 bytes, Reply reply);
   // The reply, if it fetches, is the first `keep` bytes of the old value.
@@ -38,7 +38,7 @@ class Initiator {
   void fence() { ++epoch_; }
 
   // From now on, the transport moves data between registered chunks itself.
-  void use_registry() { registered_ = true; }
+  void use_registry(u32 space) { registered_[space] = true; }
 
   // The sources of all puts so far.
   struct Sources {
@@ -94,7 +94,7 @@ class Initiator {
   Haulier& haulier_;
   u32 epoch_ = 0;
   std::vector<Peer> peers_;
-  bool registered_ = false;
+  bool registered_[kSpaces] = {};
   u64 read_ticket_ = 0;
   std::vector<Pending> pending_;
   std::vector<u32> free_tokens_;

@@ -4,12 +4,12 @@
 
 namespace kshmem {
 
-const Registry::Chunk& Registry::add(Transport& transport, u64 offset, const DeviceMemory& memory) {
-  Chunk chunk{offset, memory.bytes, memory.start, transport.expose(memory), {}};
+const Registry::Chunk& Registry::add(Transport& transport, Address address, const DeviceMemory& memory) {
+  Chunk chunk{address, memory.bytes, memory.start, transport.expose(memory), {}};
   const std::string& key = chunk.region->key;
   if (key.size() > chunk.key.bytes.size()) throw Error("its key has ", key.size(), " bytes, which is too long");
   chunk.key.length = static_cast<u32>(key.copy(chunk.key.bytes.data(), key.size()));
-  return chunks_.emplace(offset, std::move(chunk)).first->second;
+  return chunks_.emplace(address, std::move(chunk)).first->second;
 }
 
 void Registry::clear() {
@@ -17,22 +17,23 @@ void Registry::clear() {
   chunks_.clear();
 }
 
-const Registry::Chunk* Registry::at(u64 offset) const {
-  auto found = chunks_.upper_bound(offset);
+const Registry::Chunk* Registry::at(Address address) const {
+  auto found = chunks_.upper_bound(address);
   if (found == chunks_.begin()) return nullptr;
   const Chunk& chunk = (--found)->second;
-  return offset - chunk.offset < chunk.bytes ? &chunk : nullptr;
+  return address - chunk.address < chunk.bytes ? &chunk : nullptr;
 }
 
-const Registry::Chunk* Registry::holding(const char* pointer) const {
-  if (chunks_.empty()) return nullptr;
-  const Chunk& first = chunks_.begin()->second;
-  return at(address_bits(pointer) - address_bits(first.start) + first.offset);
+const Registry::Chunk* Registry::holding(const char* gpu_pointer) const {
+  const Chunk* first = at(make_address(kGpuHeap, 0));
+  if (first == nullptr) return nullptr;
+  const u64 offset = address_bits(gpu_pointer) - address_bits(first->start);
+  return offset >> kOffsetBits == 0 ? at(make_address(kGpuHeap, offset)) : nullptr;
 }
 
-const Registry::PackedKey& Registry::key_at(u64 offset) const {
+const Registry::PackedKey& Registry::key_at(Address address) const {
   static constexpr PackedKey kNone;
-  const Chunk* chunk = at(offset);
+  const Chunk* chunk = at(address);
   return chunk != nullptr ? chunk->key : kNone;
 }
 

@@ -1,4 +1,4 @@
-// The GPU heap's chunks as the transport knows them: this PE's registrations, and the keys that it has asked others
+// The heaps' chunks as the transport knows them: this PE's registrations, and the keys that it has asked others
 // for.
 #pragma once
 
@@ -20,7 +20,8 @@ class Registry {
 
   // Every PE has chunks of the same offsets and sizes.
   struct Chunk {
-    u64 offset, bytes;
+    Address address;
+    u64 bytes;
     char* start;
     std::unique_ptr<Transport::NearRegion> region;
     PackedKey key;
@@ -34,18 +35,18 @@ class Registry {
   };
 
   // Throws if it cannot be registered. Transfers that touch it are then staged.
-  const Chunk& add(Transport& transport, u64 offset, const DeviceMemory& memory);
+  const Chunk& add(Transport& transport, Address address, const DeviceMemory& memory);
   void clear();
 
   // Null where nothing is registered.
-  const Chunk* at(u64 offset) const;
-  const Chunk* holding(const char* pointer) const;
-  FarChunk& of(int pe, const Chunk& chunk) { return far_[{pe, chunk.offset}]; }
-  const PackedKey& key_at(u64 offset) const;
+  const Chunk* at(Address address) const;
+  const Chunk* holding(const char* gpu_pointer) const;
+  FarChunk& of(int pe, const Chunk& chunk) { return far_[{pe, chunk.address}]; }
+  const PackedKey& key_at(Address address) const;
 
  private:
-  std::map<u64, Chunk> chunks_;
-  std::map<std::pair<int, u64>, FarChunk> far_;
+  std::map<Address, Chunk> chunks_;
+  std::map<std::pair<int, Address>, FarChunk> far_;
 };
 
 }  // namespace kshmem

@@ -31,8 +31,7 @@ bool RingReader::transfer(const Cell& cell, Local local, bool put) {
     issued_ += taken;
   }
   issued_ = 0;
-  if (cell.command().request() == Request::put_symmetric)
-    readings_.push_back({read_, local.on_gpu ? initiator_.sources() : Initiator::Sources{}});
+  if (cell.command().request() == Request::put_symmetric) readings_.push_back({read_, initiator_.sources()});
   return true;
 }
 

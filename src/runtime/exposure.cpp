@@ -1,20 +1,13 @@
 #include "exposure.hpp"
 
-#include <numeric>
-
 #include "src/diagnostics/messages.hpp"
+#include "trial.hpp"
 
 namespace kshmem {
 namespace {
 
-// Trials use three pieces of this size in the world team's scratch area, which no collective has used yet.
-constexpr u64 kTrialBytes = 64 << 10, kTrialOffset = offsetof(Control, areas) + offsetof(TeamArea, scratch);
-
-std::vector<u32> trial_pattern(int pe) {
-  std::vector<u32> words(kTrialBytes / sizeof(u32));
-  std::iota(words.begin(), words.end(), 0x9e3779b9U * static_cast<u32>(pe + 1));
-  return words;
-}
+// Trials use the world team's scratch area, which no collective has used yet.
+constexpr u64 kTrialOffset = offsetof(Control, areas) + offsetof(TeamArea, scratch);
 
 }  // namespace
 
@@ -50,31 +43,8 @@ Aperture& Exposure::try_gdrcopy(Aperture& plain, const std::string& wanted) {
 const Transport::NearRegion& Exposure::register_chunk(Window::Chunk chunk) {
   const Gpu::Facts facts = gpu_.facts();
   const Descriptor dmabuf = gpu_.export_dmabuf(heap_ + chunk.offset, chunk.bytes);
-  return engine_.register_chunk(chunk.offset,
+  return engine_.register_chunk(make_address(kGpuHeap, chunk.offset),
                                 {heap_ + chunk.offset, chunk.bytes, facts.kind, facts.ordinal, dmabuf.get()});
-}
-
-// Each PE writes to the next and reads that back. Returns how it was registered, or throws on every PE.
-std::string Exposure::prove_registration() {
-  Bootstrap& bootstrap = node_.bootstrap();
-  const int me = node_.my_pe(), next = (me + 1) % node_.n_pes(), previous = (me + node_.n_pes() - 1) % node_.n_pes();
-  std::string key, way;
-  bootstrap.together([&] {
-    gpu_.clear(heap_ + kTrialOffset, 3 * kTrialBytes);
-    gpu_.copy(heap_ + kTrialOffset, trial_pattern(me).data(), kTrialBytes);
-    const Transport::NearRegion& region = register_chunk(window_.chunks().front());
-    key = region.key;
-    way = region.way;
-  });
-  key = bootstrap.allgather(key)[next];
-  bootstrap.together([&] { engine_.try_transfers(next, key, kTrialOffset, kTrialBytes); });
-  bootstrap.together([&] {
-    std::vector<u32> written(kTrialBytes / sizeof(u32)), read(written.size());
-    gpu_.copy(written.data(), heap_ + kTrialOffset + kTrialBytes, kTrialBytes);
-    gpu_.copy(read.data(), heap_ + kTrialOffset + 2 * kTrialBytes, kTrialBytes);
-    if (written != trial_pattern(previous) || read != trial_pattern(me)) throw Error("trial data arrived damaged");
-  });
-  return way;
 }
 
 void Exposure::try_registration(const std::string& wanted, bool needed) {
@@ -90,10 +60,13 @@ void Exposure::try_registration(const std::string& wanted, bool needed) {
     verdict.cure = "KSHMEM_REGISTER=on uses it all the same";
     return;
   }
+  const TransferTrial trial{make_address(kGpuHeap, kTrialOffset), heap_ + kTrialOffset,
+                            [&](void* to, const void* from, u64 bytes) { gpu_.copy(to, from, bytes); },
+                            [&]() -> const auto& { return register_chunk(window_.chunks().front()); }};
   const std::string problem =
-      attempt([&] { verdict.detail = "the transport reads and writes it, " + prove_registration(); });
+      attempt([&] { verdict.detail = "the transport reads and writes it, " + trial.run(engine_, node_); });
   verdict.works = problem.empty();
-  if (verdict.works) return engine_.use_registered_chunks();
+  if (verdict.works) return;
   verdict.detail = problem;
   verdict.cure = "it needs a libfabric or UCX built for this GPU, and a driver with dma-buf or a peer-memory module";
   if (wanted == "on") throw Error("KSHMEM_REGISTER=on cannot be had: ", problem, ". Cure: ", verdict.cure);

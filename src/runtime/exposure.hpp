@@ -30,7 +30,6 @@ class Exposure {
 
  private:
   const Transport::NearRegion& register_chunk(Window::Chunk chunk);
-  std::string prove_registration();
 
   Gpu& gpu_;
   Engine& engine_;

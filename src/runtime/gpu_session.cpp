@@ -64,10 +64,24 @@ void GpuSession::open_heap(bool share) {
   if (std::ranges::count(routes, kByProxy) != node_.n_pes() - state_.near_count) state_.routes = table;
 }
 
+// The driver sets each queue up at its first use, which would cost a program's first put milliseconds.
+void GpuSession::warm_aperture() {
+  char* scratch = control()->areas[kWorldSlot].scratch;
+  u64* words = pinned().inbox_results;
+  aperture_->write(scratch, words, 64);
+  aperture_->read(words + 8, scratch + 64, 64);
+  for (const Aperture::Queue queue : {Aperture::kInward, Aperture::kOutward}) {
+    u64& done = words[16 + queue];
+    aperture_->mark(queue, &done, 1);
+    for (Backoff backoff; observe(done) == 0; backoff.pause()) aperture_->poll();
+  }
+}
+
 void GpuSession::connect(Engine& engine, const Settings& settings) {
   isolated_ = state_.proxied || settings.aperture == "private";
   buffers_.emplace(*gpu_, engine.buffers_in_use());
   aperture_ = gpu_->open_aperture(isolated_);
+  if (state_.proxied) warm_aperture();
   exposure_ = std::make_unique<Exposure>(*gpu_, engine, node_, heap_->window(), spaces_[kGpuHeap].base);
   engine.attach_gpu(exposure_->try_gdrcopy(*aperture_, settings.gdrcopy), isolated_, pinned(), control());
   update_sizes();

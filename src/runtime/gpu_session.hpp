@@ -58,6 +58,7 @@ class GpuSession {
   Pinned& pinned() const { return *reinterpret_cast<Pinned*>(pages_.data()); }
   Control* control() const { return reinterpret_cast<Control*>(spaces_[kGpuHeap].base); }
   void count_sharers();
+  void warm_aperture();
 
   std::unique_ptr<Gpu> gpu_;
   const Node& node_;

@@ -4,6 +4,7 @@
 #include "src/gpu/choice.hpp"
 #include "src/routing/network.hpp"
 #include "src/support/cores.hpp"
+#include "trial.hpp"
 
 namespace kshmem {
 
@@ -75,6 +76,31 @@ void Runtime::open_transport() {
   }
   engine.set_transport(std::move(transport));
   start_service();
+  if (node.bootstrap().first_problem(engine.transport()->suits_hosts() ? "" : "no").empty()) try_host_transfers();
+}
+
+const Transport::NearRegion& Runtime::register_host_chunk() {
+  const auto [offset, bytes] = host_heap_.window().chunks()[host_chunks_++];
+  return engine.register_chunk(make_address(kHostHeap, offset),
+                               {spaces[kHostHeap].base + offset, bytes, DeviceMemory::Kind::host, 0, -1});
+}
+
+// They spare large puts and gets two copies. Without them, those go in batches like the small ones.
+void Runtime::try_host_transfers() {
+  char* scratch = area(kWorldSlot)->scratch;
+  const TransferTrial trial{make_address(kHostHeap, static_cast<u64>(scratch - spaces[kHostHeap].base)), scratch,
+                            [](void* to, const void* from, u64 bytes) { std::memcpy(to, from, bytes); },
+                            [&]() -> const auto& { return register_host_chunk(); }};
+  const std::string problem = attempt([&] { trial.run(engine, node); });
+  debug(problem.empty() ? "host heap: registered" : "host heap: not registered: " + problem);
+  if (!problem.empty()) host_chunks_ = 0;
+  heap_may_have_grown();
+}
+
+void Runtime::heap_may_have_grown() {
+  while (host_chunks_ != 0 && host_chunks_ < host_heap_.window().chunks().size())
+    attempt([&] { register_host_chunk(); });
+  if (GpuSession* session = gpu()) session->update_sizes();
 }
 
 void Runtime::start_service() {

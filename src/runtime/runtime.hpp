@@ -37,6 +37,7 @@ class Runtime {
   void open_transport();
 
   Heap& heap(u32 space) { return space == kGpuHeap ? connect_gpu().heap() : host_heap_; }
+  void heap_may_have_grown();
   HostHead& head() const { return *reinterpret_cast<HostHead*>(spaces[kHostHeap].base); }
   TeamArea* area(u32 slot) const { return &head().areas[slot]; }
   void debug(const std::string& message) const;
@@ -51,11 +52,14 @@ class Runtime {
   bool ready_for_gpu();
   int likely_device();
   std::string gpu_address();
+  void try_host_transfers();
+  const Transport::NearRegion& register_host_chunk();
   void start_service();
 
   Modules& modules_;
   Handlers handlers_;
   bool same_program_ = true;
+  std::size_t host_chunks_ = 0;  // that are registered
   HostBacking host_memory_;
   Heap host_heap_;
   std::optional<Window> globals_;

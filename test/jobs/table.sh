@@ -159,6 +159,7 @@ job probe/damage-when-forced 2 'KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ofi:efa FAKE_
 job probe/next-transport 2 'KSHMEM_PATH=proxy FI_PROVIDER=sockets SHMEM_DEBUG=1' 0 "$matches"$'\ntransport: UCX' "$examples/ring"
 job probe/none-works 2 'KSHMEM_PATH=proxy FI_PROVIDER=sockets KSHMEM_TRANSPORT=ofi' 1 \
   $'no transport works\nofi:shm: .*Cure: \nofi:tcp: .*Cure: ' "$examples/ring"
+job probe/host-heap 2 "${way[nodes-of-1]} KSHMEM_PROXY_THREADS=1 SHMEM_DEBUG=1" 0 $'host heap: registered\nhost 16 MiB puts' host/bench
 job probe/no-gdrcopy 1 KSHMEM_GDRCOPY=on 1 'KSHMEM_GDRCOPY=on cannot be had: ' "$examples/ring"
 
 suite collectives direct 5

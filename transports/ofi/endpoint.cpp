@@ -96,7 +96,7 @@ class Endpoint final : public Transport {
     const Key& key = static_cast<const Far*>(transfer.far)->key;
     const iovec here{transfer.data, transfer.bytes};
     const fi_rma_iov there{key.base + transfer.offset, transfer.bytes, key.key};
-    void* descriptor = static_cast<const Near*>(transfer.near)->descriptor;
+    void* descriptor = transfer.near != nullptr ? static_cast<const Near*>(transfer.near)->descriptor : nullptr;
     return start(transfer.write ? "fi_writemsg" : "fi_readmsg", tag, true, [&](void* context) {
       const fi_msg_rma message{&here, &descriptor, 1, peer(transfer.pe), &there, 1, context, 0};
       // A plain write completes before it arrives.
@@ -120,6 +120,7 @@ class Endpoint final : public Transport {
   }
 
   bool in_hardware() const override { return is_hardware(info_->fabric_attr->prov_name); }
+  bool suits_hosts() const override { return (info_->caps & FI_RMA) != 0 && !region_; }
   std::size_t largest_transfer() const override { return info_->ep_attr->max_msg_size; }
 
   std::unique_ptr<NearRegion> expose(const DeviceMemory& memory) override {

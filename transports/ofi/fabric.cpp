@@ -70,8 +70,8 @@ Owned<fi_info> choose_device(const Transport::Options& options) {
   if (options.transfers == Transport::Transfers::always ||
       (options.transfers == Transport::Transfers::in_hardware && hardware)) {
     all = find(options.provider, FI_RMA | FI_HMEM);
-    if (!all) all = find(options.provider, FI_RMA);
   }
+  if (!all && options.transfers != Transport::Transfers::never) all = find(options.provider, FI_RMA);
   if (!all) all = find(options.provider, 0);
   if (!all)
     throw std::runtime_error("libfabric has no provider \"" + options.provider + "\" with reliable messages here");
