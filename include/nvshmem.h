@@ -32,8 +32,9 @@ static inline void nvshmem_init(void) {
 }
 
 static inline int nvshmem_init_thread(int requested, int* provided) {
-  nvshmem_query_thread(provided);
-  return kshmem_nvshmem_init("nvshmem_init_thread", KSHMEM_VERSION, requested, 0, NULL);
+  const int status = kshmem_nvshmem_init("nvshmem_init_thread", KSHMEM_VERSION, requested, 0, NULL);
+  if (status == 0) nvshmem_query_thread(provided);
+  return status;
 }
 
 static inline int nvshmemx_init_attr(unsigned flags, nvshmemx_init_attr_t* attr) {

@@ -104,6 +104,9 @@ class Transport {
   // Makes progress, and returns how many events it has filled in. There must be room for two.
   virtual std::size_t poll(std::span<Event> events) = 0;
 
+  // Ends any threads of its own. It is not polled afterwards.
+  virtual void halt() {}
+
   // Whether a NIC carries out transfers by itself. If not, the library copies, and calls the GPU's runtime to do so.
   virtual bool in_hardware() const = 0;
   // Whether transfers are the fastest way between hosts too, and take any host memory, with no near region.

@@ -18,6 +18,7 @@ struct Control {
   alignas(128) u32 failing;      // the first thread to set it gets the mailbox
   alignas(128) Team teams[kTeamSlots];
   TeamArea areas[kTeamSlots];
+  char trial[kTrialBytes];
 };
 constexpr u64 kInboxLocked = u64{1} << 32;
 

@@ -74,6 +74,9 @@ struct TeamSignals {
   PacketRow from_parent;
 };
 
+// Both heaps set this much aside for trying transports. A trial that has timed out may still write there.
+constexpr u32 kTrialBytes = 192U << 10;
+
 struct TeamArea {
   TeamSignals signals;
   alignas(128) char scratch[kScratchBytes];

@@ -108,12 +108,14 @@ void finalize(const HostAgent& agent) noexcept {
 }
 
 int init_thread(const HostAgent& agent, int requested, int* provided) noexcept {
-  query_thread(agent, provided);
-  return start(agent, {requested, false, nullptr});
+  const int status = start(agent, {requested, false, nullptr});
+  if (status == 0) query_thread(agent, provided);
+  return status;
 }
 
-void query_thread(const HostAgent& /*agent*/, int* provided) noexcept {
-  if (provided != nullptr) *provided = SHMEM_THREAD_MULTIPLE;
+void query_thread(const HostAgent& agent, int* provided) noexcept {
+  const bool many = agent.runtime().settings.aperture == "private";
+  if (provided != nullptr) *provided = many ? SHMEM_THREAD_MULTIPLE : SHMEM_THREAD_SERIALIZED;
 }
 
 void query_initialized(const HostAgent& /*agent*/, int* initialized) noexcept {

@@ -35,7 +35,9 @@ std::unique_ptr<Bootstrap> from_id(const nvshmemx_uniqueid_args_t& given) {
 // Null for the launcher's. A running OpenSHMEM, ours or another, has the same PEs as that.
 std::unique_ptr<Bootstrap> bootstrap_for(unsigned flags, const nvshmemx_init_attr_t* attr) {
   if (flags == 0 || flags == NVSHMEMX_INIT_WITH_SHMEM) {
-    return !has_pmix() && Settings::from_environment().mpi_bootstrap ? from_mpi(nullptr) : nullptr;
+    std::shared_ptr<Bootstrap>& launcher = Process::get().launcher;
+    if (!launcher && !has_pmix() && Settings::from_environment().mpi_bootstrap) launcher = from_mpi(nullptr);
+    return nullptr;
   }
   if (flags != NVSHMEMX_INIT_WITH_MPI_COMM && flags != NVSHMEMX_INIT_WITH_UNIQUEID) {
     throw Error("the flags are ", flags, "; use 0 or one of the NVSHMEMX_INIT_WITH_ constants");

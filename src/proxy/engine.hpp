@@ -16,7 +16,7 @@ class Engine {
   // Set-up.
   std::span<char> buffers() const { return carrier_.memory(); }
   std::span<char> buffers_in_use() const { return carrier_.memory_in_use(); }
-  const Transport* transport() const { return carrier_.transport(); }
+  Transport* transport() const { return carrier_.transport(); }
   bool has_transport() const { return transport() != nullptr; }
   void set_transport(std::unique_ptr<Transport> transport);
   void use_transport_for(int pe);

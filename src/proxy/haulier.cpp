@@ -32,7 +32,14 @@ void Haulier::finish(const Transport::Event& event) {
                 " failed: ", event.failure, "; has that PE ended? If not, try KSHMEM_REGISTER=off");
   }
   if (event.failure != nullptr) trial_failure_ = event.failure;
-  if (load.on_gpu && !load.transfer.write && event.failure == nullptr) copier_.admit_network_writes();
+  if (load.on_gpu && !load.transfer.write && event.failure == nullptr) {
+    const auto admit = [&] { copier_.admit_network_writes(); };
+    if (load.trial) {
+      trial_failure_ = attempt(admit);
+    } else {
+      admit();
+    }
+  }
   if (load.batch != nullptr) --load.batch->transfers;
   if (load.outstanding != nullptr) --*load.outstanding;
   if (!load.trial) (load.transfer.write ? sources_ : ledger_).close(entry->ledger_id);

@@ -40,6 +40,8 @@ class Stripe {
     wake_.notify_one();
   }
 
+  void halt() { thread_ = {}; }
+
   void collect(std::vector<Transport::Event>& events) {
     if (!has_news_.load(std::memory_order_relaxed)) return;
     const std::lock_guard lock(mutex_);
@@ -154,6 +156,10 @@ class Striped final : public Transport {
       idle_.push_back(message);
     }
     return filled;
+  }
+
+  void halt() override {
+    for (Stripe& stripe : stripes_) stripe.halt();
   }
 
   std::string description() const override { return main_->description(); }

@@ -6,8 +6,7 @@
 namespace kshmem {
 namespace {
 
-// Trials use the world team's scratch area, which no collective has used yet.
-constexpr u64 kTrialOffset = offsetof(Control, areas) + offsetof(TeamArea, scratch);
+constexpr u64 kTrialOffset = offsetof(Control, trial);
 
 }  // namespace
 

@@ -66,7 +66,7 @@ void GpuSession::open_heap(bool share) {
 
 // The driver sets each queue up at its first use, which would cost a program's first put milliseconds.
 void GpuSession::warm_aperture() {
-  char* scratch = control()->areas[kWorldSlot].scratch;
+  char* scratch = control()->trial;
   u64* words = pinned().inbox_results;
   aperture_->write(scratch, words, 64);
   aperture_->read(words + 8, scratch + 64, 64);

@@ -20,7 +20,7 @@ struct Process {
   Modules modules;
   Globals globals;
   Rendezvous rendezvous;
-  std::shared_ptr<Bootstrap> launcher;   // PMIx cannot be joined a second time
+  std::shared_ptr<Bootstrap> launcher;   // neither PMIx nor MPI can be started a second time
   std::shared_ptr<Bootstrap> bootstrap;  // the launcher's, or one that lasts until finalize
   std::unique_ptr<Runtime> runtime;
 

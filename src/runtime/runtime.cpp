@@ -87,7 +87,7 @@ const Transport::NearRegion& Runtime::register_host_chunk() {
 
 // They spare large puts and gets two copies. Without them, those go in batches like the small ones.
 void Runtime::try_host_transfers() {
-  char* scratch = area(kWorldSlot)->scratch;
+  char* scratch = head().trial;
   const TransferTrial trial{make_address(kHostHeap, static_cast<u64>(scratch - spaces[kHostHeap].base)), scratch,
                             [](void* to, const void* from, u64 bytes) { std::memcpy(to, from, bytes); },
                             [&]() -> const auto& { return register_host_chunk(); }};
@@ -165,7 +165,9 @@ GpuSession& Runtime::connect_gpu() {
 void Runtime::stop() {
   if (engine.has_transport()) node.bootstrap().barrier();
   service_.reset();
-  if (engine.has_transport()) node.bootstrap().barrier();
+  if (!engine.has_transport()) return;
+  engine.transport()->halt();
+  node.bootstrap().barrier();
 }
 
 void Runtime::debug(const std::string& message) const {

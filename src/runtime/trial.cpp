@@ -5,8 +5,7 @@
 namespace kshmem {
 namespace {
 
-constexpr u64 kBytes = 64 << 10;
-static_assert(3 * kBytes <= kScratchBytes);
+constexpr u64 kBytes = kTrialBytes / 3;
 
 std::vector<u32> pattern(int pe) {
   std::vector<u32> words(kBytes / sizeof(u32));

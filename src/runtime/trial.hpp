@@ -7,7 +7,7 @@
 namespace kshmem {
 
 struct TransferTrial {
-  Address scratch;  // a team's scratch area in the first chunk, which no collective is using
+  Address scratch;  // the heap's area for trials
   char* memory;     // the same
   std::function<void(void* to, const void* from, u64 bytes)> copy;
   std::function<const Transport::NearRegion&()> register_first_chunk;

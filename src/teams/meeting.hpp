@@ -20,6 +20,7 @@ struct Meeting {
 // What the host heap begins with.
 struct HostHead {
   TeamArea areas[kTeamSlots];
+  char trial[kTrialBytes];
   Meeting meeting;
 };
 

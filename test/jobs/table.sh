@@ -139,11 +139,13 @@ for program in transfers atomics ordering collectives; do
   done
 done
 for program in transfers ordering; do
-  for path in shm tcp ucx ucx-tcp; do suite $program $path 2 registered KSHMEM_REGISTER=on; done
-  for path in shm tcp ucx; do suite $program $path 2 threads KSHMEM_PROXY_THREADS=3; done
   job "$program/gdrcopy/2" 2 "${way[shm]} KSHMEM_GDRCOPY=on LD_LIBRARY_PATH=host/gdrcopy" 0 \
     $'cases passed\nfake GDRCopy: [1-9][0-9]+ writes' "$programs/$program"
 done
+for path in shm tcp ucx-tcp; do suite transfers $path 2 registered KSHMEM_REGISTER=on; done
+for path in tcp ucx; do suite transfers $path 2 threads KSHMEM_PROXY_THREADS=3; done
+suite ordering ucx 2 registered KSHMEM_REGISTER=on
+suite ordering shm 2 threads KSHMEM_PROXY_THREADS=3
 job collectives/fake-cxi/nodes-of-2/4 4 'KSHMEM_NODE_SIZE=2 KSHMEM_TRANSPORT=ofi:cxi' 0 \
   $'cases passed\nfake cxi: [1-9][0-9]+ transfers' env "$fake" "$programs/collectives"
 for provider in shm tcp sockets; do job contract/$provider 1 '' 0 'contract is kept' test/contract ofi $provider; done

@@ -36,11 +36,12 @@ class Endpoint final : public Transport {
                             [&](auto out) { return fi_av_open(domain_.get(), &table_attributes, out, nullptr); });
     endpoint_ =
         opened<fid_ep>("fi_endpoint", [&](auto out) { return fi_endpoint(domain_.get(), info_.get(), out, nullptr); });
-    const int bound = fi_ep_bind(endpoint_.get(), &queue_->fid, FI_TRANSMIT | FI_RECV);
-    // Closing an endpoint that has no queue crashes ofi_rxm, so it is left open.
-    if (bound != 0) static_cast<void>(endpoint_.release());
+    int bound = fi_ep_bind(endpoint_.get(), &queue_->fid, FI_TRANSMIT | FI_RECV);
+    if (bound == 0) bound = fi_ep_bind(endpoint_.get(), &table_->fid, 0);
+    // Closing an endpoint that lacks either crashes ofi_rxm, so it is left open.
+    if (bound != 0) [[maybe_unused]]
+      const fid_ep* left_open = endpoint_.release();
     check(bound, "fi_ep_bind");
-    check(fi_ep_bind(endpoint_.get(), &table_->fid, 0), "fi_ep_bind");
     if ((info_->caps & FI_HMEM) != 0 && in_hardware()) forbid_gpu_calls();
     check(fi_enable(endpoint_.get()), "fi_enable");
     if ((info_->domain_attr->mr_mode & FI_MR_LOCAL) == 0 && !in_hardware()) return;

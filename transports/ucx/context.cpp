@@ -33,11 +33,14 @@ std::vector<Resource> resources_of(ucp_context* context) {
   return resources;
 }
 
-Owned<ucp_context> start(const std::string& devices) {
+Owned<ucp_context> start(const std::string& devices, bool by_nic_only) {
   ucp_config* read = nullptr;
   check(ucp_config_read(nullptr, nullptr, &read), "ucp_config_read");
   const Owned<ucp_config> config(read);
   if (!devices.empty()) check(ucp_config_modify(read, "NET_DEVICES", devices.c_str()), "ucp_config_modify");
+  // That lane copies with CUDA calls, which can block behind the kernel that waits for them.
+  if (by_nic_only && std::getenv("UCX_TLS") == nullptr)
+    check(ucp_config_modify(read, "TLS", "^cuda_ipc"), "ucp_config_modify");
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
   parameters.features = UCP_FEATURE_TAG | UCP_FEATURE_RMA;
@@ -53,18 +56,24 @@ void check(ucs_status_t status, const char* call) {
 }
 
 Context open_context(const Transport::Options& options) {
-  Context context{start({}), {}};
+  Context context{start({}, false), {}};
   std::vector<NetworkDevice> adapters;
+  bool has_cuda_ipc = false;
   for (const auto& [transport, device] : resources_of(context.handle.get())) {
+    has_cuda_ipc = has_cuda_ipc || transport == "cuda_ipc";
     if (!transport.starts_with("rc_") && !transport.starts_with("dc_")) continue;
     if (std::ranges::find(adapters, device, &NetworkDevice::name) == adapters.end()) adapters.push_back({device, {}});
   }
   context.has_rdma = !adapters.empty();
   if (options.provider == "rdma" && !context.has_rdma) throw std::runtime_error("UCX finds no RDMA device here");
 
-  if (std::getenv("UCX_NET_DEVICES") == nullptr && (options.one_host || adapters.size() > 1)) {
+  std::string devices;
+  if (std::getenv("UCX_NET_DEVICES") == nullptr && (options.one_host || adapters.size() > 1))
+    devices = adapters.empty() ? "lo" : adapters[options.choose ? options.choose(adapters) : 0].name;
+  const bool by_nic_only = context.has_rdma && has_cuda_ipc && options.transfers != Transport::Transfers::always;
+  if (!devices.empty() || by_nic_only) {
     context.handle.reset();
-    context.handle = start(adapters.empty() ? "lo" : adapters[options.choose ? options.choose(adapters) : 0].name);
+    context.handle = start(devices, by_nic_only);
   }
   std::set<std::string> lanes;
   for (const auto& [transport, device] : resources_of(context.handle.get()))
