@@ -5,8 +5,9 @@
 check_each_failing_set_up_call_ends_in_a_cause_or_in_staging() {
   local call=1 output ended=0 staged=0
   export KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ofi:cxi
+  # The ring is large enough to grow the heap, so that a later chunk fails too.
   for (( ; ; ++call)); do
-    output=$(FAKE_FABRIC_FAIL=$call LD_PRELOAD=$PWD/host/fake-fabric.so timeout 60 cpu/examples/ring 300000 2 2>&1) || true
+    output=$(FAKE_FABRIC_FAIL=$call LD_PRELOAD=$PWD/host/fake-fabric.so timeout 60 cpu/examples/ring 1000000 2 2>&1) || true
     echo "$output"
     [[ $output != *BREACH* ]]
     [[ $output == *'fake cxi: failing'* ]] || break
