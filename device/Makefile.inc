@@ -21,6 +21,7 @@ nobase_kshmeminclude_HEADERS = \
   device/fail.hpp \
   device/group.hpp \
   device/inbox.hpp \
+  device/lean.hpp \
   device/module.hpp \
   device/path/direct.hpp \
   device/path/proxy.hpp \

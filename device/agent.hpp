@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collectives/choose.hpp"
+#include "lean.hpp"
 #include "transfer.hpp"
 
 namespace kshmem {

@@ -33,8 +33,8 @@ KSHMEM_DEVICE u64 word(const char* call, Command command, const void* word, u64 
 // For transfers that are not a plain copy. When the far side is mapped and only the local buffer is in a host space,
 // the two change roles: the proxy serves this PE's own host memory, and the threads touch the peer's heap.
 template <class Group>
-KSHMEM_SLOW void transfer_by_proxy(const char* call, bool put, Route route, char* local, u64 bytes, int pe,
-                                   Completion completion) {
+KSHMEM_APART void transfer_by_proxy(const char* call, bool put, Route route, char* local, u64 bytes, int pe,
+                                    Completion completion) {
   if (local == nullptr) fail(call, Fault::null_buffer, bytes, 0);
   Address far = route.address();
   if (route.direct()) {
@@ -54,6 +54,17 @@ KSHMEM_SLOW void transfer_by_proxy(const char* call, bool put, Route route, char
   if (Group::rank() == 0) proxy::quiet();  // what stands in for a get must have arrived
 }
 
+#ifdef KSHMEM_LEAN
+// Defined in lean.hpp.
+template <class Group>
+KSHMEM_DEVICE void copy_directly(char* to, const char* from, u64 bytes);
+#else
+template <class Group>
+KSHMEM_DEVICE void copy_directly(char* to, const char* from, u64 bytes) {
+  copy<Group>(to, from, bytes);
+}
+#endif
+
 // Returns whether it was a plain copy. The caller synchronizes the group before and after.
 template <class Group>
 KSHMEM_DEVICE bool transfer(const char* call, Direction direction, char* to, const char* from, u64 bytes, int pe,
@@ -66,7 +77,7 @@ KSHMEM_DEVICE bool transfer(const char* call, Direction direction, char* to, con
     transfer_by_proxy<Group>(call, put, way, local, bytes, pe, completion);
     return way.direct();
   }
-  copy<Group>(put ? way.pointer() : to, put ? from : way.pointer(), bytes);
+  copy_directly<Group>(put ? way.pointer() : to, put ? from : way.pointer(), bytes);
   return true;
 }
 
@@ -89,7 +100,7 @@ KSHMEM_DEVICE void fence(const char* call) {
 }
 
 // Orders a signal behind its data, whichever path each takes.
-KSHMEM_SLOW void signal_far(const char* call, const void* word, u64 value, Atomic op, int pe, bool data_direct) {
+KSHMEM_APART void signal_far(const char* call, const void* word, u64 value, Atomic op, int pe, bool data_direct) {
   const Route route{route_word(call, word, 8, pe)};
   if (route.direct() && !data_direct) proxy::quiet();
   if (route.direct() || data_direct) platform::fence_system();  // pairs with the waiter's acquire

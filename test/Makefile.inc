@@ -6,13 +6,13 @@ EXTRA_DIST += $(kernel_tests:%=%.cu) $(cuda_tests:%=%.cu) test/programs/harness.
 
 # Everything that the jobs run, for one platform.
 programs_for = $(addprefix $(1)/,$(kernel_tests) $(example_names) test/programs/linking/main \
-  $(if $(filter cuda,$(1)),$(cuda_tests) examples/jacobi-rdc))
+  $(if $(filter cuda,$(1)),$(cuda_tests) examples/jacobi-rdc test/programs/transfers-rdc))
 $(foreach platform,$(platforms),$(addprefix $(platform)/,$(kernel_tests) $(cuda_tests))): test/programs/harness.hpp
 cpu/test/%: cpu_level = -O1
 %/nvshmem/by_mpi: extra_flags = $(MPI_CFLAGS) $(filter -L% -l%,$(MPI_LIBS))
 %/cuda/driver: extra_flags = $(CUDA_LDFLAGS) -lcuda -lnvrtc
 
-cuda/%-rdc: %.cu $(public_headers) | bin/oshc++ $(lib_LTLIBRARIES)
+cuda/%-rdc: %.cu $(public_headers) test/programs/harness.hpp | bin/oshc++ $(lib_LTLIBRARIES)
 	$(call compile_for,cuda) -O2 -rdc=true
 
 # On CUDA the library that is loaded late is built with -rdc, and the other without.

@@ -73,7 +73,7 @@ KSHMEM_DEVICE void copy_vectors(Vector* to, Source source, u64 count) {
   }
 }
 
-template <class Group>
+template <class Group, u32 Depth = Group::kDepth>
 KSHMEM_DEVICE void copy(char* to, const char* from, u64 bytes) {
   if (bytes < 64) return copy_plainly<Group>(to, from, static_cast<u32>(bytes));
   const bool aligned = (address_bits(to) ^ address_bits(from)) % 16 == 0;
@@ -89,11 +89,10 @@ KSHMEM_DEVICE void copy(char* to, const char* from, u64 bytes) {
   }
   auto* body = reinterpret_cast<Vector*>(to + head);
   from += head;
-  if (aligned)
-    return copy_vectors<Group, Group::kDepth>(body, AlignedSource{reinterpret_cast<const Vector*>(from)}, count);
+  if (aligned) return copy_vectors<Group, Depth>(body, AlignedSource{reinterpret_cast<const Vector*>(from)}, count);
   const u32 skew = address_bits(from) % 4;
   const ShiftedSource source{reinterpret_cast<const ShiftedSource::Word*>(from - skew), 8 * skew};
-  copy_vectors<Group, Group::kDepth * 3 / 4>(body, source, count);
+  copy_vectors<Group, Depth * 3 / 4>(body, source, count);
 }
 
 }  // namespace device

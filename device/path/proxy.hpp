@@ -10,11 +10,11 @@ namespace device {
 namespace proxy {
 
 // Waits for everything that any thread has put into the ring so far.
-KSHMEM_SLOW void quiet() {
+KSHMEM_APART void quiet() {
   ring::await(&ring::cursors().completed, platform::load_relaxed(&platform::state().control()->ring_tail));
 }
 
-KSHMEM_SLOW void fence() {
+KSHMEM_APART void fence() {
   // A later direct store would overtake whatever the ring still holds for the same PE.
   if (platform::load_relaxed(&platform::state().control()->mixed) != 0) return quiet();
   ring::post(Command::of(Request::fence), 0, 0, 0, 0);
@@ -22,7 +22,7 @@ KSHMEM_SLOW void fence() {
 
 // The host keeps a message's cells until its first mark is cleared. Clearing it with a value made from the result
 // keeps that store behind the load without a fence.
-KSHMEM_SLOW u64 await_result(u32 end) {
+KSHMEM_APART u64 await_result(u32 end) {
   ring::await(&ring::cursors().completed, end);
   Cell* cell = ring::cell_at(end - 1);
   const u64 result = platform::load_relaxed(&cell->word[2]);

@@ -31,7 +31,7 @@ KSHMEM_DEVICE u32 take(u32 cells) {
 KSHMEM_DEVICE void await_room(u32 end) { await(&cursors().reclaimed, end - kRingCells); }
 
 // One cell for each calling thread, with one atomic for each warp.
-KSHMEM_SLOW u32 reserve_cell() {
+KSHMEM_APART u32 reserve_cell() {
   const Lanes lanes;
   const u32 reclaimed = platform::load_relaxed(&cursors().reclaimed);  // in flight during the atomic, which acquires
   const u32 ticket = lanes.from_leader(lanes.rank() == 0 ? take(lanes.size()) : 0) + lanes.rank();

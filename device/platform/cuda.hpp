@@ -8,6 +8,18 @@
 template <int>
 KSHMEM_HIDDEN __constant__ kshmem::State kshmem_state;
 
+#ifdef KSHMEM_LEAN
+// See lean.hpp. It stands here because the host's pass must know every kernel.
+template <int Part>
+struct kshmem_lean_calls;
+template <int Part>
+static __global__ __maxnreg__(32) void kshmem_limiter(char* pointer, kshmem::u64 bytes, int number) {
+#ifdef KSHMEM_DEVICE_PASS
+  kshmem_lean_calls<Part>::make(pointer, bytes, number);
+#endif
+}
+#endif
+
 #ifndef KSHMEM_KERNELS_ONLY
 #include "cuda_launch.hpp"
 #endif

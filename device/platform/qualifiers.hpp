@@ -1,8 +1,8 @@
 // Tells which platform is being compiled for, and how it spells the qualifiers of device functions.
 //   KSHMEM_DEVICE  a function of the device library, always inlined
-//   KSHMEM_APART   one that is kept out of line and calls next to nothing
+//   KSHMEM_APART   one that is kept out of line. With -rdc, lean.hpp must list it or a function that calls it.
 //   KSHMEM_SLOW    a slow path, out of line where that is free. With -rdc, nested calls follow an ABI that spreads each
-//                  level over new registers (92 for a put, against 60), so there it is inlined.
+//                  level over new registers, so there it is inlined.
 //   KSHMEM_SHARED  one that host code calls too
 //   KSHMEM_LOCAL   a host function that each shared library keeps to itself. Each has its own copy of the CUDA runtime,
 //                  which knows only that library's kernels.
@@ -47,6 +47,11 @@
 #define KSHMEM_SLOW KSHMEM_DEVICE
 #else
 #define KSHMEM_SLOW KSHMEM_APART
+#endif
+
+// See lean.hpp.
+#if defined(__CUDACC_RDC__) && defined(__maxnreg__) && !defined(KSHMEM_DEEP_COPIES)
+#define KSHMEM_LEAN 1
 #endif
 
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)

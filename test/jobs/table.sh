@@ -77,6 +77,8 @@ done
 if [[ $platform == cuda ]]; then
   job jacobi/rdc/direct/2 2 "${way[direct]}" 0 "persistent.*$matches" "$examples/jacobi-rdc" 2048
   job jacobi/rdc/shm/2 2 "${way[shm]}" 0 "persistent.*$matches" "$examples/jacobi-rdc" 2048
+  suite transfers-rdc direct 2
+  suite transfers-rdc shm 2
   suite cuda/graphs direct 2
   suite cuda/graphs shm 2
   suite cuda/driver direct 2
@@ -100,7 +102,7 @@ if [[ $platform == cuda ]]; then
     job registered/jacobi/2 2 "$aware KSHMEM_REGISTER=on" 0 "persistent.*$matches$registered" "$examples/jacobi" 8192 20
     job registered/gups/2 2 "$aware KSHMEM_REGISTER=on" 0 "$matches$registered" "$examples/gups" "$table"
     job registered/transfers/2 2 "$aware KSHMEM_REGISTER=on" 0 "cases passed$registered" "$programs/transfers"
-    job registered/passed-over/2 2 "$aware" 0 "$matches"$'\nnot registered: with no RDMA NIC' "$examples/ring"
+    job registered/passed-over/2 2 "$aware" 0 "$matches"$'\nnot registered: with no RDMA NIC' "$examples/gups" "$table"
   elif [[ ${globs[0]:-} != --list ]]; then
     echo 'skipped registered/*: KSHMEM_TEST_CUDA_UCX does not name the library folder of a UCX built with CUDA'
   fi

@@ -1,19 +1,25 @@
 // Compiled but never run: test/tools/registers reads how many registers each kernel takes. The name ends in the limit.
 #include <shmemx.h>
 
+#ifdef __CUDACC_RDC__
+#define LEAN(name) name##_32
+#else
+#define LEAN(name) name##_64
+#endif
+
 extern "C" {
 
-__global__ void p_and_wait_64(int* word, int pe) {
+__global__ void LEAN(p_and_wait)(int* word, int pe) {
   shmem_int_p(word, 1, pe);
   shmem_int_wait_until(word, SHMEM_CMP_GE, 1);
 }
 
-__global__ void thread_put_and_wait_64(float* dest, const float* source, size_t count, uint64_t* signal, int pe) {
+__global__ void LEAN(thread_put_and_wait)(float* dest, const float* source, size_t count, uint64_t* signal, int pe) {
   shmem_float_put_signal(dest, source, count, signal, 1, SHMEM_SIGNAL_ADD, pe);
   shmem_signal_wait_until(signal, SHMEM_CMP_GE, 1);
 }
 
-__global__ void block_put_and_wait_64(float* dest, const float* source, size_t count, uint64_t* signal, int pe) {
+__global__ void LEAN(block_put_and_wait)(float* dest, const float* source, size_t count, uint64_t* signal, int pe) {
   shmemx_float_put_signal_nbi_block(dest, source, count, signal, 1, SHMEM_SIGNAL_ADD, pe);
   shmem_signal_wait_until(signal, SHMEM_CMP_GE, 1);
   shmem_quiet();
@@ -27,7 +33,7 @@ __global__ void block_reduce_96(float* dest, const float* source, size_t count) 
 }
 
 // The device linker drops a kernel that the host never mentions.
-const void* kept[] = {reinterpret_cast<const void*>(p_and_wait_64),
-                      reinterpret_cast<const void*>(thread_put_and_wait_64),
-                      reinterpret_cast<const void*>(block_put_and_wait_64),
+const void* kept[] = {reinterpret_cast<const void*>(LEAN(p_and_wait)),
+                      reinterpret_cast<const void*>(LEAN(thread_put_and_wait)),
+                      reinterpret_cast<const void*>(LEAN(block_put_and_wait)),
                       reinterpret_cast<const void*>(block_barrier_64), reinterpret_cast<const void*>(block_reduce_96)};

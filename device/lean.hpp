@@ -1,0 +1,69 @@
+// Holds the library's out-of-line functions to 32 registers under CUDA's -rdc.
+//
+// There a kernel takes as many registers as anything that it calls. Programs from NVSHMEM count on 32, at which two
+// blocks of 1024 threads fit a multiprocessor. A function cannot be given a limit, but it is held to the lowest among
+// the kernels of its file that call it. So a limiter, a kernel that is never launched, calls each of them.
+#pragma once
+
+#include "transfer.hpp"
+
+#ifdef KSHMEM_LEAN
+namespace kshmem {
+namespace device {
+
+// The loads in flight that fit.
+constexpr u32 kLeanDepth = 4;
+
+template <class Group>
+KSHMEM_APART void copy_leanly(char* to, const char* from, u64 bytes) {
+  copy<Group, kLeanDepth>(to, from, bytes);
+}
+
+// Each group has a limiter of its own, so that a file compiles only those that it uses.
+template <class Group>
+struct LeanTransfers {
+  KSHMEM_DEVICE static void make(char* pointer, u64 bytes, int number) {
+    char* other = pointer + number;
+    copy_leanly<Group>(pointer, other, bytes);
+    transfer_by_proxy<Group>(pointer, number > 0, Route{~bytes}, other, bytes, number, static_cast<Completion>(number));
+  }
+};
+
+KSHMEM_SHARED constexpr int limiter_of(Thread /*group*/) { return 1; }
+KSHMEM_SHARED constexpr int limiter_of(Warp /*group*/) { return 2; }
+KSHMEM_SHARED constexpr int limiter_of(Block /*group*/) { return 3; }
+
+}  // namespace device
+}  // namespace kshmem
+
+template <>
+struct kshmem_lean_calls<0> {
+  KSHMEM_DEVICE static void make(char* pointer, kshmem::u64 bytes, int number) {
+    using namespace kshmem::device;
+    check_slowly(pointer, pointer + number, bytes);
+    signal_far(pointer, pointer + number, proxy::await_result(static_cast<kshmem::u32>(number)),
+               static_cast<kshmem::Atomic>(bytes), number, number > 0);
+    proxy::fence();
+  }
+};
+template <>
+struct kshmem_lean_calls<1> : kshmem::device::LeanTransfers<kshmem::Thread> {};
+template <>
+struct kshmem_lean_calls<2> : kshmem::device::LeanTransfers<kshmem::device::Warp> {};
+template <>
+struct kshmem_lean_calls<3> : kshmem::device::LeanTransfers<kshmem::device::Block> {};
+
+namespace kshmem {
+namespace device {
+
+template <class Group>
+KSHMEM_DEVICE void copy_directly(char* to, const char* from, u64 bytes) {
+  (void)&kshmem_limiter<limiter_of(Group{})>;
+  copy_leanly<Group>(to, from, bytes);
+}
+
+KSHMEM_DEVICE void limit_words() { (void)&kshmem_limiter<0>; }
+
+}  // namespace device
+}  // namespace kshmem
+#endif
