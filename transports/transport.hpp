@@ -29,6 +29,7 @@ class AddressBook {
   }
   std::size_t size() const { return starts_.size(); }
   const char* operator[](int pe) const { return bytes_.data() + starts_[pe]; }
+  bool is(int pe, std::string_view address) const { return bytes_.compare(starts_[pe], address.size(), address) == 0; }
 
  private:
   std::string bytes_;

@@ -33,20 +33,28 @@ std::vector<Resource> resources_of(ucp_context* context) {
   return resources;
 }
 
-Owned<ucp_context> start(const std::string& devices, bool by_nic_only) {
+Owned<ucp_context> start(const std::string& devices, const std::string& left_out) {
   ucp_config* read = nullptr;
   check(ucp_config_read(nullptr, nullptr, &read), "ucp_config_read");
   const Owned<ucp_config> config(read);
   if (!devices.empty()) check(ucp_config_modify(read, "NET_DEVICES", devices.c_str()), "ucp_config_modify");
-  // That lane copies with CUDA calls, which can block behind the kernel that waits for them.
-  if (by_nic_only && std::getenv("UCX_TLS") == nullptr)
-    check(ucp_config_modify(read, "TLS", "^cuda_ipc"), "ucp_config_modify");
+  if (!left_out.empty()) check(ucp_config_modify(read, "TLS", ("^" + left_out).c_str()), "ucp_config_modify");
+  // Only for sends that ask to be complete soon.
+  check(ucp_config_modify(read, "RNDV_SEND_NBR_THRESH", "inf"), "ucp_config_modify");
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
   parameters.features = UCP_FEATURE_TAG | UCP_FEATURE_RMA;
   ucp_context* context = nullptr;
   check(ucp_init(&parameters, read, &context), "ucp_init");
   return Owned<ucp_context>(context);
+}
+
+// These lanes call the GPU's runtime, which can block behind the kernel that waits for them. A NIC needs only those
+// through which UCX learns of GPU memory.
+bool is_in_the_way(const std::string& lane, Transport::Transfers transfers, bool has_rdma) {
+  const bool of_gpu = lane.starts_with("cuda_") || lane.starts_with("rocm_") || lane == "gdr_copy";
+  if (!of_gpu || transfers == Transport::Transfers::always) return false;
+  return transfers == Transport::Transfers::never || !has_rdma || lane.ends_with("_ipc");
 }
 
 }  // namespace
@@ -56,11 +64,10 @@ void check(ucs_status_t status, const char* call) {
 }
 
 Context open_context(const Transport::Options& options) {
-  Context context{start({}, false), {}};
+  Context context{start({}, {}), {}};
   std::vector<NetworkDevice> adapters;
-  bool has_cuda_ipc = false;
-  for (const auto& [transport, device] : resources_of(context.handle.get())) {
-    has_cuda_ipc = has_cuda_ipc || transport == "cuda_ipc";
+  const std::vector<Resource> resources = resources_of(context.handle.get());
+  for (const auto& [transport, device] : resources) {
     if (!transport.starts_with("rc_") && !transport.starts_with("dc_")) continue;
     if (std::ranges::find(adapters, device, &NetworkDevice::name) == adapters.end()) adapters.push_back({device, {}});
   }
@@ -70,10 +77,14 @@ Context open_context(const Transport::Options& options) {
   std::string devices;
   if (std::getenv("UCX_NET_DEVICES") == nullptr && (options.one_host || adapters.size() > 1))
     devices = adapters.empty() ? "lo" : adapters[options.choose ? options.choose(adapters) : 0].name;
-  const bool by_nic_only = context.has_rdma && has_cuda_ipc && options.transfers != Transport::Transfers::always;
-  if (!devices.empty() || by_nic_only) {
+  std::string left_out;
+  for (const Resource& resource : resources) {
+    if (std::getenv("UCX_TLS") == nullptr && is_in_the_way(resource.transport, options.transfers, context.has_rdma))
+      left_out += (left_out.empty() ? "" : ",") + resource.transport;
+  }
+  if (!devices.empty() || !left_out.empty()) {
     context.handle.reset();
-    context.handle = start(devices, by_nic_only);
+    context.handle = start(devices, left_out);
   }
   std::set<std::string> lanes;
   for (const auto& [transport, device] : resources_of(context.handle.get()))

@@ -63,12 +63,18 @@ class Worker final : public Transport {
   void set_peers(AddressBook addresses) override {
     addresses_ = std::move(addresses);
     endpoints_.assign(addresses_.size(), nullptr);
+    const std::string mine = address();
+    for (int pe = 0; pe < static_cast<int>(addresses_.size()); ++pe) {
+      if (addresses_.is(pe, mine)) self_ = pe;
+    }
   }
 
   bool send(int pe, std::span<const char> message, std::uint32_t label, void* tag) override {
     if (idle_.empty()) return false;
     Operation& operation = take(tag, false, 1);
     ucp_request_param_t parameters = parameters_for(operation, UCS_MEMORY_TYPE_HOST);
+    // A worker reaches itself through the GPU's copy lane too, and a rendezvous would take that even for host memory.
+    if (pe == self_) parameters.op_attr_mask |= UCP_OP_ATTR_FLAG_FAST_CMPL;
     track(operation, ucp_tag_send_nbx(endpoint(pe), message.data(), message.size(), label, &parameters));
     return true;
   }
@@ -220,6 +226,7 @@ class Worker final : public Transport {
   Owned<ucp_worker> worker_;
   AddressBook addresses_;
   std::vector<ucp_ep*> endpoints_;
+  int self_ = -1;
 };
 
 }  // namespace
