@@ -7,6 +7,7 @@ nobase_kshmeminclude_HEADERS = \
   device/calls/collectives.hpp \
   device/calls/context.hpp \
   device/calls/nvshmem.hpp \
+  device/calls/plans.hpp \
   device/calls/queries.hpp \
   device/calls/transfers.hpp \
   device/calls/waits.hpp \
@@ -24,8 +25,11 @@ nobase_kshmeminclude_HEADERS = \
   device/lean.hpp \
   device/module.hpp \
   device/path/direct.hpp \
+  device/path/lane.hpp \
   device/path/proxy.hpp \
   device/path/ring.hpp \
+  device/path/triggered.hpp \
+  device/plan.hpp \
   device/platform/builtin_memory.hpp \
   device/platform/cpu.hpp \
   device/platform/cpu_language.hpp \
@@ -42,6 +46,7 @@ nobase_kshmeminclude_HEADERS = \
   device/route.hpp \
   device/shared/cell.hpp \
   device/shared/fault.hpp \
+  device/shared/lane.hpp \
   device/shared/module.hpp \
   device/shared/operation.hpp \
   device/shared/pinned.hpp \

@@ -4,6 +4,7 @@
 
 #include "collectives/choose.hpp"
 #include "lean.hpp"
+#include "plan.hpp"
 #include "transfer.hpp"
 
 namespace kshmem {
@@ -36,12 +37,15 @@ struct Agent {
   KSHMEM_DEVICE void transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
                               Completion completion) const {
     G::sync();
+    if (triggered::transfer<G>(direction, to, from, bytes, {}, pe, completion)) return;
     device::transfer<G>(call, direction, static_cast<char*>(to), static_cast<const char*>(from), bytes, pe, completion);
     G::sync();
   }
   KSHMEM_DEVICE void put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe,
                                 Completion completion) const {
     G::sync();
+    if (signal.word != nullptr && triggered::transfer<G>(Direction::put, to, from, bytes, signal, pe, completion))
+      return;
     const bool direct = device::transfer<G>(call, Direction::put, static_cast<char*>(to),
                                             static_cast<const char*>(from), bytes, pe, completion);
     G::sync();
@@ -67,6 +71,10 @@ struct Agent {
   KSHMEM_DEVICE void collective(PatternTag<P> tag, Op op, const Team& team, const Collective& c) const {
     require_heap(call);
     if (check_collective(*this, P, team, c)) run_checked(tag, party(team, c.slot), op, c);
+  }
+  KSHMEM_DEVICE u64 fire(u64 plan) const { return plans::fire<G>(call, plan); }
+  KSHMEM_DEVICE bool await_round(u64 plan, u64 round, Completion completion) const {
+    return G::any(G::rank() == 0 && plans::await(call, plan, round, completion));
   }
   KSHMEM_DEVICE TeamParty<Agent> party(const Team& team, u32 slot) const {
     return {*this, team, &platform::state().control()->areas[slot]};

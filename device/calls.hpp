@@ -4,6 +4,7 @@
 #include "calls/atomics.hpp"
 #include "calls/collectives.hpp"
 #include "calls/nvshmem.hpp"
+#include "calls/plans.hpp"
 #include "calls/queries.hpp"
 #include "calls/transfers.hpp"
 #include "calls/waits.hpp"

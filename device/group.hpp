@@ -19,6 +19,10 @@ struct Warp {
   KSHMEM_DEVICE static platform::Mask lanes() { return ~platform::Mask{0} >> (8 * sizeof(platform::Mask) - size()); }
   KSHMEM_DEVICE static void sync() { platform::sync_lanes(lanes()); }
   KSHMEM_DEVICE static u32 from_leader(u32 value) { return platform::shuffle(lanes(), value, 0); }
+  KSHMEM_DEVICE static bool any(bool vote) {
+    sync();
+    return platform::ballot(lanes(), vote) != 0;
+  }
   // The warps in the caller's run of so many threads. The last run of a block may be short too.
   template <u32 Threads>
   KSHMEM_DEVICE static u32 count_in_run() {
@@ -34,6 +38,7 @@ struct Block {
   KSHMEM_DEVICE static u32 rank() { return thread_rank(); }
   KSHMEM_DEVICE static u32 size() { return block_size(); }
   KSHMEM_DEVICE static void sync() { platform::sync_block(); }
+  KSHMEM_DEVICE static bool any(bool vote) { return __syncthreads_or(vote ? 1 : 0) != 0; }
   using Squad = Warp;
   KSHMEM_DEVICE static u32 squad_index() { return rank() / platform::warp_width(); }
   KSHMEM_DEVICE static u32 squads() { return (size() + platform::warp_width() - 1) / platform::warp_width(); }

@@ -44,6 +44,9 @@ struct kshmem_lean_calls<0> {
     signal_far(pointer, pointer + number, proxy::await_result(static_cast<kshmem::u32>(number)),
                static_cast<kshmem::Atomic>(bytes), number, number > 0);
     proxy::fence();
+    if (triggered::ring({bytes, bytes + 1, kshmem::address_bits(pointer)}, bytes,
+                        static_cast<kshmem::Completion>(number)))
+      triggered::quiet();
   }
 };
 template <>
@@ -62,6 +65,7 @@ KSHMEM_DEVICE void copy_directly(char* to, const char* from, u64 bytes) {
   copy_leanly<Group>(to, from, bytes);
 }
 
+// Nothing calls it: naming the limiter is enough.
 KSHMEM_DEVICE void limit_words() { (void)&kshmem_limiter<0>; }
 
 }  // namespace device

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fail.hpp"
+#include "path/lane.hpp"
 
 namespace kshmem {
 namespace device {
@@ -63,12 +64,14 @@ KSHMEM_APART void check_slowly(const char* call, const void* pointer, u64 bytes)
 // Tells later fences that two paths lead to one PE.
 KSHMEM_DEVICE void note_mixed_paths() { platform::store_relaxed(&platform::state().control()->mixed, 1U); }
 
-KSHMEM_APART u64 route_far(const char* call, const void* pointer, u64 bytes, int pe) {
+// The leader of a group counts its call.
+KSHMEM_APART u64 route_far(const char* call, const void* pointer, u64 bytes, int pe, bool leader) {
   const State& state = platform::state();
   if (pe == state.my_pe && stands_in_for_symmetric(pointer)) return address_bits(pointer);
   const Address address = symmetric_address(call, pointer, bytes);
   if (pe < 0 || pe >= state.n_pes) fail(call, Fault::bad_pe, static_cast<u64>(pe), static_cast<u64>(state.n_pes));
   const long long distance = state.route(pe);
+  if (leader) lanes::count(distance != kByProxy && space_of(address) == kGpuHeap ? kDirect : kProxy, bytes);
   if (distance != kByProxy) {
     if (space_of(address) == kGpuHeap) return address_bits(pointer) + static_cast<u64>(distance);
     note_mixed_paths();
@@ -83,9 +86,10 @@ KSHMEM_DEVICE char* near_pointer(const void* pointer, int pe) {
   return const_cast<char*>(static_cast<const char*>(pointer)) + near_distance(pe - platform::state().my_pe);
 }
 
+template <class Group>
 KSHMEM_DEVICE Route route(const char* call, const void* pointer, u64 bytes, int pe) {
   if (near_route(pointer, bytes, pe)) return {address_bits(near_pointer(pointer, pe)) & ~Route::kProxied};
-  return {route_far(call, pointer, bytes, pe)};
+  return {route_far(call, pointer, bytes, pe, Group::rank() == 0)};
 }
 
 }  // namespace device

@@ -1,5 +1,6 @@
 // The group of one: a device thread, or a host thread. Algorithms are templates over a group, which offers:
 //   rank, size, sync   as expected; sync also orders memory among the members
+//   any                a sync that also tells whether a member has voted yes
 //   kTile, kDepth      a copy gives kTile neighbouring members kDepth loads each at a time
 //   Squad              the caller's part of the group that can shuffle, with its index and their number
 #pragma once
@@ -14,6 +15,7 @@ struct Thread {
   KSHMEM_DEVICE static u32 size() { return 1; }
   KSHMEM_DEVICE static void sync() {}
   KSHMEM_DEVICE static u32 from_leader(u32 value) { return value; }
+  KSHMEM_DEVICE static bool any(bool vote) { return vote; }
   using Squad = Thread;
   KSHMEM_DEVICE static u32 squad_index() { return 0; }
   KSHMEM_DEVICE static u32 squads() { return 1; }

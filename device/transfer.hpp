@@ -1,16 +1,15 @@
-// A kernel's puts, gets and word operations: each finds its route, and takes the direct or the proxy path.
+// A kernel's puts, gets and word operations: each finds its route, and takes the direct, triggered or proxy path.
 #pragma once
 
 #include "path/direct.hpp"
-#include "path/proxy.hpp"
-#include "shared/operation.hpp"
+#include "path/triggered.hpp"
 
 namespace kshmem {
 namespace device {
 
 // Any route but a near, direct one.
 KSHMEM_APART u64 route_word(const char* call, const void* word, u32 size, int pe) {
-  const u64 route = route_far(call, word, size, pe);
+  const u64 route = route_far(call, word, size, pe, true);
   if ((address_bits(word) & (size - 1)) != 0) fail(call, Fault::misaligned, address_bits(word), size);
   return route;
 }
@@ -22,6 +21,7 @@ KSHMEM_DEVICE u64 word(const char* call, Command command, const void* word, u64 
                     (address_bits(word) & (size - 1)) == 0;
   char* target = near_pointer(word, pe);
   if (!near) {
+    if (triggered::word(command, word, operand, pe)) return 0;
     const Route route{route_word(call, word, size, pe)};
     if (!route.direct()) return proxy::word(command, pe, route.address(), operand, expected);
     target = route.pointer();
@@ -72,7 +72,7 @@ KSHMEM_DEVICE bool transfer(const char* call, Direction direction, char* to, con
   if (bytes == 0) return true;
   const bool put = direction == Direction::put;
   char* local = put ? const_cast<char*>(from) : to;
-  const Route way = route(call, put ? to : from, bytes, pe);
+  const Route way = route<Group>(call, put ? to : from, bytes, pe);
   if (!way.direct() || on_host(local) || local == nullptr) {
     transfer_by_proxy<Group>(call, put, way, local, bytes, pe, completion);
     return way.direct();
@@ -81,9 +81,11 @@ KSHMEM_DEVICE bool transfer(const char* call, Direction direction, char* to, con
   return true;
 }
 
-// Whether the ring holds anything that is not complete. The fence that the caller needs anyway hides these loads.
+// Completes all but the ring, and tells whether that holds anything. The fence that the caller needs anyway hides these
+// loads.
 KSHMEM_DEVICE bool fence_and_look(const char* call) {
   require_heap(call);
+  if (platform::state().triggered) triggered::quiet();
   const Control* control = platform::state().control();
   const u32 tail = platform::load_relaxed(&control->ring_tail);
   const u32 completed = platform::load_relaxed(&control->cursors.completed);
@@ -126,7 +128,7 @@ KSHMEM_SLOW void strided(const char* call, Direction direction, char* to, const 
   const bool put = direction == Direction::put;
   const u64 extent = strides.extent(put ? strides.dest : strides.source);
   if (extent == 0) return;
-  const Route way = route(call, put ? to : from, extent, pe);
+  const Route way = route<Group>(call, put ? to : from, extent, pe);
   char* local = put ? const_cast<char*>(from) : to;
   if (strides.bytes >= 256) {
     KSHMEM_NO_UNROLL

@@ -1,4 +1,4 @@
-// What the examples share: reading a number, allocating, timing, and agreeing on the verdict.
+// What the examples share: reading arguments, allocating, timing, and agreeing on the verdict.
 #pragma once
 
 #include <shmemx.h>
@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <string>
 #include <vector>
 
 // Every PE has the same arguments, so every PE comes here.
@@ -23,6 +24,26 @@ inline long number(int argc, char** argv, int index, long fallback, long least, 
   if (shmem_my_pe() == 0)
     std::fprintf(stderr, "\"%s\" is not a whole number from %ld to %ld\n", argv[index], least, most);
   refuse(usage);
+}
+
+// Who starts each exchange.
+enum class Drive { host, stream, kernel };
+
+// The last argument names one, or all.
+inline std::vector<Drive> drives(int argc, char** argv, int index, const char* usage) {
+  const std::string name = index < argc ? argv[index] : "all";
+  std::vector<Drive> chosen;
+  if (name == "all" || name == "host") chosen.push_back(Drive::host);
+  if (name == "all" || name == "stream") chosen.push_back(Drive::stream);
+  if (name == "all" || name == "kernel") chosen.push_back(Drive::kernel);
+  if (chosen.empty() || argc > index + 1) refuse(usage);
+  return chosen;
+}
+
+inline std::string describe(Drive how, shmemx_plan_t plan) {
+  if (how == Drive::host) return "driven by the host";
+  return std::string(how == Drive::stream ? "fired by a stream (" : "fired by a kernel (") + shmemx_plan_engine(plan) +
+         ")";
 }
 
 // Zeroed, in the GPU heap. The library has already said why, if there is no room.

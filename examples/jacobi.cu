@@ -19,10 +19,9 @@ struct Slab {
   __host__ __device__ size_t at(int row, int column) const { return static_cast<size_t>(row) * width + column; }
 };
 
-// Counts of the halo strips that have come from each side, and of the blocks that have finished a step.
 struct Counters {
-  uint64_t from_above, from_below;
-  unsigned long long finished;
+  uint64_t arrived[2][2];  // the step whose halo has come, for each of the two grids, from above and from below
+  unsigned long long strips[2], finished;  // tiles done at the lower and the upper edge, and blocks done with a step
 };
 
 __device__ float relaxed(float left, float right, float up, float down) { return 0.25F * (left + right + up + down); }
@@ -37,8 +36,17 @@ __global__ void fill(float* grid, int width, int rows, int first_row) {
   }
 }
 
-// Relaxes one tile. With counters, each halo strip is signalled.
-__device__ void relax_tile(const Slab& slab, int tile, float* next, const float* now, Counters* counters) {
+// Returns true in the block that has finished the last strip of an edge.
+__device__ bool completes_edge(const Slab& slab, unsigned long long* strips) {
+  __threadfence();
+  __syncthreads();
+  const bool last = __syncthreads_or(threadIdx.x == 0 && (atomicAdd(strips, 1ULL) + 1) % slab.strips() == 0) != 0;
+  __threadfence();
+  return last;
+}
+
+// Relaxes one tile. With a step other than 0, each halo is signalled.
+__device__ void relax_tile(const Slab& slab, int tile, float* next, const float* now, Counters* counters, int step) {
   // The last row of tiles comes first, so that both halos travel while the inside is computed.
   tile = (tile + slab.tiles() - slab.strips()) % slab.tiles();
   const int left = tile % slab.strips() * kTileWidth, column = left + static_cast<int>(threadIdx.x);
@@ -50,37 +58,34 @@ __device__ void relax_tile(const Slab& slab, int tile, float* next, const float*
     }
   }
 
-  const size_t count = slab.width - left < kTileWidth ? slab.width - left : kTileWidth;
   for (int upwards = 0; upwards < 2; ++upwards) {
-    if (upwards != 0 ? top != 1 : end != slab.rows + 1) continue;
-    float* halo = next + slab.at(upwards != 0 ? slab.rows_above + 1 : 0, left);
-    const float* edge = next + slab.at(upwards != 0 ? 1 : slab.rows, left);
+    if ((upwards != 0 ? top != 1 : end != slab.rows + 1) || !completes_edge(slab, &counters->strips[upwards])) continue;
+    float* halo = next + slab.at(upwards != 0 ? slab.rows_above + 1 : 0, 0);
+    const float* edge = next + slab.at(upwards != 0 ? 1 : slab.rows, 0);
     const int pe = upwards != 0 ? slab.above : slab.below;
-    if (counters == nullptr) {
-      shmemx_float_put_nbi_block(halo, edge, count, pe);
+    if (step == 0) {
+      shmemx_float_put_nbi_block(halo, edge, slab.width, pe);
     } else {
-      uint64_t* counter = upwards != 0 ? &counters->from_below : &counters->from_above;
-      shmemx_float_put_signal_nbi_block(halo, edge, count, counter, 1, SHMEM_SIGNAL_ADD, pe);
+      uint64_t* arrived = &counters->arrived[step % 2][upwards];
+      shmemx_float_put_signal_nbi_block(halo, edge, slab.width, arrived, step, SHMEM_SIGNAL_SET, pe);
     }
   }
 }
 
-__global__ void one_step(Slab slab, float* next, const float* now) {
-  relax_tile(slab, static_cast<int>(blockIdx.x), next, now, nullptr);
+__global__ void one_step(Slab slab, float* next, const float* now, Counters* counters) {
+  relax_tile(slab, static_cast<int>(blockIdx.x), next, now, counters, 0);
 }
 
 // The host is not involved between steps. A PE waits only for its own blocks and its two neighbours.
 __global__ void all_steps(Slab slab, float* now, float* next, Counters* counters, int steps) {
   for (int step = 1; step <= steps; ++step) {
     for (int tile = static_cast<int>(blockIdx.x); tile < slab.tiles(); tile += static_cast<int>(gridDim.x)) {
-      relax_tile(slab, tile, next, now, counters);
+      relax_tile(slab, tile, next, now, counters, step);
     }
     __syncthreads();
     if (threadIdx.x == 0) {
       if (blockIdx.x == 0) {
-        const uint64_t strips = static_cast<uint64_t>(step) * slab.strips();
-        shmem_signal_wait_until(&counters->from_above, SHMEM_CMP_GE, strips);
-        shmem_signal_wait_until(&counters->from_below, SHMEM_CMP_GE, strips);
+        for (uint64_t& arrived : counters->arrived[step % 2]) shmem_signal_wait_until(&arrived, SHMEM_CMP_GE, step);
       }
       __threadfence();
       atomicAdd(&counters->finished, 1ULL);
@@ -138,7 +143,7 @@ long solve(const Slab& slab, int steps, bool persistent, const std::vector<float
     if (persistent)
       return shmemx::launch_cooperative(all_steps, 0, kTileWidth, nullptr, slab, grids[0], grids[1], counters, steps);
     for (int step = 0; step < steps; ++step) {
-      shmemx::launch(one_step, slab.tiles(), kTileWidth, nullptr, slab, grids[1 - step % 2], grids[step % 2]);
+      shmemx::launch(one_step, slab.tiles(), kTileWidth, nullptr, slab, grids[1 - step % 2], grids[step % 2], counters);
       shmemx_barrier_all_on_stream(nullptr);
     }
   });

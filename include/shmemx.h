@@ -1,4 +1,4 @@
-/* kshmem's extensions: the GPU heap, calls by warps and blocks, calls on streams, more types, and portable launches. */
+/* kshmem's extensions: the GPU heap, calls by warps and blocks, streams, plans, more types, portable launches. */
 #ifndef KSHMEM_SHMEMX_H
 #define KSHMEM_SHMEMX_H
 
@@ -9,10 +9,13 @@ extern "C++" {
 #endif
 
 #include "kshmem/added_types.h"
+#include "kshmem/plans.h"
 
 KSHMEM_ADDED_CALLS
 KSHMEM_GROUP_CALLS
 KSHMEM_STREAM_CALLS
+KSHMEM_PLAN_CALLS
+KSHMEM_PLAN_KERNEL_CALLS
 
 #if defined(KSHMEM_HAS_KERNELS) && !defined(KSHMEM_KERNELS_ONLY)
 #include "kshmem/launch.hpp"

@@ -66,6 +66,7 @@ libcore_la_SOURCES = \
   src/proxy/ring_reader.hpp \
   src/proxy/service.cpp \
   src/proxy/service.hpp \
+  src/proxy/tenant.hpp \
   src/proxy/wire.cpp \
   src/proxy/wire.hpp \
   src/teams/meeting.hpp \
@@ -79,6 +80,27 @@ libcore_la_SOURCES = \
   src/gpu/job.hpp \
   src/gpu/modules.cpp \
   src/gpu/modules.hpp \
+  src/gpu/queues.hpp \
+  src/trigger/alias.hpp \
+  src/trigger/learner.cpp \
+  src/trigger/learner.hpp \
+  src/trigger/nic.cpp \
+  src/trigger/nic.hpp \
+  src/trigger/plans.cpp \
+  src/trigger/plans.hpp \
+  src/trigger/probe.cpp \
+  src/trigger/probe.hpp \
+  src/trigger/queue.cpp \
+  src/trigger/queue.hpp \
+  src/trigger/site.cpp \
+  src/trigger/site.hpp \
+  src/trigger/soft.cpp \
+  src/trigger/soft.hpp \
+  src/trigger/switchboard.cpp \
+  src/trigger/switchboard.hpp \
+  src/trigger/trigger_engine.hpp \
+  src/trigger/triggers.cpp \
+  src/trigger/triggers.hpp \
   src/runtime/exposure.cpp \
   src/runtime/exposure.hpp \
   src/runtime/gpu_session.cpp \
@@ -110,6 +132,8 @@ libkshmem_la_SOURCES = \
   src/api/nvshmem_resources.cpp \
   src/api/nvshmem_start.cpp \
   src/api/nvshmem_teams.cpp \
+  src/api/plan_calls.cpp \
+  src/api/plan_calls.hpp \
   src/api/standard_names.cpp \
   src/api/stream_agent.cpp \
   src/api/stream_agent.hpp \

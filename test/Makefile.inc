@@ -1,6 +1,6 @@
-kernel_tests = $(addprefix test/programs/,transfers atomics ordering collectives misuse \
+kernel_tests = $(addprefix test/programs/,transfers atomics ordering collectives misuse plans learning plan_misuse \
   nvshmem/families nvshmem/by_id nvshmem/by_mpi)
-cuda_tests = $(addprefix test/programs/cuda/,blocked graphs driver)
+cuda_tests = $(addprefix test/programs/cuda/,blocked graphs driver stopped)
 EXTRA_DIST += $(kernel_tests:%=%.cu) $(cuda_tests:%=%.cu) test/programs/harness.hpp test/programs/nvshmem/ring.hpp \
   test/programs/linking/main.c test/programs/linking/part.cu
 
@@ -33,16 +33,18 @@ hip-programs: all $(call programs_for,hip)
 
 host_tests = $(addprefix test/programs/host/,types setup deprecated)
 EXTRA_DIST += $(host_tests:%=%.c) test/programs/host/harness.h test/gpu-suite test/jobs/run test/jobs/table.sh \
+  test/jobs/triggered.sh \
   test/tools/checks test/tools/nvshmem-checks.sh test/tools/network-checks.sh test/tools/fake-mps test/tools/registers test/programs/cuda/registers.cu
 host/%: %.c test/programs/host/harness.h $(public_headers) | bin/oshcc libkshmem.la
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshcc -std=c11 -pthread -fPIE -pie $(warnings) $< -o $@ $(LDFLAGS)
 
-fakes = host/fake-fabric.so host/gdrcopy/libgdrapi.so.2
-EXTRA_DIST += test/fakes/fabric.cpp test/fakes/gdrapi.cpp
-host/fake-fabric.so: test/fakes/fabric.cpp
+fakes = host/fake-fabric.so host/fake-cxi-triggers.so host/gdrcopy/libgdrapi.so.2
+EXTRA_DIST += test/fakes/fabric.cpp test/fakes/cxi_triggers.cpp test/fakes/preload.hpp test/fakes/gdrapi.cpp
+host/fake-fabric.so: test/fakes/fabric.cpp test/fakes/preload.hpp
+host/fake-cxi-triggers.so: test/fakes/cxi_triggers.cpp test/fakes/preload.hpp
 host/gdrcopy/libgdrapi.so.2: test/fakes/gdrapi.cpp
 $(fakes):
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(CXXCOMPILE) $(OFI_CFLAGS) -shared -fPIC $^ -o $@ -ldl
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(CXXCOMPILE) $(OFI_CFLAGS) -shared -fPIC $(filter %.cpp,$^) -o $@ -ldl
 
 can_check = $(and $(CRITERION_LIBS),$(OFI_LIBS),$(UCX_LIBS),$(MPICC),$(filter cpu,$(platforms)))
 if HAVE_CRITERION

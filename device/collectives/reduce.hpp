@@ -13,7 +13,7 @@ KSHMEM_DEVICE Range own_slice(const Team& team, u64 bytes) {
 
 // Reduces `source` over one team into `dest` on each member of another. The slow paths take this and the party by
 // reference, which keeps both in memory and out of the registers that a kernel is charged for.
-struct Step {
+struct ReduceStep {
   Team from, to;
   char* dest;
   const char* source;
@@ -23,13 +23,13 @@ struct Step {
   KSHMEM_DEVICE u32 pitch() const { return kScratchBytes / (from.size <= 2 ? 2 : from.size <= 4 ? 4 : kRadix); }
 };
 
-KSHMEM_DEVICE Step step_for(const Team& from, const Team& to, char* dest, const char* source, Range range) {
+KSHMEM_DEVICE ReduceStep step_for(const Team& from, const Team& to, char* dest, const char* source, Range range) {
   return {from, to, dest + range.begin, source + range.begin, range.bytes};
 }
 
 // For members that are not mapped: their data comes into the scratch area, a few members and a piece at a time.
 template <class Party, class Op>
-KSHMEM_SLOW void reduce_staged(const Party& party, Op op, const Step& step) {
+KSHMEM_SLOW void reduce_staged(const Party& party, Op op, const ReduceStep& step) {
   KSHMEM_NO_UNROLL
   for (u64 at = 0; at < step.bytes; at += step.pitch()) {
     const u32 piece = static_cast<u32>(smaller<u64>(step.pitch(), step.bytes - at));
@@ -50,7 +50,7 @@ KSHMEM_SLOW void reduce_staged(const Party& party, Op op, const Step& step) {
 
 // Returns false, having done nothing, if some member is not mapped.
 template <class Party, class Op>
-KSHMEM_SLOW bool reduce_mapped(const Party& party, Op op, const Step& step) {
+KSHMEM_SLOW bool reduce_mapped(const Party& party, Op op, const ReduceStep& step) {
   const Range share = party.share(step.bytes);
   if (share.bytes == 0) return true;
   const Spread sources = party.agent.spread(step.from, step.source + share.begin);
@@ -62,7 +62,7 @@ KSHMEM_SLOW bool reduce_mapped(const Party& party, Op op, const Step& step) {
 
 // Each step is followed by a barrier.
 template <class Party, class Op>
-KSHMEM_DEVICE void take_steps(const Party& party, Op op, const Step* steps, int count) {
+KSHMEM_DEVICE void take_steps(const Party& party, Op op, const ReduceStep* steps, int count) {
   party.sync();
   KSHMEM_NO_UNROLL
   for (int i = 0; i < count; ++i) {
@@ -76,7 +76,7 @@ KSHMEM_DEVICE void take_steps(const Party& party, Op op, const Step* steps, int 
 template <class Party, class Op>
 KSHMEM_DEVICE void reduce_large(Party party, Op op, char* dest, const char* source, u64 bytes) {
   const Team& team = party.team;
-  Step steps[3];
+  ReduceStep steps[3];
   steps[0] = step_for(team, team, dest, source, own_slice(team, bytes));
   if (team.two_levels()) {
     const Team row = team.row(), column = team.column();
@@ -93,7 +93,7 @@ template <class Party, class Op>
 KSHMEM_DEVICE void reduce_scatter(Party party, Op op, char* dest, const char* source, u64 bytes) {
   const Team& team = party.team;
   const u64 mine = bytes * static_cast<u64>(team.rank);
-  const Step step{team, team.self(), dest == source ? dest + mine : dest, source + mine, bytes};
+  const ReduceStep step{team, team.self(), dest == source ? dest + mine : dest, source + mine, bytes};
   take_steps(party, op, &step, 1);
   if (step.dest != dest) fetch(party, dest, step.dest, bytes, team.pe(team.rank));
 }

@@ -1,6 +1,6 @@
 // Tells which platform is being compiled for, and how it spells the qualifiers of device functions.
 //   KSHMEM_DEVICE  a function of the device library, always inlined
-//   KSHMEM_APART   one that is kept out of line. With -rdc, lean.hpp must list it or a function that calls it.
+//   KSHMEM_APART   one that is kept out of line. If a put or a wait can call it, lean.hpp must lead to it.
 //   KSHMEM_SLOW    a slow path, out of line where that is free. With -rdc, nested calls follow an ABI that spreads each
 //                  level over new registers, so there it is inlined.
 //   KSHMEM_SHARED  one that host code calls too

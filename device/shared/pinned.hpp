@@ -1,8 +1,9 @@
-// The pinned host memory through which a PE's kernels and its host talk: ring, inbox and mailbox.
+// The pinned host memory through which a PE's kernels and its host talk: ring, inbox, mailbox and bells.
 #pragma once
 
 #include "cell.hpp"
 #include "fault.hpp"
+#include "lane.hpp"
 
 namespace kshmem {
 
@@ -38,6 +39,8 @@ struct Pinned {
   alignas(128) u64 inbox_done;  // a count that wraps at 32 bits, and who served the last
   alignas(128) u32 ring_used;   // set with each message, so that a host quiet knows whether to look at the ring's tail
   alignas(128) Mailbox mailbox;
+  alignas(128) Wish wishes[kWishes];
+  alignas(128) Bells bells[kLanes];  // and by the engines
   alignas(128) u64 inbox_results[kInboxCells];
   // A message that starts near the end runs on into the spare cells, and leaves those at the start untouched.
   alignas(128) Cell ring[kRingCells + kMaxInline / sizeof(Cell)];

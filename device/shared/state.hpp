@@ -7,7 +7,7 @@
 namespace kshmem {
 
 // Raised with every change to a struct in this folder.
-constexpr u32 kDeviceAbi = 1;
+constexpr u32 kDeviceAbi = 2;
 
 struct Control {
   alignas(128) u32 ring_tail;
@@ -17,6 +17,7 @@ struct Control {
   alignas(128) u64 inbox_head;   // with kInboxLocked while somebody serves it
   alignas(128) u32 failing;      // the first thread to set it gets the mailbox
   alignas(128) Team teams[kTeamSlots];
+  Board board;
   TeamArea areas[kTeamSlots];
   char trial[kTrialBytes];
 };
@@ -40,6 +41,8 @@ struct State {
   bool proxied;
   // NVSHMEM's programs count on this: where the PE is the caller's own, any memory of its GPU will do.
   bool any_own_memory;
+  bool triggered;  // whether ordinary calls look for an armed lane
+  bool counting;   // operations by path; no PE is near then
   Extent spaces[kSpaces];
   const long long* routes;  // null if all that are not near go by proxy
   Pinned* pinned;

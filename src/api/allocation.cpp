@@ -41,7 +41,9 @@ void free(const HostAgent& agent, void* block) noexcept {
   // The destructors of a program's static objects run after our exit handler has ended the runtime.
   if (block == nullptr || (Process::get().has_run && !Process::get().runtime && !Process::get().launcher)) return;
   guarded(agent.call, [&] {
-    agent.runtime().heap(space_of_block(agent, block)).release(block);  // only the books, so it may come first
+    Heap& heap = agent.runtime().heap(space_of_block(agent, block));
+    agent.runtime().giving_back(block, heap.size_of(block));
+    heap.release(block);  // only the books, so it may come first
     meet_all<Pattern::barrier>(agent);
   });
 }
@@ -56,6 +58,7 @@ void* realloc(const HostAgent& agent, void* block, size_t size) noexcept {
     const u32 space = space_of_block(agent, block);
     Heap& heap = agent.runtime().heap(space);
     const u64 old_size = heap.size_of(block);
+    agent.runtime().giving_back(block, old_size);
     meet_all<Pattern::barrier>(agent);
     if (heap.resize(block, size)) return block;
     void* moved = take(agent, space, size, 1);

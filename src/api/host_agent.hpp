@@ -31,6 +31,7 @@ struct HostAgent {
   void word_into(void* result, Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
   void fence() const noexcept;
   void quiet() const noexcept;
+  bool await_round(u64 plan, u64 round, Completion completion) const noexcept;
   static void release() { std::atomic_thread_fence(std::memory_order_release); }
 
   template <Pattern P, class Op>

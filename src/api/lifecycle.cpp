@@ -29,6 +29,11 @@ void shut_down(const HostAgent& agent) {
   Process& process = Process::get();
   Runtime& runtime = agent.runtime();
   if (const GpuSession* session = runtime.gpu()) session->gpu().synchronize();
+  if (Triggers* triggers = runtime.triggers()) {
+    triggers->wind_up();
+    for (const std::string& line : runtime.settings.stats ? triggers->statistics() : std::vector<std::string>{})
+      say("stats", runtime.node.my_pe(), line);
+  }
   meet_all<Pattern::barrier>(agent);
   agent.quiet();  // the barrier's own signals
   runtime.stop();

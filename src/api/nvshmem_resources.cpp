@@ -57,6 +57,7 @@ int disown(const HostAgent& agent, void* block, size_t bytes) noexcept {
   return guarded(agent.call, [&] {
     GpuSession& session = agent.runtime().connect_gpu();
     session.gpu().synchronize();  // unmapping would fault a kernel that still uses it
+    if (session.heap().adopted(block, bytes)) agent.runtime().giving_back(block, bytes);
     meet_all<Pattern::barrier>(agent);
     if (!session.heap().adopted(block, bytes))
       return refuse(agent, text("no buffer of ", bytes, " bytes is registered at ", block));

@@ -70,6 +70,7 @@ bool can_be_shared(const StreamAgent& agent, Pattern pattern, const Team& team, 
   const bool moves_in_place =
       pattern == Pattern::alltoall || pattern == Pattern::fcollect || pattern == Pattern::reduce_scatter;
   if (team.size == 1 || team.node_size != team.size || (moves_in_place && c.dest == c.source)) return false;
+  if (agent.host.runtime().settings.stats) return false;  // kernels then take no PE for near
   const Segment& heap = agent.host.runtime().spaces[kGpuHeap];
   return session_of(agent).direct(team.pe(0)) && heap.spread(team, 0).first != nullptr &&
          !agent.host.addressable(c.dest) && !agent.host.addressable(c.source);

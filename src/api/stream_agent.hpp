@@ -23,6 +23,8 @@ struct StreamAgent {
   void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const noexcept;
   u64 word(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
   void quiet() const noexcept;
+  void fire(u64 plan) const noexcept;
+  void await_round(u64 plan, u64 round, Completion completion) const noexcept;
 
   template <Pattern P, class Op>
   void collective(PatternTag<P> /*tag*/, Op /*op*/, const Team& team, const Collective& c) const {

@@ -42,13 +42,15 @@ SurveySection routes(const Runtime& runtime, GpuSession& gpu) {
   SurveySection section{"routes from PE 0", {}};
   const std::string network = runtime.engine.has_transport() ? runtime.transports.back().candidate : "";
   for (int pe = 0; pe < runtime.node.n_pes(); ++pe) {
-    const std::string why = runtime.settings.path == "proxy" ? "KSHMEM_PATH=proxy" : gpu.heap().window().rejection(pe);
+    const std::string why =
+        runtime.settings.forbids_direct() ? "KSHMEM_PATH=" + runtime.settings.path : gpu.heap().window().rejection(pe);
     section.rows.emplace_back(
         text("PE ", pe),
         text("GPU heap ",
-             gpu.direct(pe) ? "direct"
-                            : text("by proxy over ", network,
-                                   gpu.exposure().registration().works ? ", registered (" : ", staged (", why, ")"),
+             gpu.direct(pe)
+                 ? "direct"
+                 : text(runtime.triggers()->learns() ? "triggered where armed, else " : "", "by proxy over ", network,
+                        gpu.exposure().registration().works ? ", registered (" : ", staged (", why, ")"),
              "; host spaces ", runtime.spaces[kHostHeap].mapped(pe) ? "mapped" : "over " + network));
   }
   return section;
@@ -79,6 +81,7 @@ void kshmem_survey(std::vector<kshmem::SurveySection>& sections) {
                   {"aperture", gpu.isolated() ? "private context" : "the application's context"}}},
                 transports(runtime),
                 judged("GPU heap", {gpu.exposure().registration(), gpu.exposure().gdrcopy()}, 2),
+                judged("triggered engines", runtime.triggers()->verdicts(), 0),
                 routes(runtime, gpu),
                 settings};
   });

@@ -37,6 +37,9 @@ std::string describe(Fault fault, u64 first, u64 second) {
     case Fault::bad_signal_op: return text(number, " is no signal operation; use SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD");
     case Fault::bad_stride: return text("stride ", number, " is not valid; it must be at least ", second);
     case Fault::bad_root: return text("root ", number, " is not in the team; use 0 to ", second - 1);
+    case Fault::bad_plan:
+      return second != 0 ? text("plan ", pointer, " uses memory that has been freed; destroy it, and record another")
+                         : text("plan ", pointer, " is not valid; it is not committed, or was destroyed");
     case Fault::no_gpu_heap:
       return "the GPU heap is not set up; call shmemx_malloc_gpu or nvshmem_malloc first, or choose a GPU before init";
     case Fault::global_exit: return text("exit with status ", number);

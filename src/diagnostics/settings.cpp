@@ -57,8 +57,12 @@ std::string transport(std::string_view value) {
 
 using Value = std::string_view;
 constexpr Setting kTable[] = {
-    {"KSHMEM_PATH", nullptr, "auto", "the path of device calls to every PE: auto, direct or proxy",
-     [](Settings& s, Value v) { s.path = one_of(v, {"auto", "direct", "proxy"}); }},
+    {"KSHMEM_PATH", nullptr, "auto", "the path of device calls to every PE: auto, direct, proxy or triggered",
+     [](Settings& s, Value v) { s.path = one_of(v, {"auto", "direct", "proxy", "triggered"}); }},
+    {"KSHMEM_TRIGGER", nullptr, "auto", "the engine of the triggered path: auto, queue, ofi or soft",
+     [](Settings& s, Value v) { s.trigger = one_of(v, {"auto", "queue", "ofi", "soft"}); }},
+    {"KSHMEM_STATS", nullptr, "off", "print the operations of each path at finalize",
+     [](Settings& s, Value v) { s.stats = flag(v); }},
     {"KSHMEM_TRANSPORT", nullptr, "auto", "the transport: auto, ofi, ofi:PROVIDER, ucx or ucx:rdma",
      [](Settings& s, Value v) { s.transport = transport(v); }},
     {"KSHMEM_REGISTER", nullptr, "auto", "whether the transport reads and writes the GPU heap itself: auto, on or off",
@@ -144,9 +148,9 @@ Settings Settings::read(const Lookup& lookup) {
 Settings Settings::from_environment() { return read(std::getenv); }
 
 std::string Settings::shared() const {
-  return text("KSHMEM_PATH=", path, " KSHMEM_TRANSPORT=", transport, " KSHMEM_REGISTER=", registration,
-              " KSHMEM_NODE_SIZE=", node_size, " SHMEM_SYMMETRIC_SIZE=", symmetric_size,
-              as_nvshmem ? " (started by nvshmem_init)" : "");
+  return text("KSHMEM_PATH=", path, " KSHMEM_TRIGGER=", trigger, " KSHMEM_STATS=", stats,
+              " KSHMEM_TRANSPORT=", transport, " KSHMEM_REGISTER=", registration, " KSHMEM_NODE_SIZE=", node_size,
+              " SHMEM_SYMMETRIC_SIZE=", symmetric_size, as_nvshmem ? " (started by nvshmem_init)" : "");
 }
 
 }  // namespace kshmem

@@ -10,12 +10,12 @@
 namespace kshmem {
 
 struct Settings {
-  std::string path, transport, platform, aperture, interface, registration, gdrcopy;
+  std::string path, trigger, transport, platform, aperture, interface, registration, gdrcopy;
   int node_size = 0;
   int proxy_threads = 0;  // 0 leaves it to the runtime
   int cpu_warp = 0, cpu_multiprocessors = 0;
   std::uint64_t symmetric_size = 0;
-  bool print_version = false, print_info = false, debug = false, mpi_bootstrap = false;
+  bool print_version = false, print_info = false, debug = false, stats = false, mpi_bootstrap = false;
   bool as_nvshmem = false;  // no variable sets it: NVSHMEM's init does
 
   // Returns null for a variable that is not set.
@@ -24,6 +24,7 @@ struct Settings {
   static Settings read(const Lookup& lookup);
   static Settings from_environment();
 
+  bool forbids_direct() const { return path == "proxy" || path == "triggered"; }
   // Those that every PE must have alike.
   std::string shared() const;
 };

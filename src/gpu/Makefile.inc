@@ -1,13 +1,14 @@
 # The GPU plug-ins. Each compiles kernels.cu with its own compiler.
 EXTRA_DIST += src/gpu/kernels.cu src/gpu/kernels.hpp src/gpu/hip/device.cu
 CLEANFILES += src/gpu/*/kernels.lo src/gpu/hip/device.lo
-plugin_headers = $(public_headers) src/gpu/kernels.hpp src/gpu/job.hpp src/gpu/gpu.hpp src/memory/backing.hpp
+plugin_headers = $(public_headers) src/gpu/kernels.hpp src/gpu/job.hpp src/gpu/gpu.hpp src/gpu/queues.hpp src/memory/backing.hpp
 compile_kernels = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(LIBTOOL) $(AM_V_lt) --tag=CXX --mode=compile
 
 if HAVE_CUDA
 platforms += cuda
 pkglib_LTLIBRARIES += kshmem_cuda.la
-kshmem_cuda_la_SOURCES = src/gpu/cuda/aperture.cpp src/gpu/cuda/device.cpp src/gpu/cuda/driver.hpp $(plugin_version)
+kshmem_cuda_la_SOURCES = src/gpu/cuda/aperture.cpp src/gpu/cuda/device.cpp src/gpu/cuda/driver.hpp src/gpu/cuda/queues.cpp \
+  $(plugin_version)
 kshmem_cuda_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 kshmem_cuda_la_LIBADD = src/gpu/cuda/kernels.lo -lcuda -lcudart_static -ldl -lrt
 kshmem_cuda_la_LDFLAGS = $(plugin_flags) $(CUDA_LDFLAGS)
@@ -45,7 +46,8 @@ libkshmem_cpu_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,nodelete
 
 # It names libkshmem_cpu by hand and looks for it beside and above itself, so that the installed tree can be moved.
 pkglib_LTLIBRARIES += kshmem_cpu.la
-kshmem_cpu_la_SOURCES = src/gpu/cpu/device.cpp src/memory/host_backing.cpp $(plugin_version)
+kshmem_cpu_la_SOURCES = src/gpu/cpu/device.cpp src/gpu/cpu/queues.cpp src/gpu/cpu/queues.hpp \
+  src/memory/host_backing.cpp $(plugin_version)
 kshmem_cpu_la_CPPFLAGS = $(AM_CPPFLAGS)
 kshmem_cpu_la_LIBADD = src/gpu/cpu/kernels.lo
 kshmem_cpu_la_LDFLAGS = $(plugin_flags) -Wl,.libs/libkshmem_cpu.so -Wl,-rpath,'$$ORIGIN:$$ORIGIN/..'

@@ -6,6 +6,7 @@
 
 #include "device/shared/module.hpp"
 #include "job.hpp"
+#include "queues.hpp"
 #include "src/memory/backing.hpp"
 #include "transports/device_memory.hpp"
 
@@ -49,6 +50,7 @@ class Gpu : public Backing {
     bool takes_turns;      // processes that share it run one at a time
     DeviceMemory::Kind kind;
     int ordinal;
+    bool sees_network_writes;  // its running kernels do, in order and with no flush by the host
   };
 
   virtual Facts facts() const = 0;
@@ -80,6 +82,11 @@ class Gpu : public Backing {
   // kernels, so it cannot be left until it is needed.
   virtual std::unique_ptr<Aperture> open_aperture(bool isolated) = 0;
   virtual void launch(const Job& job, void* stream) = 0;
+
+  // Opening them waits for running kernels.
+  virtual std::unique_ptr<Queues> open_queues() { throw Error("this platform's queues cannot be armed"); }
+  // Lets kernels store to a NIC's page, until it is unpinned. Returns their pointer to it.
+  virtual void* map_doorbell(void* page, u64 bytes) = 0;
 };
 
 class Platform {

@@ -15,6 +15,8 @@ struct Job {
     word,  // with `ordered`, behind all that came before
     quiet,
     wait,
+    fire,        // the plan in `plan`
+    await_plan,  // and its `round`
     collective,
     // A large collective is three jobs: one of the above that synchronizes, the share of many blocks, and a barrier.
     collective_offset,
@@ -33,6 +35,7 @@ struct Job {
   Team team;
   Collective data;  // the buffers of a transfer too
   Watch watch;
+  u64 plan, round;
 };
 
 }  // namespace kshmem

@@ -28,6 +28,9 @@ __global__ void __launch_bounds__(kJobThreads) transfer(Job job) {
   const BlockAgent agent{KSHMEM_CALL};
   const Collective& data = job.data;
   const Range share = block_share(data.bytes);
+  if (device::triggered::transfer<device::Block>(job.direction, data.dest + share.begin, data.source + share.begin,
+                                                 share.bytes, job.signal, job.pe, Completion::blocking))
+    return;
   const bool direct =
       device::transfer<device::Block>(agent.call, job.direction, data.dest + share.begin, data.source + share.begin,
                                       share.bytes, job.pe, Completion::blocking);
@@ -50,6 +53,16 @@ __global__ void single(Job job) {
   if (job.kind == Job::Kind::quiet) return agent.quiet();
   if (job.ordered) agent.fence();
   agent.word(job.command, job.signal.word, job.signal.value, 0, job.pe);
+}
+
+// The host has checked the handle, but a graph may be replayed after the plan is gone.
+__global__ void __launch_bounds__(kJobThreads) plan(Job job) {
+  const BlockAgent agent{"a plan on a stream"};
+  if (job.kind == Job::Kind::fire) {
+    agent.fire(job.plan);
+  } else {
+    agent.await_round(job.plan, job.round, Completion::blocking);
+  }
 }
 
 __global__ void meet(Job job) {
@@ -132,6 +145,8 @@ Kernel kernel_for(const Job& job) {
   switch (job.kind) {
     case Job::Kind::transfer: return transfer;
     case Job::Kind::strided: return strided;
+    case Job::Kind::fire:
+    case Job::Kind::await_plan: return plan;
     case Job::Kind::collective_offset: return meet;
     case Job::Kind::collective_share: return large;
     case Job::Kind::collective:
@@ -157,7 +172,7 @@ const char* launch_helper(Control* control, Pinned* pinned, void* stream) {
 
 std::vector<const void*> entries() {
   std::vector<const void*> all{reinterpret_cast<const void*>(helper)};
-  for (const Kernel kernel : {transfer, strided, single, meet, small, large})
+  for (const Kernel kernel : {transfer, strided, single, plan, meet, small, large})
     all.push_back(reinterpret_cast<const void*>(kernel));
   return all;
 }

@@ -80,6 +80,11 @@ std::optional<u64> Allocator::size_of(u64 offset) const {
   return block == blocks_.end() ? std::nullopt : std::optional(block->second);
 }
 
+bool Allocator::overlaps_gap(u64 offset, u64 bytes) const {
+  auto gap = gaps_.lower_bound(offset + bytes);
+  return gap != gaps_.begin() && (--gap)->first + gap->second > offset;
+}
+
 u64 Allocator::free_bytes() const {
   u64 total = 0;
   for (const auto& [offset, bytes] : gaps_) total += bytes;

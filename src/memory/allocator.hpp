@@ -30,6 +30,7 @@ class Allocator {
   bool resize(u64 offset, u64 bytes);
 
   std::optional<u64> size_of(u64 offset) const;
+  bool overlaps_gap(u64 offset, u64 bytes) const;
   u64 free_bytes() const;
   // How far the end must move for a request that did not fit.
   u64 shortfall(u64 bytes, u64 alignment) const;

@@ -24,6 +24,9 @@ class Heap {
   bool adopted(const void* block, u64 bytes) const;
   void disown(const void* block);
 
+  bool in_use(u64 offset, u64 bytes) const {
+    return !allocator_.overlaps_gap(offset, bytes) && !guests_.overlaps_gap(offset, bytes);
+  }
   const Window& window() const { return window_; }
 
  private:

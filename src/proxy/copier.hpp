@@ -1,6 +1,7 @@
 // Copies through the aperture, and tells when they are done. A ticket of 0 is always done.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 
 #include "src/gpu/gpu.hpp"
@@ -51,6 +52,11 @@ class Copier {
   bool written(u64 ticket) const { return queues_[Aperture::kInward].done >= ticket; }
   bool was_read(u64 ticket) const { return queues_[Aperture::kOutward].done >= ticket; }
   bool served(u64 ticket) const { return queues_[Aperture::kHelper].done >= ticket; }
+
+  bool idle() const {
+    return std::ranges::all_of(queues_,
+                               [](const Queue& queue) { return queue.done == queue.marked && !queue.unmarked; });
+  }
 
   // One mark covers all that was started since the last.
   void flush() {

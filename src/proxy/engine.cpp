@@ -79,7 +79,20 @@ void Engine::attach_gpu(Aperture& aperture, bool isolated, Pinned& pinned, Contr
   pinned_ = &pinned;
 }
 
-void Engine::with_aperture(const std::function<void()>& step) {
+void Engine::isolate(Aperture& aperture) {
+  Call call(*this);
+  call.drive_until([&] { return ledger_.empty() && copier_.idle(); });
+  copier_.attach(aperture, *pinned_);
+  isolated_ = true;
+}
+
+void Engine::set_tenant(Tenant* tenant) {
+  const Call call(*this);
+  tenant_ = tenant;
+  executor_.set_tenant(tenant);
+}
+
+void Engine::exclusively(const std::function<void()>& step) {
   const Call call(*this);
   step();
 }
@@ -140,6 +153,7 @@ bool Engine::turn() {
   moved |= inbox_.poll();
   moved |= executor_.advance();
   if (ring_) moved |= ring_->advance();
+  if (tenant_ != nullptr) moved |= tenant_->advance(initiator_, ledger_);
   moved |= haulier_.advance();
   copier_.flush();
   moved |= carrier_.flush();
@@ -211,6 +225,20 @@ void Engine::copy_on_gpu(void* to, const void* from, u64 bytes) {
   call.drive_until([&] { return copier_.written(ticket); });
 }
 
+std::string Engine::lease(int pe, u32 id, Address address, u64 bytes) {
+  Call call(*this);
+  Registry::PackedKey key;
+  u32 outstanding = 0;
+  bool taken = false;
+  call.drive_until([&] {
+    return taken ||
+           (taken = initiator_.lease(pe, id, address, bytes, {{reinterpret_cast<char*>(&key), false}, &outstanding}));
+  });
+  call.drive_until([&] { return outstanding == 0; });
+  if (key.length > key.bytes.size()) wire::refuse("a key of a wrong length");
+  return {key.bytes.data(), key.length};
+}
+
 void Engine::fence() {
   {
     const Call call(*this);
@@ -232,9 +260,17 @@ void Engine::find_ring_tail(Call& call) {
   awaits_ring_ = true;
 }
 
+void Engine::await_learnt_lanes(Call& call) {
+  for (Bells& bells : std::span(pinned_.load()->bells, kLearntLanes)) {
+    const u64 round = observe(bells.rung);
+    call.drive_until([&] { return observe(bells.done) >= round; });
+  }
+}
+
 void Engine::quiet() {
   Call call(*this);
   find_ring_tail(call);
+  if (awaits_ring_) await_learnt_lanes(call);
   const u64 goal = ledger_.next();
   const auto ring_done = [&] { return !awaits_ring_ || reached(ledger_.completed_position(), ring_goal_); };
   call.drive_until([&] { return ledger_.closed_before(goal) && ring_done(); });

@@ -23,8 +23,11 @@ class Engine {
   bool uses_transport_for(int pe) const { return carrier_.remote(pe); }
   // An aperture that is not isolated is used only by the application's own threads.
   void attach_gpu(Aperture& aperture, bool isolated, Pinned& pinned, Control* control);
-  // Runs a step that touches the aperture, while no other thread does.
-  void with_aperture(const std::function<void()>& step);
+  // Changes to an isolated aperture, once the old one has nothing left to do.
+  void isolate(Aperture& aperture);
+  void set_tenant(Tenant* tenant);
+  // Runs a step that touches the aperture or the tenant, while no other thread does.
+  void exclusively(const std::function<void()>& step);
 
   // Registers a chunk of a heap, or throws. Returns its region, for a trial.
   const Transport::NearRegion& register_chunk(Address address, const DeviceMemory& memory);
@@ -41,6 +44,8 @@ class Engine {
   void word(int pe, Command command, Address address, u64 operand, u64 expected, Local result, Completion completion);
   // Between two places that the aperture reaches. It is complete when it returns.
   void copy_on_gpu(void* to, const void* from, u64 bytes);
+  // See Tenant::lease. It returns the key.
+  std::string lease(int pe, u32 id, Address address, u64 bytes);
   void fence();
   // Also completes what finished kernels have issued.
   void quiet();
@@ -69,6 +74,7 @@ class Engine {
 
   bool turn();
   void find_ring_tail(Call& call);
+  void await_learnt_lanes(Call& call);
 
   const Spaces& spaces_;
   int n_pes_;
@@ -93,6 +99,7 @@ class Engine {
   Initiator initiator_;
   Executor executor_;
   std::optional<RingReader> ring_;
+  Tenant* tenant_ = nullptr;
   std::vector<Batch*> arrived_;
   std::vector<Transport::Event> hauled_;
   u32 trials_ = 0;  // a member, since one that has timed out may yet end

@@ -42,11 +42,12 @@ void Executor::check(const Batch& requests) const {
     }
     const wire::Decoded record = wire::decode_record({requests.data + at, requests.bytes - at});
     at += record.length;
-    if (record.kind == wire::Kind::reply ||
-        (record.kind == wire::Kind::key && record.bytes != sizeof(Registry::PackedKey))) {
+    const bool lease = record.kind == wire::Kind::lease, for_key = lease || record.kind == wire::Kind::key;
+    if (record.kind == wire::Kind::reply || (for_key && record.bytes != sizeof(Registry::PackedKey)) ||
+        (lease && tenant_ == nullptr)) {
       wire::refuse("a record that is no request");
     }
-    if (spaces_.holds(record.address, record.bytes)) continue;
+    if (spaces_.holds(record.address, lease ? record.expected : record.bytes)) continue;
     throw Error("a request from PE ", requests.pe, " lies outside symmetric memory (space ", space_of(record.address),
                 ", offset ", offset_of(record.address), ", ", record.bytes,
                 " bytes); did all PEs make the same allocations?");
@@ -146,8 +147,11 @@ bool Executor::execute(int pe, Source& source, const wire::Decoded& record) {
     if (record.command.fetches()) replies_.push_back({pe, record.token, sizeof(old), {}, old});
   } else if (record.kind == wire::Kind::get) {
     replies_.push_back({pe, record.token, record.bytes, {target, on_gpu}, 0});
-  } else if (record.kind == wire::Kind::key) {
-    auto* key = const_cast<Registry::PackedKey*>(&registry_.key_at(record.address));
+  } else if (record.kind == wire::Kind::key || record.kind == wire::Kind::lease) {
+    auto* key = const_cast<Registry::PackedKey*>(
+        record.kind == wire::Kind::key
+            ? &registry_.key_at(record.address)
+            : &tenant_->lease(pe, static_cast<u32>(record.operand), record.address, record.expected));
     replies_.push_back({pe, record.token, record.bytes, {reinterpret_cast<char*>(key), false}, 0});
   } else if (record.kind == wire::Kind::landed) {
     if (on_gpu) copier_.admit_network_writes();

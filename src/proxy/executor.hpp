@@ -8,6 +8,7 @@
 #include "inbox.hpp"
 #include "registry.hpp"
 #include "src/memory/segment.hpp"
+#include "tenant.hpp"
 
 namespace kshmem {
 
@@ -15,6 +16,8 @@ class Executor {
  public:
   Executor(int my_pe, int n_pes, const Spaces& spaces, Carrier& carrier, Copier& copier, Inbox& inbox,
            const Registry& registry);
+
+  void set_tenant(Tenant* tenant) { tenant_ = tenant; }
 
   // Throws, having done nothing, unless the whole batch is well formed and within bounds.
   void accept(Batch* requests);
@@ -78,6 +81,7 @@ class Executor {
   Copier& copier_;
   Inbox& inbox_;
   const Registry& registry_;
+  Tenant* tenant_ = nullptr;
   PerPe<Source> sources_;
   std::vector<int> active_;
   std::deque<Fetch> fetches_;

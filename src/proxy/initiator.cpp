@@ -63,6 +63,14 @@ bool Initiator::ask(wire::Kind kind, int pe, Address from, u32 bytes, Reply repl
   return true;
 }
 
+bool Initiator::lease(int pe, u32 id, Address address, u64 bytes, Reply reply) {
+  Batch* batch = carrier_.open(pe, wire::Lane::requests, kRecord + 24);
+  if (batch == nullptr || !ask(wire::Kind::lease, pe, address, sizeof(Registry::PackedKey), reply)) return false;
+  batch->append(u64{id});
+  batch->append(bytes);
+  return true;
+}
+
 u64 Initiator::get(int pe, Address from, u64 bytes, Reply reply) {
   if (const auto taken = haul(false, pe, from, reply, bytes)) return *taken;
   const auto piece = static_cast<u32>(std::min<u64>(bytes, wire::kMaxPayload));

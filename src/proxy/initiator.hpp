@@ -34,6 +34,8 @@ class Initiator {
     if (command.fetches()) batch->append(expected);
     return true;
   }
+  // See Tenant::lease. The reply is a packed key.
+  bool lease(int pe, u32 id, Address address, u64 bytes, Reply reply);
   // Orders what follows behind what came before, for each PE.
   void fence() { ++epoch_; }
 

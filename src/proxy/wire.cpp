@@ -55,7 +55,12 @@ Decoded decode_record(std::span<const char> rest) {
   }
   if (record.kind == Kind::landed) return result;
   if (record.bytes == 0 || record.bytes > kMaxPayload) refuse("a transfer of a wrong length");
-  if (record.kind == Kind::get || record.kind == Kind::key) {
+  if (record.kind == Kind::lease) {
+    result.operand = field<u64>(rest, sizeof(Record) + 8);
+    result.expected = field<u64>(rest, sizeof(Record) + 16);
+    result.length += 16;
+  }
+  if (record.kind == Kind::get || record.kind == Kind::key || record.kind == Kind::lease) {
     result.token = static_cast<u32>(field<u64>(rest, sizeof(Record)));
     result.length += 8;
     return result;

@@ -29,6 +29,7 @@ enum class Kind : u16 {
   reply,   // then `bytes` of data; `address` is the token
   key,     // as a get, but of the key to the registered chunk that begins at `address`
   landed,  // the network has written `bytes` at `address`, and the GPU must be made to see that
+  lease,   // as a key, but for a range that it opens or closes; after the token come the lease's number and length
 };
 
 // In a record's command. Unlike a signal, it also keeps every later record behind the earlier ones.

@@ -158,6 +158,21 @@ std::unique_ptr<Transport> open_network(const NetworkRequest& request, std::vect
   throw Error("no transport works. Tried:", tried);
 }
 
+std::unique_ptr<DeferredQueue> open_deferred(const NetworkRequest& request, const std::string& provider) {
+  const Node& node = request.node;
+  std::unique_ptr<DeferredQueue> queue;
+  std::string address;
+  node.bootstrap().together([&] {
+    const auto choose = [&](const auto& devices) { return nearest_device(devices, request.gpu, node.rank_on_host()); };
+    auto* entry = reinterpret_cast<decltype(&kshmem_open_deferred)>(plugin_entry("ofi", "kshmem_open_deferred"));
+    queue.reset(entry({provider, node.one_host(), {}, 0, Transport::Transfers::always, choose}));
+    address = queue->address();
+  });
+  AddressBook addresses(node.bootstrap().allgather(address));
+  node.bootstrap().together([&] { queue->set_peers(std::move(addresses)); });
+  return queue;
+}
+
 void survey_network(const NetworkRequest& request, std::vector<Verdict>& verdicts) {
   for (const Candidate& candidate : kCandidates) {
     if (std::ranges::find(verdicts, candidate.name, &Verdict::candidate) != verdicts.end()) continue;

@@ -5,7 +5,7 @@
 #include "src/bootstrap/node.hpp"
 #include "src/diagnostics/settings.hpp"
 #include "src/diagnostics/verdict.hpp"
-#include "transports/transport.hpp"
+#include "transports/deferred.hpp"
 
 namespace kshmem {
 
@@ -19,6 +19,9 @@ struct NetworkRequest {
 
 // Collective. Throws on every PE if nothing works, with all that was tried.
 std::unique_ptr<Transport> open_network(const NetworkRequest& request, std::vector<Verdict>& verdicts);
+
+// Collective. Throws on every PE or on none.
+std::unique_ptr<DeferredQueue> open_deferred(const NetworkRequest& request, const std::string& provider);
 
 // Collective. Tries every candidate that has no verdict yet, and keeps none open.
 void survey_network(const NetworkRequest& request, std::vector<Verdict>& verdicts);

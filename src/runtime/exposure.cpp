@@ -82,7 +82,7 @@ void Exposure::catch_up() {
                " of the GPU heap cannot be registered, so its data is staged: ", problem));
     }
     // The window through which the CPU sees a GPU may be small, and a chunk beyond it only loses a shortcut.
-    if (gdrcopy_) attempt([&] { engine_.with_aperture([&] { gdrcopy_->map(heap_ + chunk.offset, chunk.bytes); }); });
+    if (gdrcopy_) attempt([&] { engine_.exclusively([&] { gdrcopy_->map(heap_ + chunk.offset, chunk.bytes); }); });
   }
 }
 

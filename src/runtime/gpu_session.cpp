@@ -41,12 +41,13 @@ void GpuSession::count_sharers() {
   }
 }
 
-void GpuSession::open_heap(bool share) {
+void GpuSession::open_heap(const Settings& settings) {
+  const bool share = settings.path != "proxy";
   count_sharers();
   const auto n_pes = static_cast<std::size_t>(node_.n_pes());
   heap_ =
       std::make_unique<Heap>(spaces_[kGpuHeap], *gpu_, node_, sizeof(Control) + n_pes * sizeof(long long), 0, share);
-  shared_ = share;
+  shared_ = !settings.forbids_direct();
   const Segment& segment = spaces_[kGpuHeap];
 
   std::vector<long long> routes(n_pes, kByProxy);
@@ -60,7 +61,8 @@ void GpuSession::open_heap(bool share) {
 
   state_.proxied = std::ranges::find(routes, kByProxy) != routes.end();
   state_.near_first = segment.near_first;
-  state_.near_count = share ? segment.near_count : 0;
+  state_.counting = settings.stats;
+  state_.near_count = shared_ && !settings.stats ? segment.near_count : 0;
   if (std::ranges::count(routes, kByProxy) != node_.n_pes() - state_.near_count) state_.routes = table;
 }
 
@@ -88,6 +90,18 @@ void GpuSession::connect(Engine& engine, const Settings& settings) {
   node_.bootstrap().barrier();  // nobody sends to a PE that cannot yet deliver
   const bool needed = engine.has_transport() && !node_.bootstrap().first_problem(state_.proxied ? "yes" : "").empty();
   exposure_->try_registration(settings.registration, needed);
+}
+
+void GpuSession::use_triggers() {
+  state_.triggered = true;
+  modules_.publish(*gpu_, state_);
+}
+
+void GpuSession::isolate(Engine& engine) {
+  if (isolated_) return;
+  later_aperture_ = gpu_->open_aperture(true);
+  engine.isolate(*later_aperture_);
+  isolated_ = true;
 }
 
 // The state's own sizes are only a shortcut: beyond them, a kernel reads the current ones from pinned memory.

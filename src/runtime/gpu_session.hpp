@@ -20,12 +20,17 @@ class GpuSession {
   GpuSession& operator=(const GpuSession&) = delete;
   ~GpuSession();
 
-  // Collective, in this order. With `share`, peers' heaps are mapped where they can be.
-  void open_heap(bool share);
+  // Collective, in this order. Peers' heaps are mapped where they can be, unless the path is the proxy.
+  void open_heap(const Settings& settings);
   void connect(Engine& engine, const Settings& settings);
+  // Has ordinary calls look for armed lanes.
+  void use_triggers();
+  // Gives the engine a context of its own, if it has none yet. That waits for running kernels.
+  void isolate(Engine& engine);
 
   Gpu& gpu() const { return *gpu_; }
   Heap& heap() { return *heap_; }
+  Pinned& pinned() const { return *reinterpret_cast<Pinned*>(pages_.data()); }
   Mailbox& mailbox() const { return pinned().mailbox; }
   bool direct(int pe) const { return shared_ && spaces_[kGpuHeap].mapped(pe); }
   const Exposure& exposure() const { return *exposure_; }
@@ -55,7 +60,6 @@ class GpuSession {
     char* memory_;
   };
 
-  Pinned& pinned() const { return *reinterpret_cast<Pinned*>(pages_.data()); }
   Control* control() const { return reinterpret_cast<Control*>(spaces_[kGpuHeap].base); }
   void count_sharers();
   void warm_aperture();
@@ -71,7 +75,7 @@ class GpuSession {
   std::map<void*, std::unique_ptr<Pin>> added_buffers_;  // null for one that kernels could address anyway
   std::optional<Pin> buffers_;
   std::unique_ptr<Heap> heap_;
-  std::unique_ptr<Aperture> aperture_;
+  std::unique_ptr<Aperture> aperture_, later_aperture_;
   std::unique_ptr<Exposure> exposure_;
   State state_{};
   bool shared_ = false, isolated_ = false;

@@ -24,7 +24,7 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
         throw Error("cannot map the memory of PE ", pe, ": ", window->rejection(pe), "; try KSHMEM_NODE_SIZE=1");
     }
   }
-  if (!node.whole_job() || settings.path == "proxy" || settings.transport != "auto") open_transport();
+  if (!node.whole_job() || settings.forbids_direct() || settings.transport != "auto") open_transport();
   connect_gpu_if_chosen();
 }
 
@@ -72,7 +72,7 @@ void Runtime::open_transport() {
   if (settings.transport == "auto" && !node.one_host() && !transport->in_hardware() && node.my_pe() == 0)
     say("note", -1, "no RDMA network works, so the job uses " + transport->description() + "; kshmem-info says why");
   for (int pe = 0; pe < node.n_pes(); ++pe) {
-    if (settings.path == "proxy" || !spaces[kHostHeap].mapped(pe)) engine.use_transport_for(pe);
+    if (settings.forbids_direct() || !spaces[kHostHeap].mapped(pe)) engine.use_transport_for(pe);
   }
   engine.set_transport(std::move(transport));
   start_service();
@@ -101,6 +101,24 @@ void Runtime::heap_may_have_grown() {
   while (host_chunks_ != 0 && host_chunks_ < host_heap_.window().chunks().size())
     attempt([&] { register_host_chunk(); });
   if (GpuSession* session = gpu()) session->update_sizes();
+  if (triggers() != nullptr) triggers_->heap_has_grown();
+}
+
+void Runtime::giving_back(const void* block, u64 bytes) const {
+  if (const auto address = spaces.find(block); address && triggers() != nullptr)
+    triggers_->retire_touching(*address, bytes);
+}
+
+void Runtime::open_triggers(GpuSession& session) {
+  triggers_ = std::make_unique<Triggers>(
+      Site::Parts{session.gpu(), engine, node, spaces, session.pinned(), !settings.forbids_direct(),
+                  [this, &session] { session.isolate(engine); }, handlers_.service.failure},
+      session.heap().window());
+  const bool all_direct = !engine.has_transport() || (node.whole_job() && !settings.forbids_direct());
+  triggers_->choose_engines({node, settings, gpu_address(), {}, 0}, all_direct ? "" : transports.back().candidate);
+  for (const Verdict& verdict : triggers_->verdicts())
+    debug(text(verdict.works ? "" : "no ", "engine ", verdict.candidate, ": ", verdict.detail));
+  if (triggers_->learns()) session.use_triggers();
 }
 
 void Runtime::start_service() {
@@ -137,7 +155,7 @@ GpuSession& Runtime::connect_gpu() {
   if (GpuSession* session = gpu()) return *session;
   Bootstrap& bootstrap = node.bootstrap();
   GpuSession& session = bind_gpu();
-  session.open_heap(settings.path != "proxy");
+  session.open_heap(settings);
 
   std::string missing;
   for (int pe = 0; pe < node.n_pes() && missing.empty(); ++pe) {
@@ -157,12 +175,14 @@ GpuSession& Runtime::connect_gpu() {
   session.connect(engine, settings);
   for (const Verdict* verdict : {&session.exposure().registration(), &session.exposure().gdrcopy()})
     debug(text("GPU heap: ", verdict->works ? "" : "not ", verdict->candidate, ": ", verdict->detail));
+  open_triggers(session);
   connected_.store(&session, std::memory_order_release);
   return session;
 }
 
 // A connection must not close while its other end is still polling.
 void Runtime::stop() {
+  if (triggers_) triggers_->halt();
   if (engine.has_transport()) node.bootstrap().barrier();
   service_.reset();
   if (!engine.has_transport()) return;

@@ -7,6 +7,7 @@
 #include "src/memory/globals.hpp"
 #include "src/proxy/service.hpp"
 #include "src/teams/meeting.hpp"
+#include "src/trigger/triggers.hpp"
 
 namespace kshmem {
 
@@ -32,12 +33,15 @@ class Runtime {
   void connect_gpu_if_chosen();
   // Null until it is connected.
   GpuSession* gpu() const { return connected_.load(std::memory_order_acquire); }
+  Triggers* triggers() const { return gpu() != nullptr ? triggers_.get() : nullptr; }
 
   // Collective.
   void open_transport();
 
   Heap& heap(u32 space) { return space == kGpuHeap ? connect_gpu().heap() : host_heap_; }
   void heap_may_have_grown();
+  // Before symmetric memory is given back, so that nothing stays armed on it.
+  void giving_back(const void* block, u64 bytes) const;
   HostHead& head() const { return *reinterpret_cast<HostHead*>(spaces[kHostHeap].base); }
   TeamArea* area(u32 slot) const { return &head().areas[slot]; }
   void debug(const std::string& message) const;
@@ -55,6 +59,7 @@ class Runtime {
   void try_host_transfers();
   const Transport::NearRegion& register_host_chunk();
   void start_service();
+  void open_triggers(GpuSession& session);
 
   Modules& modules_;
   Handlers handlers_;
@@ -73,6 +78,7 @@ class Runtime {
   std::mutex binding_;
   std::unique_ptr<Platform> platform_;
   std::optional<GpuSession> gpu_;
+  std::unique_ptr<Triggers> triggers_;
   std::atomic<GpuSession*> connected_ = nullptr;
   std::unique_ptr<Service> service_;
 };

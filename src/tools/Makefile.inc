@@ -29,7 +29,8 @@ bin/kshmem-info: src/tools/info.cpp src/api/survey.hpp $(public_headers) | bin/o
 	$(AM_V_GEN)bin/oshc++ --no-rpath -std=c++20 $(warnings) $(CXXFLAGS) $(LDFLAGS) $< -o $@ \
 	  $(call library_from,$(bindir)) -Xlinker -rpath -Xlinker '$$ORIGIN/../.libs'
 
-bench_sources = src/tools/bench/bench.cu src/tools/bench/kernels.hpp src/tools/bench/library.hpp
+bench_sources = src/tools/bench/bench.cu src/tools/bench/kernels.hpp src/tools/bench/library.hpp \
+  src/tools/bench/plans.hpp
 benches = $(platforms:%=%/src/tools/bench/bench)
 $(benches): $(bench_sources)
 $(benches): extra_flags = --no-rpath $(call library_from,$(pkglibexecdir)) -Xlinker -rpath -Xlinker '$$ORIGIN/../../../../.libs'

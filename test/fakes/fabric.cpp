@@ -2,7 +2,6 @@
 // a breach of their manuals' rules, refuses calls at random, and reorders transfers and completions.
 //   FAKE_FABRIC_FAIL=n    fails the n-th set-up call
 //   FAKE_FABRIC_DAMAGE=1  delivers only the first half of each write
-#include <dlfcn.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
@@ -20,6 +19,8 @@
 #include <string>
 #include <utility>
 #include <vector>
+
+#include "preload.hpp"
 
 namespace {
 
@@ -90,13 +91,9 @@ bool fails(const char* call) {
 bool busy() { return fake.random() % 4 == 0; }
 bool needs(int bit) { return (fake.rules->mr_mode & bit) != 0; }
 
-// Swaps an object's table of calls for our changed copy of it.
 template <class Table, class Change>
 void patch(Table*& table, Table Fake::* member, Change change) {
-  real.*member = *table;
-  Table copy = *table;
-  change(copy);
-  table = &(fake.*member = copy);
+  swap_table(table, real.*member, fake.*member, change);
 }
 
 void check_buffer(const void* start, std::size_t bytes, void* descriptor, std::uint64_t access) {
@@ -295,16 +292,6 @@ const Rules* rules_for(const fi_fabric_attr* fabric) {
   return found != std::end(kRules) ? found : nullptr;
 }
 
-void set_name(char*& name, const std::string& to) {
-  std::free(name);
-  name = strdup(to.c_str());
-}
-
-template <class Function>
-Function* library(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(dlopen("libfabric.so.1", RTLD_NOW), name));
-}
-
 }  // namespace
 
 #pragma GCC visibility push(default)
@@ -314,6 +301,7 @@ int fi_getinfo(std::uint32_t version, const char* node, const char* service, std
   auto* const get = library<decltype(fi_getinfo)>("fi_getinfo");
   const Rules* rules = hints != nullptr ? rules_for(hints->fabric_attr) : nullptr;
   if (rules == nullptr) return get(version, node, service, flags, hints, result);
+  if ((hints->caps & FI_TRIGGER) != 0) return -FI_ENODATA;
   fake.rules = rules;
   fake.hmem = (hints->caps & FI_HMEM) != 0;
   const int mr_mode = rules->mr_mode | (fake.hmem && needs(FI_MR_LOCAL) ? FI_MR_HMEM : 0);

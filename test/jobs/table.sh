@@ -12,6 +12,9 @@ declare -A way=(
   [ucx]='KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ucx'
   [ucx-tcp]='KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ucx UCX_TLS=tcp,self'
   [sockets]='KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ofi:sockets'
+  [queue]='KSHMEM_PATH=triggered KSHMEM_TRIGGER=queue'
+  [ofi]='KSHMEM_PATH=triggered KSHMEM_TRIGGER=ofi KSHMEM_TRANSPORT=ofi:sockets'
+  [soft]='KSHMEM_PATH=triggered KSHMEM_TRIGGER=soft'
   [nodes-of-1]='KSHMEM_NODE_SIZE=1 KSHMEM_TRANSPORT=ofi:tcp'
   [nodes-of-2]='KSHMEM_NODE_SIZE=2'
 )
@@ -73,6 +76,9 @@ for where in kernel host; do
   mistake $where signal 'shmem_putmem_signal: 42 is no signal operation'
   mistake $where root 'shmem_broadcastmem: root 2 is not in the team'
 done
+
+# shellcheck source=test/jobs/triggered.sh
+source "$KSHMEM_TEST_SOURCES/jobs/triggered.sh"
 
 if [[ $platform == cuda ]]; then
   job jacobi/rdc/direct/2 2 "${way[direct]}" 0 "persistent.*$matches" "$examples/jacobi-rdc" 2048

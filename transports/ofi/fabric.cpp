@@ -49,6 +49,28 @@ NetworkDevice describe(const fi_info& info) {
   return device;
 }
 
+Owned<fi_info> best_of(const fi_info* all, const Transport::Options& options) {
+  // A provider lists a device more than once, with its best form first.
+  std::vector<const fi_info*> best;
+  std::vector<NetworkDevice> devices;
+  for (const fi_info* info = all; info != nullptr; info = info->next) {
+    const int lead = best.empty() ? 1 : merit(*info, options.one_host) - merit(*best[0], options.one_host);
+    if (lead > 0) {
+      best.clear();
+      devices.clear();
+    }
+    const NetworkDevice device = describe(*info);
+    if (lead < 0 || std::ranges::find(devices, device.name, &NetworkDevice::name) != devices.end()) continue;
+    best.push_back(info);
+    devices.push_back(device);
+  }
+  // Ordinary network devices need not reach each other, so there every PE takes the first.
+  Owned<fi_info> chosen(
+      fi_dupinfo(best[is_hardware(options.provider) && options.choose ? options.choose(devices) : 0]));
+  if (!chosen) throw std::bad_alloc();
+  return chosen;
+}
+
 }  // namespace
 
 void check(long status, const char* call) {
@@ -76,24 +98,15 @@ Owned<fi_info> choose_device(const Transport::Options& options) {
   if (!all)
     throw std::runtime_error("libfabric has no provider \"" + options.provider + "\" with reliable messages here");
 
-  // A provider lists a device more than once, with its best form first.
-  std::vector<const fi_info*> best;
-  std::vector<NetworkDevice> devices;
-  for (const fi_info* info = all.get(); info != nullptr; info = info->next) {
-    const int lead = best.empty() ? 1 : merit(*info, options.one_host) - merit(*best[0], options.one_host);
-    if (lead > 0) {
-      best.clear();
-      devices.clear();
-    }
-    const NetworkDevice device = describe(*info);
-    if (lead < 0 || std::ranges::find(devices, device.name, &NetworkDevice::name) != devices.end()) continue;
-    best.push_back(info);
-    devices.push_back(device);
-  }
-  // Ordinary network devices need not reach each other, so there every PE takes the first.
-  Owned<fi_info> chosen(fi_dupinfo(best[hardware && options.choose ? options.choose(devices) : 0]));
-  if (!chosen) throw std::bad_alloc();
-  return chosen;
+  return best_of(all.get(), options);
+}
+
+Owned<fi_info> choose_deferring_device(const Transport::Options& options) {
+  constexpr std::uint64_t kNeeded = FI_RMA | FI_TRIGGER;
+  Owned<fi_info> all = find(options.provider, kNeeded | (is_hardware(options.provider) ? FI_HMEM : FI_ATOMIC));
+  if (!all && is_hardware(options.provider)) all = find(options.provider, kNeeded);
+  if (!all) throw std::runtime_error("the provider \"" + options.provider + "\" has no triggered operations here");
+  return best_of(all.get(), options);
 }
 
 }  // namespace kshmem::ofi

@@ -36,5 +36,6 @@ bool is_hardware(const std::string& provider);
 std::uint32_t interface_version();
 
 Owned<fi_info> choose_device(const Transport::Options& options);
+Owned<fi_info> choose_deferring_device(const Transport::Options& options);
 
 }  // namespace kshmem::ofi

@@ -39,6 +39,13 @@ int try_dmabuf([[maybe_unused]] const Registrar& registrar, [[maybe_unused]] fi_
 
 }  // namespace
 
+std::unique_ptr<Far> unpack(std::string_view key) {
+  auto far = std::make_unique<Far>();
+  if (key.size() != sizeof(Key)) throw std::runtime_error("a key of the wrong length arrived");
+  key.copy(reinterpret_cast<char*>(&far->key), sizeof(Key));
+  return far;
+}
+
 std::unique_ptr<Near> Registrar::enrol(const DeviceMemory& memory, std::uint64_t access) const {
   const bool on_gpu = memory.kind != DeviceMemory::Kind::host;
   if (on_gpu && (info.caps & FI_HMEM) == 0) {

@@ -22,6 +22,9 @@ struct Far final : Transport::Region {
   Key key{};
 };
 
+// Throws if it is no key.
+std::unique_ptr<Far> unpack(std::string_view key);
+
 struct Registrar {
   const fi_info& info;
   fid_domain* domain;

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "device/platform/cpu_runtime.hpp"
+#include "queues.hpp"
 #include "src/gpu/gpu.hpp"
 #include "src/gpu/kernels.hpp"
 #include "src/memory/host_backing.hpp"
@@ -61,7 +62,9 @@ class CpuGpu final : public Gpu {
  public:
   explicit CpuGpu(int pes_on_host) : memory_(pes_on_host) {}
 
-  Facts facts() const override { return {"emulated on the CPU", text(getpid()), false, DeviceMemory::Kind::host, 0}; }
+  Facts facts() const override {
+    return {"emulated on the CPU", text(getpid()), false, DeviceMemory::Kind::host, 0, true};
+  }
   int multiprocessors(int /*sharers*/) const override { return kshmem_cpu_multiprocessors(); }
   void enter() override {}
   void synchronize() override { kshmem_cpu_synchronize_all(); }
@@ -92,6 +95,9 @@ class CpuGpu final : public Gpu {
   void launch(const Job& job, void* stream) override {
     if (const char* problem = kernels::launch(job, stream)) throw Error("cannot launch on the stream: ", problem);
   }
+
+  std::unique_ptr<Queues> open_queues() override { return make_queues(); }
+  void* map_doorbell(void* page, u64 /*bytes*/) override { return page; }
 
  private:
   HostBacking memory_;

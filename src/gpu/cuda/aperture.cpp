@@ -13,18 +13,6 @@ namespace {
 // on an H100 without MPS, if another context's kernel runs. A copy of several rows goes to a copy engine.
 constexpr u64 kLargestQueuedCopy = 24 << 10;
 
-OwnedContext make_context(CUdevice device) {
-  CUcontext context = nullptr;
-#if CUDA_VERSION >= 13000
-  check(cuCtxCreate(&context, nullptr, 0, device), "cuCtxCreate");
-#else
-  check(cuCtxCreate(&context, 0, device), "cuCtxCreate");
-#endif
-  OwnedContext owned(context);
-  check(cuCtxPopCurrent(&context), "cuCtxPopCurrent");
-  return owned;
-}
-
 class CudaAperture final : public Aperture {
  public:
   CudaAperture(CUdevice device, CUcontext context)
@@ -109,6 +97,18 @@ class CudaAperture final : public Aperture {
 };
 
 }  // namespace
+
+OwnedContext make_context(CUdevice device) {
+  CUcontext context = nullptr;
+#if CUDA_VERSION >= 13000
+  check(cuCtxCreate(&context, nullptr, 0, device), "cuCtxCreate");
+#else
+  check(cuCtxCreate(&context, 0, device), "cuCtxCreate");
+#endif
+  OwnedContext owned(context);
+  check(cuCtxPopCurrent(&context), "cuCtxPopCurrent");
+  return owned;
+}
 
 OwnedStream urgent_stream() {
   int least = 0, greatest = 0;

@@ -11,17 +11,6 @@ namespace {
 // The least that a process got of its share, with 2 to 16 of them filling an H100 at once, was 62%.
 constexpr double kSureShare = 0.6;
 
-struct Allocation {
-  CUmemGenericAllocationHandle handle = 0;
-  Allocation() = default;
-  Allocation(const Allocation&) = delete;
-  Allocation& operator=(const Allocation&) = delete;
-  // A mapping keeps the memory alive.
-  ~Allocation() {
-    if (handle != 0) cuMemRelease(handle);
-  }
-};
-
 class CudaGpu final : public Gpu {
  public:
   // The primary context is never released: the application may go on using it after finalize.
@@ -42,8 +31,12 @@ class CudaGpu final : public Gpu {
     CUuuid uuid{};
     check(cuDeviceGetName(name, sizeof(name) - 1, device_), "cuDeviceGetName");
     check(cuDeviceGetUuid_v2(&uuid, device_), "cuDeviceGetUuid");
-    return {text(name, under_mps() ? ", under MPS" : ""), std::string(uuid.bytes, sizeof(uuid.bytes)), !under_mps(),
-            DeviceMemory::Kind::cuda, device_};
+    return {text(name, under_mps() ? ", under MPS" : ""),
+            std::string(uuid.bytes, sizeof(uuid.bytes)),
+            !under_mps(),
+            DeviceMemory::Kind::cuda,
+            device_,
+            attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >= CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER};
   }
 
   // Under MPS the driver's count is already this process's share, but the shares may add up to more than the whole.
@@ -132,7 +125,7 @@ class CudaGpu final : public Gpu {
                                          CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
           "cuMemImportFromShareableHandle");
     require_atomics(allocation);
-    map(at, bytes, allocation);
+    allocation.map(at, bytes, device_);
   }
 
   void detach(char* at, u64 bytes) noexcept override {
@@ -212,6 +205,19 @@ class CudaGpu final : public Gpu {
     if (const char* problem = kernels::launch(job, stream)) throw Error("cannot launch on the stream: ", problem);
   }
 
+  std::unique_ptr<Queues> open_queues() override { return make_queues(device_); }
+
+  void* map_doorbell(void* page, u64 bytes) override {
+    const Within within(context_);
+    check(cuMemHostRegister(page, bytes, CU_MEMHOSTREGISTER_IOMEMORY | CU_MEMHOSTREGISTER_DEVICEMAP),
+          "cuMemHostRegister");
+    CUdeviceptr seen = 0;
+    const CUresult status = cuMemHostGetDevicePointer(&seen, page, 0);
+    if (status != CUDA_SUCCESS) unpin(page);
+    check(status, "cuMemHostGetDevicePointer");
+    return reinterpret_cast<void*>(seen);
+  }
+
  private:
   int attribute(CUdevice_attribute which) const {
     int value = 0;
@@ -234,14 +240,6 @@ class CudaGpu final : public Gpu {
     if (native == 0) throw Error("the link between the two GPUs has no atomics");
   }
 
-  void map(char* at, u64 bytes, const Allocation& allocation) const {
-    check(cuMemMap(device_pointer(at), bytes, 0, allocation.handle, 0), "cuMemMap");
-    const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, device_}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    const CUresult status = cuMemSetAccess(device_pointer(at), bytes, &access, 1);
-    if (status != CUDA_SUCCESS) cuMemUnmap(device_pointer(at), bytes);
-    check(status, "cuMemSetAccess");
-  }
-
   Descriptor map_and_export(char* at, u64 bytes, const Allocation& allocation) const {
     int fd = -1;
     if (shareable()) {
@@ -249,7 +247,7 @@ class CudaGpu final : public Gpu {
             "exporting the memory as a POSIX file descriptor");
     }
     Descriptor file(fd);
-    map(at, bytes, allocation);
+    allocation.map(at, bytes, device_);
     return file;
   }
 

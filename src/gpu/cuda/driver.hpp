@@ -44,6 +44,28 @@ struct Destroy {
 using OwnedStream = std::unique_ptr<std::remove_pointer_t<CUstream>, Destroy>;
 using OwnedContext = std::unique_ptr<std::remove_pointer_t<CUcontext>, Destroy>;
 
+struct Allocation {
+  CUmemGenericAllocationHandle handle = 0;
+  Allocation() = default;
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+  // A mapping keeps the memory alive.
+  ~Allocation() {
+    if (handle != 0) cuMemRelease(handle);
+  }
+
+  void map(char* at, u64 bytes, CUdevice device) const {
+    check(cuMemMap(device_pointer(at), bytes, 0, handle, 0), "cuMemMap");
+    const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, device}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    const CUresult status = cuMemSetAccess(device_pointer(at), bytes, &access, 1);
+    if (status != CUDA_SUCCESS) cuMemUnmap(device_pointer(at), bytes);
+    check(status, "cuMemSetAccess");
+  }
+};
+
+// It leaves the thread's current context as it was.
+OwnedContext make_context(CUdevice device);
+
 // In the current context. It goes ahead of the application's streams, and waits for none of them.
 OwnedStream urgent_stream();
 
@@ -52,5 +74,7 @@ void load_kernel(const void* entry);
 
 // With a null context, it makes one of its own.
 std::unique_ptr<Aperture> make_aperture(CUdevice device, CUcontext context);
+
+std::unique_ptr<Queues> make_queues(CUdevice device);
 
 }  // namespace kshmem::cuda

@@ -110,8 +110,12 @@ class HipGpu final : public Gpu {
   }
 
   Facts facts() const override {
-    return {properties_.name, text(properties_.pciDomainID, ':', properties_.pciBusID, ':', properties_.pciDeviceID),
-            false, DeviceMemory::Kind::rocr, device_};
+    return {properties_.name,
+            text(properties_.pciDomainID, ':', properties_.pciBusID, ':', properties_.pciDeviceID),
+            false,
+            DeviceMemory::Kind::rocr,
+            device_,
+            properties_.hdpMemFlushCntl == nullptr};
   }
   int multiprocessors(int sharers) const override { return std::max(1, properties_.multiProcessorCount / sharers); }
   void enter() override { check(hipSetDevice(device_), "hipSetDevice"); }
@@ -217,6 +221,16 @@ class HipGpu final : public Gpu {
   void launch(const Job& job, void* stream) override {
     const Within within(device_);
     if (const char* problem = kernels::launch(job, stream)) throw Error("cannot launch on the stream: ", problem);
+  }
+
+  void* map_doorbell(void* page, u64 bytes) override {
+    const Within within(device_);
+    check(hipHostRegister(page, bytes, hipHostRegisterMapped), "hipHostRegister");
+    void* seen = nullptr;
+    const hipError_t status = hipHostGetDevicePointer(&seen, page, 0);
+    if (status != hipSuccess) unpin(page);
+    check(status, "hipHostGetDevicePointer");
+    return seen;
   }
 
  private:

@@ -1,12 +1,17 @@
 // kshmem-bench: times each row on the host's clock, checks its data, and prints the median of five runs.
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdio>
 #include <functional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "kernels.hpp"
+#ifndef KSHMEM_BENCH_NVSHMEM
+#include "plans.hpp"
+#endif
 
 namespace bench {
 namespace {
@@ -24,6 +29,31 @@ struct Row {
   size_t elements;   // that it touches
   std::function<void(uint64_t rounds)> run;
   std::function<void()> check;
+  double least_seconds = 0.004;  // of each run
+  bool busy_host = false;
+};
+
+// Keeps so many threads spinning.
+class Load {
+ public:
+  explicit Load(unsigned threads) {
+    while (threads_.size() < threads) {
+      threads_.emplace_back([this] {
+        while (!over_.load(std::memory_order_relaxed)) {
+        }
+      });
+    }
+  }
+  Load(const Load&) = delete;
+  Load& operator=(const Load&) = delete;
+  ~Load() {
+    over_ = true;
+    for (std::thread& thread : threads_) thread.join();
+  }
+
+ private:
+  std::atomic<bool> over_{false};
+  std::vector<std::thread> threads_;
 };
 
 class Bench {
@@ -45,14 +75,16 @@ class Bench {
     add_bandwidths();
     add_collectives();
     add_host_calls();
+    add_triggered();
     return rows_;
   }
 
   // Returns whether the data was right.
   bool measure(const Row& row) {
+    const Load load(row.busy_host && me_ == 0 ? std::thread::hardware_concurrency() : 0);
     time(row, 1);
     uint64_t rounds = 1;
-    while (rounds < 1000000 && largest(time(row, rounds)) < 0.004) rounds *= 4;
+    while (rounds < 1000000 && largest(time(row, rounds)) < row.least_seconds) rounds *= 4;
     std::vector<double> values(5);
     bool right = true;
     for (double& value : values) {
@@ -211,6 +243,42 @@ class Bench {
     add_repeated("host barrier_all", 0, [](uint64_t) { SHMEM(barrier_all)(); });
     add_repeated("GPU-heap malloc + free", 0, [](uint64_t) { SHMEM(free)(library::allocate(4096)); });
   }
+
+#ifdef KSHMEM_BENCH_NVSHMEM
+  void add_triggered() {}
+#else
+  // A plan is made when its row first runs, and the next row's takes its place.
+  shmemx_plan_t plan_for(size_t count) {
+    if (planned_ == count) return plan_;
+    shmemx_plan_destroy(plan_);
+    plan_ = shmemx_plan_create();
+    shmemx_plan_uint32_put(plan_, b_.dest, b_.source, count, peer_);
+    shmemx_plan_commit(plan_);
+    planned_ = count;
+    return plan_;
+  }
+
+  void add_triggered() {
+    for (const size_t count : {size_t{2}, kMiB}) {
+      rows_.push_back({count == 2 ? "plan, fire to done, 8 B" : "plan, fire to done, 1 MiB", "us", 0, count,
+                       [=](uint64_t n) { launch(me_ == 0, fire_and_wait, 1, 256, n, plan_for(count)); },
+                       holds(peer_, count, 0)});
+    }
+    constexpr size_t kHalo = 8192;
+    constexpr int kWork = library::kEmulated ? 0 : 8000;
+    for (const bool busy : {false, true}) {
+      if (pes_ == 1 || (busy && library::kEmulated)) continue;
+      // The runs are long, since a busy host may be a time slice late in seeing their end.
+      rows_.push_back(
+          {busy ? "halo step, 32 KiB, busy host" : "halo step, 32 KiB, idle host", "us", 0, 2 * kHalo,
+           [=](uint64_t n) { launch(me_ < 2, halo_steps, 1, library::kEmulated ? 32 : 256, n, kHalo, kWork, me_); },
+           holds(1, 2 * kHalo, 0), 0.08, busy});
+    }
+  }
+
+  shmemx_plan_t plan_ = SHMEMX_PLAN_INVALID;
+  size_t planned_ = 0;
+#endif
 
   const int me_ = SHMEM(my_pe)(), pes_ = SHMEM(n_pes)(), peer_ = 1 % pes_;
   Buffers b_{};

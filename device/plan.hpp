@@ -1,0 +1,126 @@
+// Fires plans and waits for them. The steps to direct PEs are carried out by the group that fires, and the rest by the
+// lane's engine.
+#pragma once
+
+#include "transfer.hpp"
+
+namespace kshmem {
+namespace device {
+namespace plans {
+
+// What a call needs of its lane. A plan may be committed while the kernel runs, so none of it comes from a cache.
+struct View {
+  u32 index, flags, threshold;
+  u64 gate, doorbell;
+};
+
+KSHMEM_DEVICE View view(const char* call, u64 handle) {
+  require_heap(call);
+  const u32 index = lane_of_plan(handle);
+  const auto* halves = reinterpret_cast<const Vector*>(&lanes::board().lanes[index]);
+  const Vector front = platform::load_relaxed(halves), back = platform::load_relaxed(halves + 1);
+  if (front.low != handle || handle == 0) fail(call, Fault::bad_plan, handle, front.low == (handle | Lane::kFreed));
+  return {index, static_cast<u32>(back.high), static_cast<u32>(back.high >> 32), front.high, back.low};
+}
+
+// The acquires pair with the fence in carry_out(), and with the host's release.
+KSHMEM_DEVICE bool is_complete(u32 index, u32 flags, u64 round) {
+  if ((flags & Lane::kHasEngine) != 0 && !lanes::is_done(index, flags, round)) return false;
+  return (flags & Lane::kHasCopies) == 0 || platform::load_acquire(&lanes::board().lanes[index].copied) >= round ||
+         platform::load_acquire(&lanes::bells(index).passed) >= round;
+}
+
+KSHMEM_DEVICE void await_complete(u32 index, u32 flags, u64 round) {
+  wait(lanes::needs_host(flags), [=] { return is_complete(index, flags, round); });
+}
+
+// With Completion::deferred it only looks.
+KSHMEM_APART bool await(const char* call, u64 handle, u64 round, Completion completion) {
+  const View plan = view(call, handle);
+  if (round == kAllRounds) round = platform::load_relaxed(&lanes::board().lanes[plan.index].arrivals) / plan.threshold;
+  if (completion == Completion::blocking) {
+    await_complete(plan.index, plan.flags, round);
+    return true;
+  }
+  if (is_complete(plan.index, plan.flags, round)) return true;
+  if (lanes::needs_host(plan.flags) || platform::arbitrary() % kLazyPoll == 0) progress(0);
+  platform::relax();
+  return false;
+}
+
+// Returns twice the round, and one more if the caller's group must carry out its steps.
+KSHMEM_APART u64 arrive(const char* call, u64 handle) {
+  const View plan = view(call, handle);
+  platform::fence_system();  // the group's data comes before the last to arrive, and before the engine
+  const u64 arrival = platform::atomic_add<true>(&lanes::board().lanes[plan.index].arrivals, u64{1});
+  const u64 round = (plan.threshold == 1 ? arrival : arrival / plan.threshold) + 1;
+  if (round * plan.threshold != arrival + 1) return 2 * round;
+  await_complete(plan.index, plan.flags, round - 1);
+  // The acquire pairs with the fence before the receiver's signal.
+  const bool late = plan.gate != 0 && platform::load_acquire(reinterpret_cast<const u64*>(plan.gate)) < round;
+  if (plan.threshold != 1) platform::fence_system();  // passes on the other groups' data
+  if (late) {
+    platform::store_relaxed(&lanes::bells(plan.index).late, round);
+    return 2 * round;
+  }
+  if ((plan.flags & Lane::kHasEngine) != 0) lanes::ring(plan.index, plan.flags, plan.doorbell, round);
+  return 2 * round + ((plan.flags & Lane::kHasCopies) != 0 ? 1 : 0);
+}
+
+KSHMEM_DEVICE char* pointer_at(const Address& address) {
+  return reinterpret_cast<char*>(platform::load_relaxed(&address));
+}
+
+KSHMEM_DEVICE void apply_step(const Step& step, u64 round) {
+  const Command command{platform::load_relaxed(&step.command.bits)};
+  const bool counts = platform::load_relaxed(reinterpret_cast<const u32*>(&step.operand)) != 0;
+  const u64 operand = platform::load_relaxed(&step.amount) + (counts ? round : 0);
+  const u64 old = apply<true>(command.op(), command.size(), pointer_at(step.far), operand, 0);
+  if (command.fetches()) apply<false>(Atomic::store, command.size(), pointer_at(step.near), old, 0);
+}
+
+template <class Group>
+KSHMEM_DEVICE void carry_out(u32 index, u64 round) {
+  Lane& lane = lanes::board().lanes[index];
+  const Step* steps = lanes::board().steps[index - kLearntLanes];
+  const u32 transfers = platform::load_relaxed(&lane.transfers), words = platform::load_relaxed(&lane.words);
+  KSHMEM_NO_UNROLL
+  for (const Step* step = steps; step < steps + transfers; ++step) {
+    const bool get = Command{platform::load_relaxed(&step->command.bits)}.request() == Request::get_symmetric;
+    char *far = pointer_at(step->far), *near = pointer_at(step->near);
+    copy_directly<Group>(get ? near : far, get ? far : near, platform::load_relaxed(&step->amount));
+  }
+  Group::sync();
+  if (Group::rank() < words) platform::fence_system();  // pairs with the acquire of whoever waits for a signal
+  KSHMEM_NO_UNROLL
+  for (u32 word = Group::rank(); word < words; word += Group::size()) apply_step(steps[transfers + word], round);
+  Group::sync();
+  if (Group::rank() != 0) return;
+  platform::fence_system();  // pairs with is_complete()
+  platform::store_relaxed(&lane.copied, round);
+}
+
+KSHMEM_DEVICE u64 from_leader(Thread /*group*/, u64 value) { return value; }
+KSHMEM_DEVICE u64 from_leader(Warp /*group*/, u64 value) {
+  Warp::sync();
+  return u64{Warp::from_leader(static_cast<u32>(value >> 32))} << 32 | Warp::from_leader(static_cast<u32>(value));
+}
+// The sync at the start of the next call keeps the leader from writing it too soon.
+KSHMEM_DEVICE u64 from_leader(Block /*group*/, u64 value) {
+  __shared__ u64 told;
+  if (Block::rank() == 0) told = value;
+  Block::sync();
+  return told;
+}
+
+template <class Group>
+KSHMEM_DEVICE u64 fire(const char* call, u64 handle) {
+  Group::sync();
+  const u64 ticket = from_leader(Group{}, Group::rank() == 0 ? arrive(call, handle) : 0);
+  if (ticket % 2 != 0) carry_out<Group>(lane_of_plan(handle), ticket / 2);
+  return ticket / 2;
+}
+
+}  // namespace plans
+}  // namespace device
+}  // namespace kshmem

@@ -1,0 +1,128 @@
+#include "plan_calls.hpp"
+
+#include "device/calls/transfers.hpp"
+#include "src/runtime/process.hpp"
+#include "stream_agent.hpp"
+
+namespace kshmem {
+namespace {
+
+static_assert(SHMEMX_ALL_ROUNDS == kAllRounds);
+
+template <class Action>
+auto with_plans(const HostAgent& agent, Action action) {
+  if (agent.runtime().gpu() == nullptr) agent.fail(Fault::no_gpu_heap, 0, 0);
+  return guarded(agent.call, [&] { return action(agent.runtime().triggers()->plans()); });
+}
+
+// A plan outlasts the call, so more is checked than for other calls.
+Address allocated(const HostAgent& agent, Address address, const void* pointer, u64 bytes) {
+  return guarded(agent.call, [&] {
+    if (space_of(address) != kGlobals && !agent.runtime().heap(space_of(address)).in_use(offset_of(address), bytes))
+      throw Error("the ", bytes, " bytes at ", pointer, " are not all allocated; were they freed?");
+    return address;
+  });
+}
+
+void record(const HostAgent& agent, shmemx_plan_t plan, const Step& step) {
+  with_plans(agent, [&](Plans& plans) { plans.record(address_bits(plan), step); });
+}
+
+void record_transfer(const HostAgent& agent, shmemx_plan_t plan, Request request, const void* far, const void* near,
+                     u64 bytes, int pe) {
+  Step step{0, 0, bytes, pe, Command::of(request), Step::Operand::fixed};
+  if (bytes != 0) {
+    step.far = allocated(agent, agent.check(far, bytes, pe), far, bytes);
+    step.near = allocated(agent, agent.check(near, bytes), near, bytes);
+  }
+  record(agent, plan, step);
+}
+
+Address word_at(const HostAgent& agent, const void* word, u32 size, int pe) {
+  return allocated(agent, agent.check_word(word, size, pe), word, size);
+}
+
+Job job_for(const StreamAgent& agent, Job::Kind kind, u64 plan) {
+  const Plans::Facts facts = with_plans(agent.host, [&](Plans& plans) { return plans.facts(plan); });
+  Job job{};
+  job.kind = kind;
+  job.blocks = 1;
+  job.threads = kind != Job::Kind::fire || facts.copied_bytes == 0 ? 1 : facts.copied_bytes <= 4096 ? 64 : kJobThreads;
+  job.plan = plan;
+  return job;
+}
+
+}  // namespace
+
+bool HostAgent::await_round(u64 plan, u64 round, Completion completion) const noexcept {
+  return with_plans(*this, [&](Plans& plans) {
+    if (round == kAllRounds) round = plans.rounds_fired(plan);
+    const auto done = [&] { return plans.is_complete(plan, round); };
+    if (completion == Completion::blocking) wait(done);
+    if (completion == Completion::blocking || done()) return true;
+    idle();
+    return false;
+  });
+}
+
+void StreamAgent::fire(u64 plan) const noexcept { launch(job_for(*this, Job::Kind::fire, plan)); }
+
+void StreamAgent::await_round(u64 plan, u64 round, Completion /*completion*/) const noexcept {
+  Job job = job_for(*this, Job::Kind::await_plan, plan);
+  job.round = round;
+  launch(job);
+}
+
+namespace calls {
+
+shmemx_plan_t create_plan(const HostAgent& agent) noexcept {
+  return reinterpret_cast<shmemx_plan_t>(with_plans(agent, [](Plans& plans) { return plans.create(); }));
+}
+
+void record_put(const HostAgent& agent, shmemx_plan_t plan, void* dest, const void* source, u64 bytes,
+                int pe) noexcept {
+  record_transfer(agent, plan, Request::put_symmetric, dest, source, bytes, pe);
+}
+
+void record_get(const HostAgent& agent, shmemx_plan_t plan, void* dest, const void* source, u64 bytes,
+                int pe) noexcept {
+  record_transfer(agent, plan, Request::get_symmetric, source, dest, bytes, pe);
+}
+
+void record_signal(const HostAgent& agent, shmemx_plan_t plan, uint64_t* word, u64 signal, int op, int pe) noexcept {
+  const bool counts = op == SHMEMX_SIGNAL_ROUND;
+  record(agent, plan,
+         {word_at(agent, word, 8, pe), 0, signal, pe,
+          Command::word(counts ? Atomic::store : signal_operation(agent, op), 8, Command::kOrdered),
+          counts ? Step::Operand::plus_round : Step::Operand::fixed});
+}
+
+void record_word(const HostAgent& agent, shmemx_plan_t plan, Command command, void* fetch, void* word, u64 operand,
+                 int pe) noexcept {
+  const Address result = command.fetches() ? word_at(agent, fetch, command.size(), pe) : 0;
+  record(agent, plan, {word_at(agent, word, command.size(), pe), result, operand, pe, command, Step::Operand::fixed});
+}
+
+void set_threshold(const HostAgent& agent, shmemx_plan_t plan, int arrivals) noexcept {
+  with_plans(agent, [&](Plans& plans) { plans.set_threshold(address_bits(plan), arrivals); });
+}
+
+void set_gate(const HostAgent& agent, shmemx_plan_t plan, const uint64_t* word) noexcept {
+  const Address gate = word_at(agent, word, 8, 0);
+  with_plans(agent, [&](Plans& plans) { plans.set_gate(address_bits(plan), gate); });
+}
+
+void commit_plan(const HostAgent& agent, shmemx_plan_t plan) noexcept {
+  with_plans(agent, [&](Plans& plans) { plans.commit(address_bits(plan)); });
+}
+
+const char* plan_engine(const HostAgent& agent, shmemx_plan_t plan) noexcept {
+  return with_plans(agent, [&](Plans& plans) { return plans.facts(address_bits(plan)).engine; });
+}
+
+void destroy_plan(const HostAgent& agent, shmemx_plan_t plan) noexcept {
+  if (plan != SHMEMX_PLAN_INVALID) with_plans(agent, [&](Plans& plans) { plans.destroy(address_bits(plan)); });
+}
+
+}  // namespace calls
+}  // namespace kshmem

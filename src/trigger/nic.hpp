@@ -1,0 +1,79 @@
+// The ofi engine: each lane has one counter of a NIC's. Its bell adds one, and so does each piece of work that has been
+// delivered, so thresholds chain a round: the transfers, then the signals, then a write of its number to this PE.
+#pragma once
+
+#include <map>
+
+#include "transports/deferred.hpp"
+#include "trigger_engine.hpp"
+
+namespace kshmem {
+
+class NicEngine final : public TriggerEngine {
+ public:
+  NicEngine(const Site& site, std::unique_ptr<DeferredQueue> queue);
+
+  const char* name() const override { return "ofi"; }
+  bool in_hardware() const override { return queue_->facts().in_hardware; }
+  bool can_do(const Program& program) const override;
+  std::optional<Wiring> arm(u32 lane, const Program& program, u64 done) override;
+  u64 retire(u32 lane) override;
+  bool advance(Initiator& initiator, Ledger& ledger) override;
+
+  std::string description() const;
+  // Armed work reaches another PE only under a lease of its own, and fails without effect once that is closed.
+  const Registry::PackedKey& lease(int pe, u32 id, Address address, u64 bytes);
+
+ private:
+  struct Piece {
+    Step step;
+    u32 lease;
+    std::unique_ptr<Transport::NearRegion> near;
+    std::unique_ptr<Transport::Region> far;
+  };
+  struct Track {
+    std::size_t counter;
+    u64 depth, origin;  // the counter was 0 after the round `origin`
+    u64 armed, relayed, reaped;
+    std::size_t next = 0;  // the piece at which arming goes on, in the round after `armed`
+    std::size_t transfers = 0;
+    bool retiring = false, rewinding = false;
+    std::vector<Piece> pieces;
+    std::vector<u64> values;  // for each armed round, those of its pieces and its own number
+    std::unique_ptr<Transport::NearRegion> values_region;
+
+    u64 entries() const { return pieces.size() + 1; }
+    u64 count_before(u64 round) const { return (round - 1 - origin) * (entries() + 1); }
+    u64 last_before_rewind() const;
+  };
+  struct Lease {
+    std::unique_ptr<Transport::NearRegion> region;
+    Registry::PackedKey key;
+  };
+  struct Unmap {
+    Gpu* gpu;
+    void operator()(void* page) const { gpu->unpin(page); }
+  };
+
+  DeviceMemory in_heap(Address address, u64 bytes) const;
+  bool open_pieces(Track& track, const std::vector<Step>& steps);
+  void close_leases(const Track& track);
+  bool queue_next(u32 lane, Track& track);
+  bool relay(u32 lane, Track& track);
+  bool rewind(u32 lane, Track& track);
+
+  const Site& site_;
+  Gpu::Facts gpu_;
+  std::unique_ptr<DeferredQueue> queue_;
+  std::vector<std::unique_ptr<void, Unmap>> pages_;
+  std::vector<u64> doorbells_;  // by counter, as kernels see them; 0 where the proxy relays the bell
+  std::unique_ptr<Transport::NearRegion> bells_;
+  std::unique_ptr<Transport::Region> bells_from_afar_;
+  std::vector<bool> taken_;
+  u64 budget_, spent_ = 0;  // of entries
+  u32 next_lease_ = 0;
+  std::map<u32, Track> tracks_;
+  std::map<std::pair<int, u32>, Lease> leases_;
+};
+
+}  // namespace kshmem

@@ -1,0 +1,186 @@
+#include "plans.hpp"
+
+#include <algorithm>
+
+#include "src/diagnostics/messages.hpp"
+
+namespace kshmem {
+namespace {
+
+// The end of a round may reach its sender a little after its signal has reached the receiver.
+constexpr std::chrono::seconds kGraceAtGate{1}, kGrace{60};
+
+std::string named(u64 handle) { return text("plan 0x", std::hex, handle); }
+
+}  // namespace
+
+u64 Plans::create() {
+  const std::lock_guard lock(mutex_);
+  if (plans_.size() == kPlanLanes) throw Error("too many plans: a PE can have ", kPlanLanes, " at a time; destroy one");
+  u64 handle = ++serial_ * kPlanLanes;
+  while (
+      std::ranges::any_of(plans_, [&](const auto& other) { return lane_of_plan(other.first) == lane_of_plan(handle); }))
+    ++handle;
+  plans_[handle];
+  return handle;
+}
+
+Plans::Plan& Plans::find(u64 handle) {
+  const auto found = plans_.find(handle);
+  if (found == plans_.end()) throw Error(named(handle), " is not valid; it was destroyed, or never created");
+  return found->second;
+}
+
+Plans::Plan& Plans::recording(u64 handle) {
+  Plan& plan = find(handle);
+  if (plan.stage == Stage::freed) throw Error(describe(Fault::bad_plan, handle, 1));
+  if (plan.stage == Stage::committed)
+    throw Error(named(handle), " is committed, and cannot be changed; record another");
+  return plan;
+}
+
+void Plans::record(u64 handle, const Step& step) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Step>& steps = recording(handle).program.steps;
+  if (!step.is_word() && step.amount == 0) return;
+  if (steps.size() == kPlanSteps)
+    throw Error("a plan can have ", kPlanSteps, " operations, and a put with a signal is two; use several plans");
+  steps.push_back(step);
+}
+
+void Plans::set_threshold(u64 handle, int arrivals) {
+  const std::lock_guard lock(mutex_);
+  if (arrivals < 1) throw Error("a threshold of ", arrivals, " is not valid; it must be at least 1");
+  recording(handle).facts.threshold = static_cast<u32>(arrivals);
+}
+
+void Plans::set_gate(u64 handle, Address gate) {
+  const std::lock_guard lock(mutex_);
+  if (space_of(gate) != kGpuHeap) throw Error("a gate must be in the GPU heap; use shmemx_malloc_gpu");
+  recording(handle).program.gate = gate;
+}
+
+// All steps to one PE take one way, so that its signals follow its data.
+bool Plans::is_direct(const Program& program, int pe) const {
+  return site_.direct(pe) && std::ranges::all_of(program.steps, [&](const Step& step) {
+           return step.pe != pe || (space_of(step.far) == kGpuHeap && space_of(step.near) == kGpuHeap);
+         });
+}
+
+void Plans::write_steps(u32 index, std::vector<Step> steps, Lane& lane, Plan& plan) const {
+  const Segment& heap = site_->spaces[kGpuHeap];
+  for (Step& step : steps) {
+    step.far = address_bits(heap.of(step.pe) + offset_of(step.far));
+    step.near = address_bits(heap.base + offset_of(step.near));
+    ++(step.is_word() ? lane.words : lane.transfers);
+    if (!step.is_word()) plan.facts.copied_bytes += step.amount;
+  }
+  if (!steps.empty())
+    site_.write(site_.control()->board.steps[index - kLearntLanes], steps.data(), steps.size() * sizeof(Step));
+}
+
+// A plan comes before the calls that have only been learnt.
+TriggerEngine* Plans::connect(u32 index, Lane& lane, const Program& program) {
+  for (TriggerEngine* engine : board_.armed_engines()) {
+    if (!engine->can_do(program)) continue;
+    bool connected = false;
+    attempt([&] {
+      while (!(connected = board_.connect(index, lane, 0, *engine, program)) && learner_.retire_one_of(*engine)) {
+      }
+    });
+    if (connected) return engine;
+  }
+  board_.connect(index, lane, 0, board_.soft(), program);
+  return &board_.soft();
+}
+
+void Plans::commit(u64 handle) {
+  const std::lock_guard lock(mutex_);
+  Plan& plan = recording(handle);
+  const u32 index = lane_of_plan(handle);
+  const std::optional<Address> gate = plan.program.gate;
+  std::ranges::stable_partition(plan.program.steps, [](const Step& step) { return !step.is_word(); });
+  std::vector<Step> direct;
+  Program rest;
+  for (const Step& step : plan.program.steps) (is_direct(plan.program, step.pe) ? direct : rest.steps).push_back(step);
+  if (direct.empty()) rest.gate = gate;
+  if (gate || !rest.steps.empty()) site_->isolate();
+
+  Lane lane{};
+  lane.threshold = plan.facts.threshold;
+  lane.flags = !direct.empty() || rest.steps.empty() ? Lane::kHasCopies : 0;
+  if (gate) lane.gate = address_bits(site_->spaces[kGpuHeap].base + offset_of(*gate));
+  write_steps(index, direct, lane, plan);
+  if (rest.steps.empty()) {
+    board_.prepare(index, lane, 0);
+  } else {
+    plan.engine = connect(index, lane, rest);
+    plan.facts.engine = plan.engine->name();
+  }
+  if (gate && lane.gate != 0) board_.gatekeeper().watch(index, *gate, std::move(direct));
+  plan.facts.flags = lane.flags;
+  plan.stage = Stage::committed;
+  site_.update(&site_.lane(index)->handle, Atomic::swap, handle);
+}
+
+Plans::Facts Plans::facts(u64 handle) {
+  const std::lock_guard lock(mutex_);
+  const auto found = plans_.find(handle);
+  if (found != plans_.end() && found->second.stage == Stage::committed) return found->second.facts;
+  throw Error(describe(Fault::bad_plan, handle, found != plans_.end() && found->second.stage == Stage::freed));
+}
+
+Lane Plans::read_lane(u64 handle) const {
+  Lane lane{};
+  site_.read(&lane, site_.lane(lane_of_plan(handle)), offsetof(Lane, rung), site_->node.my_pe());
+  return lane;
+}
+
+bool Plans::is_complete(u64 handle, u32 flags, u64 round) const {
+  Bells& bells = site_.bells(lane_of_plan(handle));
+  if ((flags & Lane::kHasEngine) != 0 && observe(bells.done) < round) return false;
+  return (flags & Lane::kHasCopies) == 0 || observe(bells.passed) >= round || read_lane(handle).copied >= round;
+}
+
+bool Plans::is_complete(u64 handle, u64 round) { return is_complete(handle, facts(handle).flags, round); }
+
+u64 Plans::rounds_fired(u64 handle) {
+  const u32 threshold = facts(handle).threshold;
+  return read_lane(handle).arrivals / threshold;
+}
+
+// `leave` is what the lane's handle becomes.
+void Plans::retire(u64 handle, Plan& plan, u64 leave) {
+  const u32 index = lane_of_plan(handle), threshold = plan.facts.threshold;
+  site_.update(&site_.lane(index)->handle, Atomic::swap, leave);
+  const u64 arrivals = read_lane(handle).arrivals, rounds = arrivals / threshold;
+  if (leave == 0 && arrivals % threshold != 0) {
+    throw Error(named(handle), " is in flight: round ", rounds + 1, " has had ", arrivals % threshold, " of its ",
+                threshold, " arrivals");
+  }
+  const bool gated = plan.program.gate.has_value();
+  if (!site_.await(gated ? kGraceAtGate : kGrace, [&] { return is_complete(handle, plan.facts.flags, rounds); })) {
+    throw Error(named(handle), " is in flight: round ", rounds, " has been fired and is not complete; ",
+                gated ? "has its gate been opened?" : "wait for it first");
+  }
+  tally_[plan.facts.engine] += rounds;
+  if (gated) board_.gatekeeper().forget(index);
+  if (plan.engine != nullptr) plan.engine->retire(index);
+}
+
+void Plans::destroy(u64 handle) {
+  const std::lock_guard lock(mutex_);
+  Plan& plan = find(handle);
+  if (plan.stage == Stage::committed) retire(handle, plan, 0);
+  plans_.erase(handle);
+}
+
+void Plans::retire_touching(Address address, u64 bytes) {
+  for (auto& [handle, plan] : plans_) {
+    if (plan.stage == Stage::freed || !plan.program.touches(address, bytes)) continue;
+    if (plan.stage == Stage::committed) retire(handle, plan, handle | Lane::kFreed);
+    plan.stage = Stage::freed;
+  }
+}
+
+}  // namespace kshmem

@@ -1,0 +1,66 @@
+// What the parts of the triggered path share: this PE's lanes, and the means to change them while kernels run.
+#pragma once
+
+#include <mutex>
+
+#include "src/memory/window.hpp"
+#include "src/proxy/engine.hpp"
+
+namespace kshmem {
+
+// What one round does. Transfers come first.
+struct Program {
+  std::vector<Step> steps;
+  std::optional<Address> gate;
+
+  bool touches(Address address, u64 bytes) const;
+};
+
+class Site {
+ public:
+  struct Parts {
+    Gpu& gpu;
+    Engine& engine;
+    const Node& node;
+    const Spaces& spaces;
+    Pinned& pinned;
+    bool peers_are_direct;                        // those whose heaps are mapped
+    std::function<void()> isolate;                // lets the proxy thread touch GPU memory
+    std::function<void(const char* cause)> fail;  // ends the job, from any thread
+  };
+
+  explicit Site(Parts parts) : parts_(std::move(parts)) {}
+  const Parts* operator->() const { return &parts_; }
+
+  bool direct(int pe) const { return parts_.peers_are_direct && parts_.spaces[kGpuHeap].mapped(pe); }
+  // These two point into GPU memory.
+  Control* control() const { return reinterpret_cast<Control*>(parts_.spaces[kGpuHeap].base); }
+  Lane* lane(u32 index) const { return &control()->board.lanes[index]; }
+  Bells& bells(u32 index) const { return parts_.pinned.bells[index]; }
+  Address address_of(const void* gpu) const {
+    return make_address(kGpuHeap, address_bits(gpu) - address_bits(control()));
+  }
+
+  // On this PE's GPU heap. Each takes effect before the next, and an update has when it returns the old value.
+  void write(void* gpu, const void* from, u64 bytes) const;
+  void read(void* to, const void* gpu, u64 bytes, int pe) const;
+  u64 update(void* gpu, Atomic op, u64 operand, u32 size = 8) const;
+
+  // Lends the proxy a hand meanwhile. Returns false if the time is up first.
+  bool await(Clock::duration patience, const std::function<bool()>& done) const;
+
+  void note_chunks(const std::vector<Window::Chunk>& chunks);
+  std::optional<Window::Chunk> chunk_at(Address address) const;
+  // Cuts transfers so that each lies in one chunk of the GPU heap at both ends. Empty if a step lies elsewhere.
+  std::vector<Step> pieces(const Program& program, u64 largest) const;
+
+ private:
+  Parts parts_;
+  mutable std::mutex mutex_;
+  std::vector<Window::Chunk> chunks_;
+};
+
+// Releases a word of pinned memory to the GPU.
+inline void announce(u64& word, u64 value) { std::atomic_ref(word).store(value, std::memory_order_release); }
+
+}  // namespace kshmem

@@ -1,0 +1,36 @@
+// An engine arms a lane's rounds ahead of its bell, and keeps them armed. One thread at a time arms and retires.
+#pragma once
+
+#include "site.hpp"
+
+namespace kshmem {
+
+class TriggerEngine {
+ public:
+  struct Wiring {
+    u32 flags;
+    u64 doorbell;
+    bool keeps_gate;
+  };
+
+  TriggerEngine() = default;
+  TriggerEngine(const TriggerEngine&) = delete;
+  TriggerEngine& operator=(const TriggerEngine&) = delete;
+  virtual ~TriggerEngine() = default;
+
+  virtual const char* name() const = 0;
+  // Whether no CPU takes part between the bell and the end of a round.
+  virtual bool in_hardware() const = 0;
+  virtual bool can_do(const Program& program) const = 0;
+  // Arms the rounds after `done`, unless it has no room.
+  virtual std::optional<Wiring> arm(u32 lane, const Program& program, u64 done) = 0;
+  // Every round that was rung must be done. Those still armed are used up without effect; it returns the last of them.
+  virtual u64 retire(u32 lane) = 0;
+  // In each turn of the proxy, under its lock. Returns whether anything happened.
+  virtual bool advance(Initiator& /*initiator*/, Ledger& /*ledger*/) { return false; }
+
+ protected:
+  static constexpr std::chrono::seconds kTimeToRetire{30};
+};
+
+}  // namespace kshmem

@@ -1,0 +1,146 @@
+#include "triggers.hpp"
+
+#include <algorithm>
+
+#include "probe.hpp"
+
+namespace kshmem {
+namespace {
+
+const char* nature(const TriggerEngine& engine) { return engine.in_hardware() ? "in hardware" : "emulated"; }
+
+// Destroying it would wait for work that never ends.
+template <class T>
+void abandon_if(bool stuck, std::unique_ptr<T> engine) {
+  if (stuck) [[maybe_unused]]
+    const T* abandoned = engine.release();
+}
+
+}  // namespace
+
+Triggers::Triggers(Site::Parts parts, const Window& window)
+    : site_(std::move(parts)),
+      window_(window),
+      board_(site_),
+      learner_(site_, board_, mutex_),
+      plans_(site_, board_, learner_, mutex_) {
+  heap_has_grown();
+}
+
+// These two are collective. They return what the engine runs on, or throw on every PE.
+std::string Triggers::try_queue() {
+  const std::vector<int>& pes = site_->node.pes();
+  const int me = site_->node.my_pe();
+  const auto after = std::ranges::upper_bound(pes, me);
+  const int next = after != pes.end() ? *after : pes.front();
+  const bool all_mapped = site_->node.bootstrap().first_problem(window_.maps(next) ? "" : "no").empty();
+  std::unique_ptr<QueueEngine> engine;
+  ProbeResult result;
+  const std::string problem = site_->node.bootstrap().first_problem(attempt([&] {
+    engine = std::make_unique<QueueEngine>(site_);
+    result = probe(site_, board_, *engine, all_mapped ? next : me, engine->queues());
+    if (!result.problem.empty()) throw Error(result.problem);
+  }));
+  if (!problem.empty()) {
+    abandon_if(result.stuck, std::move(engine));
+    throw Error(problem);
+  }
+  engine->begin_service(result.lanes);
+  std::string description = text(nature(*engine), ", ", result.lanes, " of the GPU's queues, for the PEs of the node");
+  board_.set_queue(std::move(engine));
+  return description;
+}
+
+std::string Triggers::try_nic(const NetworkRequest& request, const std::string& provider) {
+  const Node& node = site_->node;
+  auto queue = open_deferred(request, provider);
+  std::unique_ptr<NicEngine> made;
+  node.bootstrap().together([&] { made = std::make_unique<NicEngine>(site_, std::move(queue)); });
+  NicEngine& engine = *made;
+  board_.set_nic(std::move(made));
+  node.bootstrap().barrier();
+  const ProbeResult result = probe(site_, board_, engine, (node.my_pe() + 1) % node.n_pes(), 1);
+  const std::string problem = node.bootstrap().first_problem(result.problem);
+  if (problem.empty()) return text(nature(engine), ", ", engine.description());
+  auto failed = board_.set_nic(nullptr);
+  node.bootstrap().barrier();  // a connection must not close while its other end is still polling
+  abandon_if(result.stuck, std::move(failed));
+  throw Error(problem);
+}
+
+void Triggers::choose_engines(const NetworkRequest& request, const std::string& transport) {
+  const Settings& settings = request.settings;
+  const bool forced = settings.path == "triggered";
+  const auto judge = [&](const char* name, std::string obstacle, const char* cure,
+                         const std::function<std::string()>& trial) {
+    const bool passed_over = settings.trigger != "auto" && settings.trigger != name;
+    Verdict verdict{name, false, passed_over ? "KSHMEM_TRIGGER=" + settings.trigger : std::move(obstacle), {}};
+    if (verdict.detail.empty()) {
+      const std::string problem = attempt([&] { verdict.detail = trial(); });
+      verdict.works = problem.empty();
+      if (!verdict.works) verdict.detail = problem;
+    }
+    if (!verdict.works && !passed_over) verdict.cure = cure;
+    if (!verdict.works && settings.trigger == name)
+      throw Error("KSHMEM_TRIGGER=", name, " cannot be had: ", verdict.detail, ". Cure: ", cure);
+    verdicts_.push_back(verdict);
+  };
+
+  judge("queue", forced ? "" : "it is used only when asked for, since the PEs that it reaches can be mapped",
+        "it needs KSHMEM_PATH=triggered, and CUDA or the CPU platform", [&] { return try_queue(); });
+  const char* obstacle = settings.path == "proxy" || settings.path == "direct" ? "KSHMEM_PATH names another path"
+                         : transport.empty()                                   ? "every PE is reached directly"
+                         : transport != "ofi:cxi" && transport != "ofi:sockets"
+                             ? "the transport has no triggered operations"
+                         : transport != "ofi:cxi" && !forced ? "sockets only emulates them"
+                                                             : "";
+  judge("ofi", obstacle, "it needs KSHMEM_TRANSPORT=ofi:cxi, or ofi:sockets with KSHMEM_PATH=triggered and no real GPU",
+        [&] { return try_nic(request, transport.substr(transport.find(':') + 1)); });
+  verdicts_.push_back({"soft", true, "emulated, by the proxy", {}});
+
+  // The soft engine gains an ordinary call nothing, so it takes them only when there is no other.
+  std::vector<TriggerEngine*> engines = board_.armed_engines();
+  if (engines.empty() && forced) engines.push_back(&board_.soft());
+  learns_ = !engines.empty();
+  if (learns_) learner_.start(std::move(engines));
+}
+
+void Triggers::retire_touching(Address address, u64 bytes) {
+  const std::lock_guard lock(mutex_);
+  plans_.retire_touching(address, bytes);
+  learner_.retire_touching(address, bytes);
+}
+
+void Triggers::wind_up() {
+  learner_.halt();
+  retire_touching(0, make_address(kSpaces, 0));
+}
+
+void Triggers::halt() {
+  learner_.halt();
+  board_.halt();
+}
+
+std::vector<std::string> Triggers::statistics() const {
+  u64 counts[kPaths][2];
+  site_.read(counts, site_.control()->board.counts, sizeof(counts), site_->node.my_pe());
+  std::vector<std::string> lines;
+  for (const int large : {1, 0}) {
+    const u64 direct = counts[kDirect][large], proxy = counts[kProxy][large], triggered = counts[kTriggered][large];
+    lines.push_back(text("kernels' ", large != 0 ? "transfers" : "words", ": ", direct, " direct, ", proxy,
+                         " by proxy, ", triggered, " triggered (",
+                         100 * triggered / std::max<u64>(1, direct + proxy + triggered), "%)"));
+  }
+  const auto of = [](const Tally& tally, const std::string& name) { return tally.contains(name) ? tally.at(name) : 0; };
+  if (plans_.tally().contains("direct"))
+    lines.push_back(text("direct plans: ", of(plans_.tally(), "direct"), " rounds"));
+  for (const Verdict& verdict : verdicts_) {
+    const u64 calls = of(learner_.tally(), verdict.candidate), rounds = of(plans_.tally(), verdict.candidate);
+    if (calls + rounds == 0) continue;
+    lines.push_back(text("engine ", verdict.candidate, " (", verdict.detail.substr(0, verdict.detail.find(',')),
+                         "): ", calls, " ordinary calls, ", rounds, " rounds of plans"));
+  }
+  return lines;
+}
+
+}  // namespace kshmem

@@ -1,0 +1,44 @@
+// The triggered path of one PE: it chooses the engines by trying them, and holds the plans and the learnt calls.
+#pragma once
+
+#include "plans.hpp"
+#include "src/routing/network.hpp"
+
+namespace kshmem {
+
+class Triggers {
+ public:
+  Triggers(Site::Parts parts, const Window& window);
+
+  // Collective. `transport` is the job's, if it has one. Throws on every PE if an engine was asked for and fails.
+  void choose_engines(const NetworkRequest& request, const std::string& transport);
+  // Whether ordinary calls are armed.
+  bool learns() const { return learns_; }
+  const std::vector<Verdict>& verdicts() const { return verdicts_; }
+
+  Plans& plans() { return plans_; }
+  void heap_has_grown() { site_.note_chunks(window_.chunks()); }
+  // Before memory is freed.
+  void retire_touching(Address address, u64 bytes);
+  // Retires everything, while the other PEs still answer.
+  void wind_up();
+  // Ends its threads.
+  void halt();
+  // Lines for people, after wind_up.
+  std::vector<std::string> statistics() const;
+
+ private:
+  std::string try_queue();
+  std::string try_nic(const NetworkRequest& request, const std::string& provider);
+
+  Site site_;
+  const Window& window_;
+  std::mutex mutex_;
+  Switchboard board_;
+  Learner learner_;
+  Plans plans_;
+  std::vector<Verdict> verdicts_;
+  bool learns_ = false;
+};
+
+}  // namespace kshmem

@@ -1,0 +1,27 @@
+// What the fakes of libfabric's providers share.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <string>
+
+// Keeps an object's table of calls in `real`, and swaps it for a changed copy in `fake`.
+template <class Table, class Change>
+void swap_table(Table*& table, Table& real, Table& fake, Change change) {
+  real = *table;
+  Table copy = *table;
+  change(copy);
+  table = &(fake = copy);
+}
+
+inline void set_name(char*& name, const std::string& to) {
+  std::free(name);
+  name = strdup(to.c_str());
+}
+
+template <class Function>
+Function* library(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(dlopen("libfabric.so.1", RTLD_NOW), name));
+}
