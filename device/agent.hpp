@@ -10,12 +10,13 @@
 namespace kshmem {
 namespace device {
 
-template <class G>
+// Collectives use one that does not learn, since they would use up the lanes.
+template <class G, bool Learns = true>
 struct Agent {
   using Group = G;
   const char* call;
 
-  KSHMEM_DEVICE Agent<Thread> alone() const { return {call}; }
+  KSHMEM_DEVICE Agent<Thread, Learns> alone() const { return {call}; }
   [[noreturn]] KSHMEM_DEVICE void fail(Fault fault, u64 first, u64 second) const {
     device::fail(call, fault, first, second);
   }
@@ -37,14 +38,15 @@ struct Agent {
   KSHMEM_DEVICE void transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
                               Completion completion) const {
     G::sync();
-    if (triggered::transfer<G>(direction, to, from, bytes, {}, pe, completion)) return;
+    if (Learns && triggered::transfer<G>(direction, to, from, bytes, {}, pe, completion)) return;
     device::transfer<G>(call, direction, static_cast<char*>(to), static_cast<const char*>(from), bytes, pe, completion);
     G::sync();
   }
   KSHMEM_DEVICE void put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe,
                                 Completion completion) const {
     G::sync();
-    if (signal.word != nullptr && triggered::transfer<G>(Direction::put, to, from, bytes, signal, pe, completion))
+    if (Learns && signal.word != nullptr &&
+        triggered::transfer<G>(Direction::put, to, from, bytes, signal, pe, completion))
       return;
     const bool direct = device::transfer<G>(call, Direction::put, static_cast<char*>(to),
                                             static_cast<const char*>(from), bytes, pe, completion);
@@ -76,12 +78,12 @@ struct Agent {
   KSHMEM_DEVICE bool await_round(u64 plan, u64 round, Completion completion) const {
     return G::any(G::rank() == 0 && plans::await(call, plan, round, completion));
   }
-  KSHMEM_DEVICE TeamParty<Agent> party(const Team& team, u32 slot) const {
-    return {*this, team, &platform::state().control()->areas[slot]};
+  KSHMEM_DEVICE TeamParty<Agent<G, false>> party(const Team& team, u32 slot) const {
+    return {{call}, team, &platform::state().control()->areas[slot]};
   }
 
   KSHMEM_DEVICE u64 word(Command command, const void* word, u64 operand, u64 expected, int pe) const {
-    return device::word(call, command, word, operand, expected, pe);
+    return device::word<Learns>(call, command, word, operand, expected, pe);
   }
   // A thread has nowhere to keep an open request, so the result is stored at once.
   template <class T>
@@ -101,6 +103,8 @@ struct Agent {
   KSHMEM_DEVICE static void wait(Done done) {
     device::wait(platform::state().proxied, done);
   }
+  // A wait begins with so many in a loop of nothing else, which sees a direct store sooner.
+  KSHMEM_DEVICE static u32 quick_looks() { return platform::state().proxied ? 0 : 32; }
   // Between two looks in a loop of the caller's own.
   KSHMEM_DEVICE static void idle() {
     if (platform::state().proxied || platform::arbitrary() % kLazyPoll == 0) progress(0);

@@ -14,6 +14,7 @@ KSHMEM_APART u64 route_word(const char* call, const void* word, u32 size, int pe
   return route;
 }
 
+template <bool Learns>
 KSHMEM_DEVICE u64 word(const char* call, Command command, const void* word, u64 operand, u64 expected, int pe) {
   const u32 size = command.size();
   // Heaps grow by whole pages, so an aligned word that begins inside also ends inside.
@@ -21,7 +22,7 @@ KSHMEM_DEVICE u64 word(const char* call, Command command, const void* word, u64 
                     (address_bits(word) & (size - 1)) == 0;
   char* target = near_pointer(word, pe);
   if (!near) {
-    if (triggered::word(command, word, operand, pe)) return 0;
+    if (Learns && triggered::word(command, word, operand, pe)) return 0;
     const Route route{route_word(call, word, size, pe)};
     if (!route.direct()) return proxy::word(command, pe, route.address(), operand, expected);
     target = route.pointer();

@@ -91,7 +91,7 @@ KSHMEM_APART bool ring(Cue cue, u64 operand, Completion completion) {
   return true;
 }
 
-// The runtime's own words are left out, so that collectives do not use up the lanes.
+// The runtime's own words are left out.
 KSHMEM_DEVICE bool offer(Command command, int pe, u64 far, u64 near, u64 bytes, u64 signal, u64 operand,
                          Completion completion) {
   return far >= sizeof(Control) && Cue::can_hold(pe, far, near, bytes, signal) &&

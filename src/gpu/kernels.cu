@@ -80,12 +80,12 @@ __global__ void __launch_bounds__(kJobThreads) small(Job job) {
                gives ? job.data.source : nullptr, static_cast<u32>(job.data.bytes));
 }
 
-KSHMEM_SLOW void meet_alone(TeamParty<BlockAgent> party, bool complete) {
+KSHMEM_SLOW void meet_alone(TeamParty<device::Agent<device::Block, false>> party, bool complete) {
   synchronize(party.agent, party.team, &party.area->signals, complete);
 }
 
 // A lone block, or one of many whose synchronization is left to the kernels before and after.
-struct JobParty : TeamParty<BlockAgent> {
+struct JobParty : TeamParty<device::Agent<device::Block, false>> {
   bool shared;
   KSHMEM_DEVICE void meet(bool complete) const {
     if (!shared) meet_alone(*this, complete);
