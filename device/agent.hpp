@@ -103,8 +103,6 @@ struct Agent {
   KSHMEM_DEVICE static void wait(Done done) {
     device::wait(platform::state().proxied, done);
   }
-  // A wait begins with so many in a loop of nothing else, which sees a direct store sooner.
-  KSHMEM_DEVICE static u32 quick_looks() { return platform::state().proxied ? 0 : 32; }
   // Between two looks in a loop of the caller's own.
   KSHMEM_DEVICE static void idle() {
     if (platform::state().proxied || platform::arbitrary() % kLazyPoll == 0) progress(0);

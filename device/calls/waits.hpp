@@ -56,11 +56,6 @@ KSHMEM_DEVICE bool satisfied(const Agent& agent, const Watch& watch, u64 index) 
 template <class Agent>
 KSHMEM_DEVICE u64 await_one(const Agent& agent, const Watch& watch, u64 index) {
   u64 seen = 0;
-  char* word = const_cast<char*>(watch.words) + index * watch.size;
-  KSHMEM_NO_UNROLL
-  for (u32 looks = agent.addressable(watch.words) ? agent.quick_looks() : 0; looks != 0; --looks) {
-    if (watch.holds(seen = apply<true>(Atomic::load, watch.size, word, 0, 0), index)) return seen;
-  }
   agent.wait([&] { return watch.holds(seen = look(agent, watch, index), index); });
   return seen;
 }

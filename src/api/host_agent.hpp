@@ -32,7 +32,6 @@ struct HostAgent {
   void fence() const noexcept;
   void quiet() const noexcept;
   bool await_round(u64 plan, u64 round, Completion completion) const noexcept;
-  static u32 quick_looks() { return 0; }
   static void release() { std::atomic_thread_fence(std::memory_order_release); }
 
   template <Pattern P, class Op>

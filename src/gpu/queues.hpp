@@ -14,7 +14,6 @@ class Queues {
     void* word;
     u64 value;
     u32 size;
-    bool releases;  // all that came before it in the queue is visible first
   };
 
   Queues() = default;
@@ -27,6 +26,7 @@ class Queues {
   // Until the word is at least the value.
   virtual void wait(u32 queue, const void* word, u64 value) = 0;
   virtual void copy(u32 queue, void* to, const void* from, u64 bytes) = 0;
+  // All that came before a write in the queue is visible first.
   virtual void write(u32 queue, const std::vector<Write>& writes) = 0;
   // Throws if its work has failed.
   virtual bool is_empty(u32 queue) = 0;

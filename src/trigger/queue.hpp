@@ -2,6 +2,7 @@
 // stores. It reaches the PEs whose heaps are mapped, and has no atomics.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <thread>
 
@@ -21,6 +22,7 @@ class QueueEngine final : public TriggerEngine {
   u64 retire(u32 lane) override;
 
   u32 queues() const { return static_cast<u32>(taken_.size()); }
+  bool has_work() const { return std::ranges::count(taken_, true) != 0; }
   // Until this is called, only two rounds are ever armed, so that queues which share hardware can be found out.
   void begin_service(u32 independent_queues);
   void halt() { thread_ = {}; }

@@ -42,7 +42,8 @@ std::string Triggers::try_queue() {
     if (!result.problem.empty()) throw Error(result.problem);
   }));
   if (!problem.empty()) {
-    abandon_if(result.stuck, std::move(engine));
+    const bool stuck = engine && engine->has_work();
+    abandon_if(stuck, std::move(engine));
     throw Error(problem);
   }
   engine->begin_service(result.lanes);

@@ -41,6 +41,8 @@ Owned<ucp_context> start(const std::string& devices, const std::string& left_out
   if (!left_out.empty()) check(ucp_config_modify(read, "TLS", ("^" + left_out).c_str()), "ucp_config_modify");
   // Only for sends that ask to be complete soon.
   check(ucp_config_modify(read, "RNDV_SEND_NBR_THRESH", "inf"), "ucp_config_modify");
+  // Or the first use of a connection allocates and frees GPU memory, which waits for the kernel that waits for it.
+  check(ucp_config_modify(read, "RNDV_FRAG_MEM_TYPE", "host"), "ucp_config_modify");
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
   parameters.features = UCP_FEATURE_TAG | UCP_FEATURE_RMA;

@@ -43,7 +43,6 @@ class CudaQueues final : public Queues {
       entry.writeValue.operation = write.size == 8 ? CU_STREAM_MEM_OP_WRITE_VALUE_64 : CU_STREAM_MEM_OP_WRITE_VALUE_32;
       entry.writeValue.address = device_pointer(write.word);
       entry.writeValue.value64 = write.value;  // the narrow value is its low half
-      entry.writeValue.flags = write.releases ? CU_STREAM_WRITE_VALUE_DEFAULT : CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER;
       return entry;
     });
     const Within within(context_.get());
