@@ -23,7 +23,7 @@ __device__ void spin(const Table& table) {
 
 __global__ void hit(Table table) { spin(table); }
 
-__global__ void play(Table table, int rounds) {
+__global__ void __launch_bounds__(1024) play(Table table, int rounds) {
   for (int round = 1; round <= rounds; ++round) {
     if (threadIdx.x == 0) shmem_signal_wait_until(table.hits, SHMEM_CMP_GE, table.hits_before(round));
     __syncthreads();

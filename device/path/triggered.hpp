@@ -10,23 +10,25 @@ namespace kshmem {
 namespace device {
 namespace triggered {
 
-KSHMEM_DEVICE Vector tags() { return platform::load_acquire(reinterpret_cast<const Vector*>(lanes::board().tags)); }
+KSHMEM_DEVICE Vector load_tags(const u8* tags) { return platform::load_acquire(reinterpret_cast<const Vector*>(tags)); }
 KSHMEM_DEVICE u8 tag_at(Vector all, u32 index) {
   return static_cast<u8>((index < 8 ? all.low : all.high) >> (index % 8 * 8));
 }
 
-// Waits for the rounds that any thread has rung so far.
-KSHMEM_APART void quiet() {
-  const Vector all = tags();
+// Waits for the rounds that any thread has rung so far: on the lanes with this word tag, or with 0 on all.
+KSHMEM_DEVICE void await_rounds(u8 word_tag) {
+  const Vector all = load_tags(word_tag != 0 ? lanes::board().word_tags : lanes::board().tags);
   KSHMEM_NO_UNROLL
   for (u32 index = 0; index < kLearntLanes; ++index) {
-    if (tag_at(all, index) == 0) continue;
+    if (word_tag != 0 ? tag_at(all, index) != word_tag : tag_at(all, index) == 0) continue;
     const Lane& lane = lanes::board().lanes[index];
     const u64 round = platform::load_relaxed(&lane.arrivals) & ~Lane::kClosed;
     const u32 flags = platform::load_relaxed(&lane.flags);
     wait(lanes::needs_host(flags), [=] { return lanes::is_done(index, flags, round); });
   }
 }
+
+KSHMEM_APART void quiet() { await_rounds(0); }
 
 KSHMEM_DEVICE void wish_for(Cue cue) {
   const u64 hash = cue.hash();
@@ -43,7 +45,7 @@ KSHMEM_DEVICE void wish_for(Cue cue) {
 
 // The lane, or kLearntLanes. Its cue was read after `round`, and the host changes both or neither.
 KSHMEM_DEVICE u32 find(Cue cue, u64& round) {
-  const Vector all = tags();
+  const Vector all = load_tags(lanes::board().tags);
   const u8 tag = Cue::tag(cue.hash());
   u32 index = 0;
   KSHMEM_NO_UNROLL
@@ -58,17 +60,20 @@ KSHMEM_DEVICE u32 find(Cue cue, u64& round) {
   return index;
 }
 
-// A round must not overtake what a fence has put before it in the ring.
-KSHMEM_DEVICE void keep_fences() {
+// A round must not overtake what a fence has put before it in the ring, nor an earlier call on its word.
+KSHMEM_DEVICE void follow_ring(bool has_word) {
   Board& board = lanes::board();
   const u32 fences = platform::load_relaxed(&board.fences);
-  if (fences == platform::load_relaxed(&board.fences_kept)) return;
+  if (!has_word && fences == platform::load_relaxed(&board.fences_kept)) return;
   proxy::quiet();
   platform::store_relaxed(&board.fences_kept, fences);
 }
 
-// Returns whether it has rung. A lane that is busy is not waited for, since the proxy takes many calls at once.
+// Returns whether it has rung. Calls on one word keep their order, as on the other paths. Else a lane that is busy is
+// not waited for, since the proxy takes many calls at once.
 KSHMEM_APART bool ring(Cue cue, u64 operand, Completion completion) {
+  const bool has_word = cue.word_tag() != 0;
+  if (has_word) await_rounds(cue.word_tag());
   u64 round = 0;
   const u32 index = find(cue, round);
   if (index == kLearntLanes) {
@@ -81,8 +86,7 @@ KSHMEM_APART bool ring(Cue cue, u64 operand, Completion completion) {
   if (platform::atomic_compare_swap(&lane.arrivals, round, round + 1) != round) return false;
   lanes::count(kTriggered, cue.bytes());
   platform::store_relaxed((flags & Lane::kOnGpu) != 0 ? &lane.operand : &lanes::bells(index).operand, operand);
-  platform::store_relaxed(&platform::state().pinned->ring_used, 1U);
-  keep_fences();
+  follow_ring(has_word);
   const u64 doorbell = platform::load_relaxed(&lane.doorbell);
   platform::fence_system();  // the data and the operand come before the engine reads them
   lanes::ring(index, flags, doorbell, round + 1);
@@ -99,7 +103,7 @@ KSHMEM_DEVICE bool offer(Command command, int pe, u64 far, u64 near, u64 bytes, 
 }
 
 // These return whether the call has been dealt with. A bad one matches no lane, and fails on its way to the proxy.
-// A word is waited for, since programs count on their next operation on it to come later.
+// A word is waited for, since a fetch that follows it looks for no lane.
 KSHMEM_DEVICE bool word(Command command, const void* word, u64 operand, int pe) {
   return platform::state().triggered && !command.fetches() &&
          offer(command, pe, offset_in(kGpuHeap, word), 0, command.size(), 0, operand, Completion::blocking);

@@ -48,6 +48,11 @@ struct Cue {
   KSHMEM_SHARED u64 hash() const { return stir(stir(stir(a) + b) + c); }
   // Never 0.
   KSHMEM_SHARED static u8 tag(u64 hash) { return static_cast<u8>(hash >> 56 | 1); }
+  // The same for all calls that write one word, as their target or their signal. 0 for a call that has neither.
+  KSHMEM_SHARED u8 word_tag() const {
+    const u64 word = command().request() == Request::word ? far() : signal();
+    return word != 0 ? tag(stir(word << 24 | static_cast<u32>(pe()))) : 0;
+  }
   KSHMEM_SHARED static u64 stir(u64 bits) { return (bits ^ bits >> 29) * 0xbf58476d1ce4e5b9ULL ^ bits >> 32; }
 };
 
@@ -91,6 +96,7 @@ enum Path : u32 { kDirect, kProxy, kTriggered, kPaths };
 
 struct Board {
   alignas(128) u8 tags[kLearntLanes];  // 0 for a lane that is not in use
+  u8 word_tags[kLearntLanes];
   u32 fences, fences_kept;             // that have gone into the ring, and that are known to have come out
   alignas(128) u64 counts[kPaths][2];  // of words, and of larger transfers
   u32 sightings[kSightings];

@@ -23,7 +23,7 @@ class Queues {
 
   // The hardware may have fewer, and then one that waits holds up another.
   virtual u32 count() const = 0;
-  // Until the word is at least the value.
+  // Until the word less the value, taken as signed, is not negative.
   virtual void wait(u32 queue, const void* word, u64 value) = 0;
   virtual void copy(u32 queue, void* to, const void* from, u64 bytes) = 0;
   // All that came before a write in the queue is visible first.

@@ -243,7 +243,8 @@ void Engine::fence() {
   {
     const Call call(*this);
     initiator_.fence();
-    if (!mixed_ && !awaits_ring_ && (pinned_ == nullptr || observe(pinned_.load()->ring_used) == 0)) return;
+    if (!mixed_ && !has_rounds_ && !awaits_ring_ && (pinned_ == nullptr || observe(pinned_.load()->ring_used) == 0))
+      return;
   }
   quiet();  // a later direct store would overtake what is on its way
 }
@@ -260,6 +261,10 @@ void Engine::find_ring_tail(Call& call) {
   awaits_ring_ = true;
 }
 
+void Engine::expect_rounds() {
+  if (!has_rounds_.exchange(true)) quiet();
+}
+
 void Engine::await_learnt_lanes(Call& call) {
   for (Bells& bells : std::span(pinned_.load()->bells, kLearntLanes)) {
     const u64 round = observe(bells.rung);
@@ -270,7 +275,7 @@ void Engine::await_learnt_lanes(Call& call) {
 void Engine::quiet() {
   Call call(*this);
   find_ring_tail(call);
-  if (awaits_ring_) await_learnt_lanes(call);
+  if (has_rounds_) await_learnt_lanes(call);
   const u64 goal = ledger_.next();
   const auto ring_done = [&] { return !awaits_ring_ || reached(ledger_.completed_position(), ring_goal_); };
   call.drive_until([&] { return ledger_.closed_before(goal) && ring_done(); });

@@ -49,11 +49,14 @@ class Engine {
   void fence();
   // Also completes what finished kernels have issued.
   void quiet();
+  // Before the first learnt lane opens. Its rounds pass the proxy by, so from then on a fence is a quiet.
+  void expect_rounds();
 
   // Whether fence and quiet have nothing to do.
   bool settled() const {
     Pinned* pinned = pinned_.load(std::memory_order_acquire);
-    return (pinned == nullptr || observe(pinned->ring_used) == 0) && !busy_.load(std::memory_order_acquire);
+    return (pinned == nullptr || observe(pinned->ring_used) == 0) && !busy_.load(std::memory_order_acquire) &&
+           !has_rounds_.load(std::memory_order_acquire);
   }
 
   // One turn, unless another thread is at it. Returns whether anything happened.
@@ -100,6 +103,7 @@ class Engine {
   Executor executor_;
   std::optional<RingReader> ring_;
   Tenant* tenant_ = nullptr;
+  std::atomic<bool> has_rounds_ = false;
   std::vector<Batch*> arrived_;
   std::vector<Transport::Event> hauled_;
   u32 trials_ = 0;  // a member, since one that has timed out may yet end

@@ -46,6 +46,12 @@ std::optional<Program> Learner::program_for(const Cue& cue) const {
   return program.steps.empty() ? std::nullopt : std::optional(program);
 }
 
+void Learner::set_tags(u32 index, u8 tag, u8 word_tag) const {
+  Board& board = site_.control()->board;
+  site_.update(&board.word_tags[index], Atomic::store, word_tag, 1);
+  site_.update(&board.tags[index], Atomic::store, tag, 1);
+}
+
 bool Learner::arm(TriggerEngine& engine, const Wish& wish, const Program& program) {
   const auto index = static_cast<u32>(std::ranges::find(lanes_, nullptr, &Learnt::engine) - lanes_.begin());
   if (index == kLearntLanes) return false;
@@ -55,7 +61,8 @@ bool Learner::arm(TriggerEngine& engine, const Wish& wish, const Program& progra
   lane.arrivals = origin | Lane::kClosed;
   if (!board_.connect(index, lane, origin, engine, program)) return false;
   lanes_[index] = {&engine, wish.hash, program, origin, origin, Clock::now()};
-  site_.update(&site_.control()->board.tags[index], Atomic::store, Cue::tag(wish.hash), 1);
+  site_->engine.expect_rounds();
+  set_tags(index, Cue::tag(wish.hash), wish.cue.word_tag());
   site_.update(&site_.lane(index)->arrivals, Atomic::swap, origin);
   return true;
 }
@@ -119,7 +126,7 @@ void Learner::retire(u32 index) {
   Learnt& lane = lanes_[index];
   const u64 last = site_.update(&site_.lane(index)->arrivals, Atomic::bit_or, Lane::kClosed);
   site_.await(Clock::duration::max(), [&] { return observe(site_.bells(index).done) >= last; });
-  site_.update(&site_.control()->board.tags[index], Atomic::store, 0, 1);
+  set_tags(index, 0, 0);
   tally_[lane.engine->name()] += last - lane.origin;
   lane.origin = lane.engine->retire(index) + 1;
   lane.engine = nullptr;

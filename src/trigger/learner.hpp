@@ -34,6 +34,7 @@ class Learner {
   };
 
   std::optional<Program> program_for(const Cue& cue) const;
+  void set_tags(u32 index, u8 tag, u8 word_tag) const;
   bool arm(TriggerEngine& engine, const Wish& wish, const Program& program);
   bool grant(const Wish& wish);
   bool retire_idlest(const TriggerEngine* engine, Clock::duration least_idle);

@@ -149,36 +149,44 @@ u64 Plans::rounds_fired(u64 handle) {
   return read_lane(handle).arrivals / threshold;
 }
 
-// `leave` is what the lane's handle becomes.
-void Plans::retire(u64 handle, Plan& plan, u64 leave) {
+bool Plans::stands_at_gate(const Plan& plan, u64 round) const {
+  u64 gate = round;
+  if (plan.program.gate)
+    site_.read(&gate, site_->spaces[kGpuHeap].base + offset_of(*plan.program.gate), sizeof(gate), site_->node.my_pe());
+  return gate < round;
+}
+
+void Plans::retire(u64 handle, Plan& plan, Ending ending) {
   const u32 index = lane_of_plan(handle), threshold = plan.facts.threshold;
-  site_.update(&site_.lane(index)->handle, Atomic::swap, leave);
+  site_.update(&site_.lane(index)->handle, Atomic::swap, ending == Ending::destroyed ? 0 : handle | Lane::kFreed);
   const u64 arrivals = read_lane(handle).arrivals, rounds = arrivals / threshold;
-  if (leave == 0 && arrivals % threshold != 0) {
+  if (ending != Ending::finalized && arrivals % threshold != 0) {
     throw Error(named(handle), " is in flight: round ", rounds + 1, " has had ", arrivals % threshold, " of its ",
                 threshold, " arrivals");
   }
-  const bool gated = plan.program.gate.has_value();
-  if (!site_.await(gated ? kGraceAtGate : kGrace, [&] { return is_complete(handle, plan.facts.flags, rounds); })) {
+  const auto complete = [&] { return is_complete(handle, plan.facts.flags, rounds); };
+  // Before a collective call, another PE may still have much to do until it opens the gate.
+  if (!site_.await(kGraceAtGate, complete) &&
+      ((ending == Ending::destroyed && stands_at_gate(plan, rounds)) || !site_.await(kGrace, complete))) {
     throw Error(named(handle), " is in flight: round ", rounds, " has been fired and is not complete; ",
-                gated ? "has its gate been opened?" : "wait for it first");
+                stands_at_gate(plan, rounds) ? "has its gate been opened?" : "wait for it first");
   }
   tally_[plan.facts.engine] += rounds;
-  if (gated) board_.gatekeeper().forget(index);
+  if (plan.program.gate) board_.gatekeeper().forget(index);
   if (plan.engine != nullptr) plan.engine->retire(index);
 }
 
 void Plans::destroy(u64 handle) {
   const std::lock_guard lock(mutex_);
   Plan& plan = find(handle);
-  if (plan.stage == Stage::committed) retire(handle, plan, 0);
+  if (plan.stage == Stage::committed) retire(handle, plan, Ending::destroyed);
   plans_.erase(handle);
 }
 
-void Plans::retire_touching(Address address, u64 bytes) {
+void Plans::retire_touching(Address address, u64 bytes, Ending ending) {
   for (auto& [handle, plan] : plans_) {
     if (plan.stage == Stage::freed || !plan.program.touches(address, bytes)) continue;
-    if (plan.stage == Stage::committed) retire(handle, plan, handle | Lane::kFreed);
+    if (plan.stage == Stage::committed) retire(handle, plan, ending);
     plan.stage = Stage::freed;
   }
 }

@@ -28,8 +28,9 @@ class Plans {
   bool is_complete(u64 handle, u64 round);
   u64 rounds_fired(u64 handle);
 
+  enum class Ending : u8 { destroyed, freed, finalized };
   // These need the mutex. A plan that touches freed memory can only be destroyed.
-  void retire_touching(Address address, u64 bytes);
+  void retire_touching(Address address, u64 bytes, Ending ending);
   const Tally& tally() const { return tally_; }
 
  private:
@@ -48,7 +49,8 @@ class Plans {
   TriggerEngine* connect(u32 index, Lane& lane, const Program& program);
   Lane read_lane(u64 handle) const;
   bool is_complete(u64 handle, u32 flags, u64 round) const;
-  void retire(u64 handle, Plan& plan, u64 leave);
+  bool stands_at_gate(const Plan& plan, u64 round) const;
+  void retire(u64 handle, Plan& plan, Ending ending);
 
   const Site& site_;
   Switchboard& board_;

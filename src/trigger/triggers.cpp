@@ -106,15 +106,15 @@ void Triggers::choose_engines(const NetworkRequest& request, const std::string& 
   if (learns_) learner_.start(std::move(engines));
 }
 
-void Triggers::retire_touching(Address address, u64 bytes) {
+void Triggers::retire_touching(Address address, u64 bytes, Plans::Ending ending) {
   const std::lock_guard lock(mutex_);
-  plans_.retire_touching(address, bytes);
+  plans_.retire_touching(address, bytes, ending);
   learner_.retire_touching(address, bytes);
 }
 
 void Triggers::wind_up() {
   learner_.halt();
-  retire_touching(0, make_address(kSpaces, 0));
+  retire_touching(0, make_address(kSpaces, 0), Plans::Ending::finalized);
 }
 
 void Triggers::halt() {

@@ -19,7 +19,7 @@ class Triggers {
   Plans& plans() { return plans_; }
   void heap_has_grown() { site_.note_chunks(window_.chunks()); }
   // Before memory is freed.
-  void retire_touching(Address address, u64 bytes);
+  void retire_touching(Address address, u64 bytes, Plans::Ending ending = Plans::Ending::freed);
   // Retires everything, while the other PEs still answer.
   void wind_up();
   // Ends its threads.

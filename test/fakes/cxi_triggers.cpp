@@ -254,6 +254,7 @@ int fi_getinfo(std::uint32_t version, const char* node, const char* service, std
   if (hints == nullptr || (hints->caps & FI_TRIGGER) == 0)
     return reinterpret_cast<decltype(&fi_getinfo)>(dlsym(RTLD_NEXT, "fi_getinfo"))(version, node, service, flags, hints,
                                                                                    result);
+  require((hints->domain_attr->mr_mode & FI_MR_PROV_KEY) == 0, "a key that the provider chooses outlives its region");
   auto* const copy = library<decltype(fi_dupinfo)>("fi_dupinfo");
   fi_info* asked = copy(hints);
   set_name(asked->fabric_attr->prov_name, "sockets");

@@ -67,6 +67,7 @@ plan_mistake destroyed 'shmemx_plan_fire in a kernel: plan .* or was destroyed'
 plan_mistake changed 'shmemx_plan_set_threshold: plan .* is committed, and cannot be changed'
 plan_mistake threshold 'shmemx_plan_set_threshold: a threshold of 0 is not valid'
 plan_mistake half-arrived 'shmemx_plan_destroy: plan .* is in flight: round 1 has had 1 of its 2 arrivals'
+plan_mistake half-freed 'shmem_free: plan .* is in flight: round 1 has had 1 of its 2 arrivals'
 job plans/misuse/no-such-engine 2 'KSHMEM_PATH=triggered KSHMEM_TRIGGER=ofi KSHMEM_TRANSPORT=ofi:tcp' 1 \
   'KSHMEM_TRIGGER=ofi cannot be had: the transport has no triggered operations. Cure: ' "$examples/ring"
 

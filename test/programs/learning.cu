@@ -118,6 +118,45 @@ TEST(threads_that_make_one_call_at_once_lose_nothing) {
   EXPECT(stage.words.read()[kSum] == uint64_t{32} * stage.rounds * (stage.rounds + 1));
 }
 
+// No engine arms both the add and the store. The signals come from two calls that take turns, with nothing to wait for.
+__global__ void on_one_word(Buffers b, int first, int last) {
+  for (int round = first; round <= last && threadIdx.x == 0; ++round) {
+    shmem_uint64_atomic_fetch_inc(b.words + kReply, next());
+    for (int i = 0; i < 50; ++i) shmem_uint32_p(b.dest + kCount + round * 50 + i, 0, next());
+    shmem_uint32_put_signal_nbi(b.dest + round, b.source, 1, b.words + kSum, 5, SHMEM_SIGNAL_ADD, next());
+    shmem_uint64_p(b.words + kSum, round, next());
+    CLAIM(b.line, shmem_uint64_atomic_fetch(b.words + kSum, next()) == static_cast<uint64_t>(round));
+    for (int i = 1; i <= 6; ++i) {
+      shmem_uint32_put_signal_nbi(b.dest, b.source, i % 2 != 0 ? kCount : 1, b.words + kFlag, i, SHMEM_SIGNAL_SET,
+                                  next());
+    }
+    shmem_quiet();
+    CLAIM(b.line, shmem_uint64_g(b.words + kFlag, next()) == 6);
+  }
+}
+
+TEST(a_threads_calls_on_one_word_keep_their_order_across_paths) { Stage().repeat(on_one_word); }
+
+__global__ void check_last(Buffers b, const uint32_t* data, size_t count, uint32_t round) {
+  shmem_signal_wait_until(b.words + kFlag, SHMEM_CMP_EQ, round);
+  CLAIM(b.line, data[count - 1] == round);
+}
+
+TEST(a_host_fence_orders_a_put_before_a_learnt_signal) {
+  constexpr size_t kLarge = 1 << 20;
+  const Stage stage;
+  const Array<uint32_t> dest(kLarge);
+  for (uint32_t round = 1; round <= 12; ++round) {
+    const std::vector<uint32_t> source(kLarge, round);
+    shmem_uint32_put_nbi(dest.data(), source.data(), kLarge, next());
+    shmem_fence();
+    shmemx_signal_op_on_stream(stage.words + kFlag, round, SHMEM_SIGNAL_SET, next(), nullptr);
+    shmemx::launch(check_last, 1, 1, nullptr, stage.buffers(), dest.data(), kLarge, round);
+    linger(3);
+  }
+  EXPECT_CLAIMS(stage.verdict);
+}
+
 __global__ void leave_a_put(Buffers b, int round) {
   fill(b, round);
   shmemx_uint32_put_nbi_block(b.dest, b.source, kCount, next());

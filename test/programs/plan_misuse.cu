@@ -62,6 +62,13 @@ int main(int argc, char** argv) {
          shmemx_plan_set_threshold(plan, 2);
          fire_then_destroy();
        }},
+      {"half-freed",
+       [&] {
+         shmemx_plan_set_threshold(plan, 2);
+         shmemx_plan_commit(plan);
+         fire_and_settle(plan);
+         shmem_free(words);
+       }},
       {"at-gate", [&] {
          shmemx_plan_set_gate(plan, words + 2);
          fire_then_destroy();

@@ -175,6 +175,23 @@ TEST(a_gate_holds_a_round_until_the_receiver_opens_it) {
   }
 }
 
+TEST(freeing_waits_for_a_gate_that_is_opened_late) {
+  const Array<uint64_t> clear(1), signal(1);
+  auto* source = static_cast<int*>(shmemx_calloc_gpu(2, sizeof(int)));
+  const Plan plan;
+  shmemx_plan_int_put_signal(plan, source + 1, source, 1, signal.data(), 0, SHMEMX_SIGNAL_ROUND, next());
+  shmemx_plan_set_gate(plan, clear.data());
+  plan.commit();
+  if (me() == 0) shmemx_plan_fire_on_stream(plan, nullptr);
+  settle();
+  if (me() == 1) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1100));
+    shmem_signal_set(clear.data(), 1, 0);
+  }
+  shmem_free(source);
+  EXPECT(signal.read()[0] == (me() == 1 ? 1 : 0));
+}
+
 // These are more than any engine but the soft one has lanes for.
 TEST(plans_fired_in_any_order_do_not_hold_each_other_up) {
   const std::vector<Plan> plans(56);

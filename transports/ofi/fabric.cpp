@@ -31,6 +31,8 @@ Owned<fi_info> find(const std::string& provider, std::uint64_t extra_capabilitie
   hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
   hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR | FI_MR_ENDPOINT;
   if ((extra_capabilities & FI_HMEM) != 0) hints->domain_attr->mr_mode |= FI_MR_HMEM;
+  // cxi keeps the keys that it has chosen in a cache, where they stay valid after their region is closed.
+  if ((extra_capabilities & FI_TRIGGER) != 0) hints->domain_attr->mr_mode &= ~FI_MR_PROV_KEY;
   hints->fabric_attr->prov_name = strdup(provider.c_str());
 
   fi_info* first = nullptr;

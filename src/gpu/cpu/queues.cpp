@@ -23,7 +23,9 @@ class CpuQueues final : public Queues {
   u32 count() const override { return kQueues; }
 
   void wait(u32 queue, const void* word, u64 value) override {
-    add(queue, [=] { return __atomic_load_n(static_cast<const u64*>(word), __ATOMIC_ACQUIRE) >= value; });
+    add(queue, [=] {
+      return static_cast<std::int64_t>(__atomic_load_n(static_cast<const u64*>(word), __ATOMIC_ACQUIRE) - value) >= 0;
+    });
   }
 
   void copy(u32 queue, void* to, const void* from, u64 bytes) override {

@@ -25,6 +25,14 @@ __global__ void LEAN(block_put_and_wait)(float* dest, const float* source, size_
   shmem_quiet();
 }
 
+__global__ void fire_and_wait_96(shmemx_plan_t plan, uint64_t* signal, int rounds) {
+  for (int round = 1; round <= rounds; ++round) {
+    shmemx_plan_fire_block(plan);
+    shmem_signal_wait_until(signal, SHMEM_CMP_GE, round);
+    shmemx_plan_wait_block(plan, round);
+  }
+}
+
 __global__ void block_barrier_64() { shmemx_barrier_all_block(); }
 
 __global__ void block_reduce_96(float* dest, const float* source, size_t count) {
@@ -33,7 +41,7 @@ __global__ void block_reduce_96(float* dest, const float* source, size_t count) 
 }
 
 // The device linker drops a kernel that the host never mentions.
-const void* kept[] = {reinterpret_cast<const void*>(LEAN(p_and_wait)),
-                      reinterpret_cast<const void*>(LEAN(thread_put_and_wait)),
-                      reinterpret_cast<const void*>(LEAN(block_put_and_wait)),
-                      reinterpret_cast<const void*>(block_barrier_64), reinterpret_cast<const void*>(block_reduce_96)};
+const void* kept[] = {
+    reinterpret_cast<const void*>(LEAN(p_and_wait)),         reinterpret_cast<const void*>(LEAN(thread_put_and_wait)),
+    reinterpret_cast<const void*>(LEAN(block_put_and_wait)), reinterpret_cast<const void*>(fire_and_wait_96),
+    reinterpret_cast<const void*>(block_barrier_64),         reinterpret_cast<const void*>(block_reduce_96)};
