@@ -27,6 +27,7 @@ KSHMEM_NV_DEVICE_CALLS
 
 #ifndef KSHMEM_KERNELS_ONLY
 /* These are inline so that the library learns which headers the program was compiled with. */
+/* NOLINTBEGIN(modernize-use-nullptr): they are C too */
 static inline void nvshmem_init(void) {
   kshmem_nvshmem_init("nvshmem_init", KSHMEM_VERSION, NVSHMEM_THREAD_SERIALIZED, 0, NULL);
 }
@@ -36,6 +37,7 @@ static inline int nvshmem_init_thread(int requested, int* provided) {
   if (status == 0) nvshmem_query_thread(provided);
   return status;
 }
+/* NOLINTEND(modernize-use-nullptr) */
 
 static inline int nvshmemx_init_attr(unsigned flags, nvshmemx_init_attr_t* attr) {
   return kshmem_nvshmem_init("nvshmemx_init_attr", KSHMEM_VERSION, NVSHMEM_THREAD_SERIALIZED, flags, attr);

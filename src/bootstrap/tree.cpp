@@ -155,6 +155,7 @@ class Tree final : public Bootstrap {
   void listen() {
     for (;;) {
       std::vector<pollfd> watched;
+      watched.reserve(neighbours_.size() + 1);
       for (const Neighbour& neighbour : neighbours_)
         watched.push_back({neighbour.gone ? -1 : neighbour.socket.descriptor(), POLLIN, 0});
       watched.push_back({stopping_.get(), POLLIN, 0});

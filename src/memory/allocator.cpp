@@ -82,7 +82,9 @@ std::optional<u64> Allocator::size_of(u64 offset) const {
 
 bool Allocator::overlaps_gap(u64 offset, u64 bytes) const {
   auto gap = gaps_.lower_bound(offset + bytes);
-  return gap != gaps_.begin() && (--gap)->first + gap->second > offset;
+  if (gap == gaps_.begin()) return false;
+  --gap;
+  return gap->first + gap->second > offset;
 }
 
 u64 Allocator::free_bytes() const {

@@ -24,7 +24,7 @@ template <class... Parts>
 
 // Runs a step that may fail. Returns why it did, or nothing.
 template <class Step>
-std::string attempt(Step step) {
+std::string attempt(const Step& step) {
   try {
     step();
     return {};

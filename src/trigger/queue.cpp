@@ -105,6 +105,7 @@ bool QueueEngine::top_up(Track& track) {
     if (track.gate != nullptr) queues_->wait(track.queue, track.gate, round);
     for (const Copy& copy : track.copies) queues_->copy(track.queue, copy.to, copy.from, copy.bytes);
     std::vector<Queues::Write> writes;
+    writes.reserve(track.stores.size() + 2);
     for (const auto& [word, step] : track.stores) writes.push_back({word, step.value_in(round), step.command.size()});
     writes.push_back({&lane->done, round, sizeof(u64)});
     writes.push_back({&bells.done, round, sizeof(u64)});

@@ -90,7 +90,7 @@ Context open_context(const Transport::Options& options) {
   }
   std::set<std::string> lanes;
   for (const auto& [transport, device] : resources_of(context.handle.get()))
-    lanes.insert(transport + (device == "memory" || device.starts_with("cuda") ? "" : "/" + device));
+    lanes.insert(device == "memory" || device.starts_with("cuda") ? transport : (transport + '/').append(device));
   for (const std::string& lane : lanes) context.lanes += (context.lanes.empty() ? "" : " ") + lane;
   return context;
 }

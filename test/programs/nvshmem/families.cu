@@ -178,7 +178,8 @@ struct Words {
     CLAIM(line, nvshmem_signal_wait_until(words + 3, NVSHMEM_CMP_GT, 0) == 4);
     nvshmem_uint64_wait_until_all(words + 1, 3, nullptr, NVSHMEM_CMP_EQ, 4);
     CLAIM(line, nvshmem_uint64_test_any(words, 4, nullptr, NVSHMEM_CMP_GE, 5) == 0);
-    CLAIM(line, nvshmem_ptr(words, nvshmem_my_pe()) == words && nvshmem_ptr(&line, nvshmem_my_pe()) == nullptr);
+    CLAIM(line, nvshmem_ptr(words, nvshmem_my_pe()) == words &&
+                    nvshmem_ptr(static_cast<void*>(&line), nvshmem_my_pe()) == nullptr);
     CLAIM(line, nvshmemx_mc_ptr(NVSHMEM_TEAM_WORLD, words) == nullptr && nvshmem_barrier(NVSHMEMX_TEAM_NODE) == 0);
   }
 };
