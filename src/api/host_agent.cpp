@@ -50,15 +50,66 @@ u64 apply_here(Command command, char* word, u64 operand, u64 expected) {
                            : apply<false>(command.op(), command.size(), word, operand, expected);
 }
 
-}  // namespace
+// The few instructions that most calls within a node need. Null leaves the call, and any mistake in it, to the long
+// way.
+[[gnu::always_inline]] inline char* shortcut(const Runtime& runtime, const void* object, u64 bytes, int pe) {
+  if (static_cast<unsigned>(pe) >= static_cast<unsigned>(runtime.teams[kWorldSlot].size)) return nullptr;
+  for (const u32 space : {kHostHeap, kGlobals}) {
+    const Segment& segment = runtime.spaces[space];
+    const u64 size = segment.size.load(std::memory_order_acquire);
+    const u64 offset = address_bits(object) - address_bits(segment.base);
+    if (offset >= size) continue;
+    char* base = bytes <= size - offset ? segment.of(pe) : nullptr;
+    return base != nullptr ? base + offset : nullptr;
+  }
+  return nullptr;
+}
 
-Runtime& HostAgent::runtime() const noexcept {
+// These are out of line, so that the shortcuts need no stack frame.
+[[gnu::noinline, noreturn]] void fail_outside_job(const char* call) {
   Process& process = Process::get();
-  if (process.runtime) [[likely]]
-    return *process.runtime;
   const char* prefix = std::string_view(call).starts_with("nv") ? "nvshmem" : "shmem";
   process.fail(call,
                process.has_run ? text("called after ", prefix, "_finalize") : text("called before ", prefix, "_init"));
+}
+
+[[gnu::noinline]] bool transfer_the_long_way(const HostAgent& agent, bool put, void* to, const void* from, u64 bytes,
+                                             int pe, Completion completion) {
+  if (bytes == 0) return true;
+  Runtime& job = agent.runtime();
+  const Address far = agent.check(put ? to : from, bytes, pe);
+  const Local local = classify(agent, job, put ? from : to, bytes);
+  if (char* mapped = reach(job, far, pe); mapped != nullptr && !local.on_gpu) {
+    std::memmove(put ? mapped : local.data, put ? local.data : mapped, bytes);
+    return true;
+  }
+  guarded(agent.call, [&] { transfer_by_engine(job, put, far, local, bytes, pe, completion); });
+  return false;
+}
+
+[[gnu::noinline]] u64 word_by_engine(const HostAgent& agent, Command command, const void* word, u64 operand,
+                                     u64 expected, int pe) {
+  Engine& engine = agent.runtime().engine;
+  const Address address = agent.check_word(word, command.size(), pe);
+  u64 old = 0;
+  const Local result{reinterpret_cast<char*>(&old), false};
+  guarded(agent.call, [&] {
+    // A copy engine reads an aligned word whole, and sooner than a kernel would start.
+    if (command.op() == Atomic::load && space_of(address) == kGpuHeap) {
+      engine.get(pe, address, result, command.size(), Completion::blocking);
+    } else {
+      engine.word(pe, command, address, operand, expected, result, Completion::blocking);
+    }
+  });
+  return old;
+}
+
+}  // namespace
+
+Runtime& HostAgent::runtime() const noexcept {
+  Runtime* runtime = Process::get().runtime.get();
+  if (runtime == nullptr) fail_outside_job(call);
+  return *runtime;
 }
 
 void HostAgent::fail(Fault fault, u64 first, u64 second) const noexcept {
@@ -93,17 +144,18 @@ Address HostAgent::check_word(const void* word, u32 size, int pe) const noexcept
 
 bool HostAgent::transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
                          Completion completion) const noexcept {
-  Runtime& job = runtime();
-  if (bytes == 0) return true;
+  const Runtime& job = runtime();
   const bool put = direction == Direction::put;
-  const Address far = check(put ? to : from, bytes, pe);
-  const Local local = classify(*this, job, put ? from : to, bytes);
-  if (char* mapped = reach(job, far, pe); mapped != nullptr && !local.on_gpu) {
-    std::memmove(put ? mapped : local.data, put ? local.data : mapped, bytes);
-    return true;
+  void* local = put ? const_cast<void*>(from) : to;
+  // In a job with a GPU, the local buffer may be in its memory.
+  char* mapped = local != nullptr && job.gpu() == nullptr ? shortcut(job, put ? to : from, bytes, pe) : nullptr;
+  if (mapped == nullptr) return transfer_the_long_way(*this, put, to, from, bytes, pe, completion);
+  if (bytes == sizeof(u64)) {
+    std::memmove(put ? mapped : local, put ? local : mapped, sizeof(u64));
+  } else {
+    std::memmove(put ? mapped : local, put ? local : mapped, bytes);
   }
-  guarded(call, [&] { transfer_by_engine(job, put, far, local, bytes, pe, completion); });
-  return false;
+  return true;
 }
 
 void HostAgent::put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe,
@@ -145,20 +197,10 @@ void HostAgent::strided(Direction direction, void* to, const void* from, Strides
 }
 
 u64 HostAgent::word(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept {
-  Runtime& job = runtime();
-  const Address address = check_word(word, command.size(), pe);
-  if (char* mapped = reach(job, address, pe)) return apply_here(command, mapped, operand, expected);
-  u64 old = 0;
-  const Local result{reinterpret_cast<char*>(&old), false};
-  guarded(call, [&] {
-    // A copy engine reads an aligned word whole, and sooner than a kernel would start.
-    if (command.op() == Atomic::load && space_of(address) == kGpuHeap) {
-      job.engine.get(pe, address, result, command.size(), Completion::blocking);
-    } else {
-      job.engine.word(pe, command, address, operand, expected, result, Completion::blocking);
-    }
-  });
-  return old;
+  char* mapped = shortcut(runtime(), word, command.size(), pe);
+  if (mapped == nullptr || (address_bits(word) & (command.size() - 1)) != 0)
+    return word_by_engine(*this, command, word, operand, expected, pe);
+  return apply_here(command, mapped, operand, expected);
 }
 
 void HostAgent::word_into(void* result, Command command, const void* word, u64 operand, u64 expected,

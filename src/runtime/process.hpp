@@ -8,10 +8,11 @@ namespace kshmem {
 
 struct Process {
   // Never destroyed, because libraries unload and exit handlers run in no order that could be relied on.
-  static Process& get() {
-    static auto* process = new Process;
+  [[gnu::always_inline]] static Process& get() {
+    static Process* const process = make();
     return *process;
   }
+  [[gnu::noinline, gnu::cold]] static Process* make() { return new Process; }
 
   // Prints the error, once however many threads fail, and ends every PE.
   [[noreturn]] void fail(const char* call, const std::string& cause) noexcept;
