@@ -34,7 +34,8 @@ hip-programs: all $(call programs_for,hip)
 host_tests = $(addprefix test/programs/host/,types setup deprecated)
 EXTRA_DIST += $(host_tests:%=%.c) test/programs/host/harness.h test/gpu-suite test/jobs/run test/jobs/table.sh \
   test/jobs/triggered.sh \
-  test/tools/checks test/tools/nvshmem-checks.sh test/tools/network-checks.sh test/tools/fake-mps test/tools/registers test/programs/cuda/registers.cu
+  test/tools/checks test/tools/nvshmem-checks.sh test/tools/network-checks.sh test/tools/bench-checks.sh \
+  test/tools/results-v1.json test/tools/fake-mps test/tools/registers test/programs/cuda/registers.cu
 host/%: %.c test/programs/host/harness.h $(public_headers) | bin/oshcc libkshmem.la
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshcc -std=c11 -pthread -fPIE -pie $(warnings) $< -o $@ $(LDFLAGS)
 

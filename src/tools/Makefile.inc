@@ -8,12 +8,14 @@ library_from = -Xlinker -rpath -Xlinker '$$ORIGIN/$(shell realpath -ms --relativ
 bin/%: include_folders = "$(abs_srcdir)/include" "$(abs_srcdir)"
 bin/%: library_folder = $$here/../.libs
 bin/%: bench_pattern = $$here/../PLATFORM/src/tools/bench/bench
+bin/%: compare_folder = $(abs_srcdir)/src/tools/compare
 install/%: include_folders = "$(call from_bindir,$(includedir))"
 install/%: library_folder = $(call from_bindir,$(libdir))
 install/%: bench_pattern = $(call from_bindir,$(pkglibexecdir))/bench-PLATFORM
+install/%: compare_folder = $(call from_bindir,$(comparedir))
 
 fill_in = $(AM_V_GEN)$(MKDIR_P) $(@D) && sed \
-  $(foreach name,VERSION CC CXX NVCC HIPCC CUDA_ARCH HIP_ARCH include_folders library_folder bench_pattern, \
+  $(foreach name,VERSION CC CXX NVCC HIPCC CUDA_ARCH HIP_ARCH include_folders library_folder bench_pattern compare_folder, \
     -e 's|@$(name)@|$($(name))|') \
   -e 's|@language[@]|$(if $(findstring ++,$(@F)),c++,c)|' $< >$@ && chmod +x $@
 bin/oshcc bin/oshc++ install/oshcc install/oshc++: src/tools/oshcc.in Makefile
@@ -29,11 +31,14 @@ bin/kshmem-info: src/tools/info.cpp src/api/survey.hpp $(public_headers) | bin/o
 	$(AM_V_GEN)bin/oshc++ --no-rpath -std=c++20 $(warnings) $(CXXFLAGS) $(LDFLAGS) $< -o $@ \
 	  $(call library_from,$(bindir)) -Xlinker -rpath -Xlinker '$$ORIGIN/../.libs'
 
-bench_sources = src/tools/bench/bench.cu src/tools/bench/kernels.hpp src/tools/bench/library.hpp \
-  src/tools/bench/plans.hpp
+bench_sources = $(addprefix src/tools/bench/,bench.cu exchange.hpp headline.hpp library.hpp meter.hpp plans.hpp stage.hpp \
+  sweeps.hpp)
 benches = $(platforms:%=%/src/tools/bench/bench)
 $(benches): $(bench_sources)
 $(benches): extra_flags = --no-rpath $(call library_from,$(pkglibexecdir)) -Xlinker -rpath -Xlinker '$$ORIGIN/../../../../.libs'
+comparedir = $(pkgdatadir)/compare
+dist_compare_DATA = src/tools/compare/__main__.py src/tools/compare/collect.py src/tools/compare/page.py \
+  src/tools/compare/results.py src/tools/compare/table.py src/tools/compare/views.py
 EXTRA_DIST += src/tools/bench/host.c
 host/bench: src/tools/bench/host.c $(public_headers) | bin/oshcc libkshmem.la
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshcc -std=c11 -O2 $(warnings) $< -o $@ $(LDFLAGS)

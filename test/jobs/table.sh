@@ -24,7 +24,7 @@ fake=LD_PRELOAD=$PWD/host/fake-fabric.so
 # suite PROGRAM WAY PES [SUFFIX SETTINGS [CASE...]]
 suite() { job "${1##*/}/$2/$3${4:+/$4}" "$3" "${way[$2]} ${5:-}" 0 'all [1-9][0-9]* cases passed' "$programs/$1" "${@:6}"; }
 
-if [[ $platform == cpu ]]; then grid=(301 12) table=20000; else grid=(8192 100) table=1000000; fi
+if [[ $platform == cpu ]]; then grid=(301 12) table=20000 layer=(9 301 3); else grid=(8192 100) table=1000000 layer=(256 2048 50); fi
 for path in direct shm tcp; do
   for pes in 1 2 4; do job "jacobi/$path/$pes" "$pes" "${way[$path]}" 0 "persistent.*$matches" "$examples/jacobi" "${grid[@]}"; done
 done
@@ -32,6 +32,7 @@ job jacobi/ucx/2 2 "${way[ucx]}" 0 "persistent.*$matches" "$examples/jacobi" "${
 job jacobi/nodes-of-2/4 4 "${way[nodes-of-2]}" 0 "persistent.*$matches" "$examples/jacobi" "${grid[@]}"
 for path in direct shm ucx; do
   job "ring/$path/3" 3 "${way[$path]}" 0 "$matches" "$examples/ring" 5001 20
+  job "moe/$path/3" 3 "${way[$path]}" 0 "$matches" "$examples/moe" "${layer[@]}"
   job "gups/$path/3" 3 "${way[$path]}" 0 "$matches" "$examples/gups" "$table"
 done
 
@@ -197,4 +198,5 @@ job tools/info 4 KSHMEM_NODE_SIZE=2 0 'PE 2 +GPU heap by proxy over ofi:shm, sta
   ofi:shm +chosen
   ofi:tcp +works
   registered +rejected: with no RDMA NIC.*Cure: ' bin/kshmem-info
-job tools/bench 2 '' 0 '^block put, 1 x 256 +[0-9.]+ GB/s' bin/kshmem-bench
+job tools/bench 2 '' 0 $'^block put, 1 x 256 +[0-9.]+ GB/s\n^plan, fire to done, 1 MiB' bin/kshmem-bench --brief
+job tools/bench/timed 2 '' 0 '^fetch-add by one thread +[0-9.]+ us .* cores +1/1' bin/kshmem-bench --busy 'words: fetch-add by one'

@@ -29,6 +29,29 @@ static void put_word(long rounds) { put_and_quiet(rounds, 1); }
 static void put_mib(long rounds) { put_and_quiet(rounds, kMiB); }
 static void put_16_mib(long rounds) { put_and_quiet(rounds, kWords); }
 
+static long global = 7, mistakes;
+
+static void get_from(long rounds, const long* word, long expected) {
+  for (long i = 0, value = 0; i < rounds && me == 0; ++i) {
+    shmem_long_get(&value, word, 1, 1);
+    mistakes += value != expected;
+  }
+}
+static void get_word(long rounds) { get_from(rounds, source, 1); }
+static void get_global(long rounds) { get_from(rounds, &global, 7); }
+
+static void fetch_add(long rounds) {
+  for (long i = 0; i < rounds && me == 0; ++i) mistakes += shmem_long_atomic_fetch_add(flag, 1, 1) != i;
+}
+
+static void barriers(long rounds) {
+  if (me == 0) shmem_long_p(dest, 1, 1);
+  for (long i = 0; i < rounds; ++i) {
+    shmem_barrier_all();
+    mistakes += me == 1 && *dest != 1;
+  }
+}
+
 static void stream_words(long rounds) {
   for (long i = 0; i < rounds * 1000 && me == 0; ++i) shmem_long_put(dest + i % 1000, source + i % 1000, 1, 1);
   shmem_quiet();
@@ -42,15 +65,38 @@ static const struct Row {
 } kRows[] = {
     {"host p + wait_until round trip", "us", 0, 0, round_trip},
     {"host 8 B put + quiet", "us", 0, 1, put_word},
+    {"host 8 B get", "us", 0, 0, get_word},
+    {"host get of a global variable", "us", 0, 0, get_global},
+    {"host fetch-add", "us", 0, 0, fetch_add},
+    {"host barrier_all", "us", 0, 1, barriers},
     {"host 1 MiB put + quiet", "us", 0, kMiB, put_mib},
     {"host 16 MiB puts", "GB/s", kWords * sizeof(long) / 1e9, kWords, put_16_mib},
     {"host stream of 8 B puts", "M/s", 1000 / 1e6, 1000, stream_words},
 };
 
-static double now(void) {
+static double seconds_on(clockid_t clock) {
   struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
+  clock_gettime(clock, &time);
   return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static double now(void) { return seconds_on(CLOCK_MONOTONIC); }
+
+/* What a job costs before it has allocated or done anything. */
+static void print_costs(double init) {
+  char line[128] = "";
+  FILE* status = fopen("/proc/self/status", "r");
+  while (status != NULL && fgets(line, sizeof(line), status) != NULL && strncmp(line, "VmRSS:", 6) != 0) {
+  }
+  if (status != NULL) fclose(status);
+  const double start = now(), used = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
+  const struct timespec pause = {0, 500000000};
+  nanosleep(&pause, NULL);
+  const double idle = (seconds_on(CLOCK_PROCESS_CPUTIME_ID) - used) / (now() - start);
+  if (me != 0) return;
+  printf("%-44s %10.3f ms\n", "host init", init * 1e3);
+  printf("%-44s %10.3f MiB\n", "host resident memory", strtod(line + 6, NULL) / 1024);
+  printf("%-44s %10.3f %%\n", "host share of a core when idle", idle * 100);
 }
 
 /* Returns PE 0's time on every PE. */
@@ -63,7 +109,7 @@ static double time_row(const struct Row* row, long rounds) {
   row->run(rounds);
   elapsed = now() - start;
   shmem_barrier_all();
-  if (me == 1 && memcmp(dest, source, row->words * sizeof(long)) != 0) {
+  if (mistakes != 0 || (me == 1 && memcmp(dest, source, row->words * sizeof(long)) != 0)) {
     fprintf(stderr, "%s: WRONG DATA\n", row->name);
     shmem_global_exit(1);
   }
@@ -75,8 +121,10 @@ static int ascending(const void* a, const void* b) {
 }
 
 int main(void) {
+  const double start = now();
   shmem_init();
   me = shmem_my_pe();
+  print_costs(now() - start);
   source = shmem_malloc(kWords * sizeof(long));
   dest = shmem_malloc(kWords * sizeof(long));
   flag = shmem_malloc(sizeof(long));
@@ -95,7 +143,7 @@ int main(void) {
       values[i] = row->amount == 0 ? each * 1e6 : row->amount / each;
     }
     qsort(values, 5, sizeof(double), ascending);
-    if (me == 0) printf("%-44s %10.2f %-5s (%.2f to %.2f)\n", row->name, values[2], row->unit, values[0], values[4]);
+    if (me == 0) printf("%-44s %10.3f %-5s (%.3f to %.3f)\n", row->name, values[2], row->unit, values[0], values[4]);
   }
   shmem_finalize();
   return 0;

@@ -1,12 +1,13 @@
-// Lets the benchmarks build against NVSHMEM too, with -DKSHMEM_BENCH_NVSHMEM, so that both run the same source.
+// The benchmarks are written in NVSHMEM's API, so that one source builds against either library: with
+// -DKSHMEM_BENCH_NVSHMEM against NVSHMEM. This is all that differs, beside the rows of plans.hpp.
 #pragma once
+
+#include <nvshmem.h>
+#include <nvshmemx.h>
 
 #ifndef KSHMEM_BENCH_NVSHMEM
 
 #include <shmemx.h>
-#define SHMEM(name) shmem_##name
-#define SHMEMX(name) shmemx_##name
-#define CONSTANT(name) SHMEM_##name
 
 namespace library {
 
@@ -21,21 +22,14 @@ using shmemx::create_stream;
 using shmemx::launch;
 using shmemx::Stream;
 using shmemx::synchronize;
-inline void start() { shmem_init(); }
-inline void* allocate(size_t bytes) { return shmemx_malloc_gpu(bytes); }
+inline void start() { nvshmem_init(); }
 
 }  // namespace library
 
 #else
 
-#include <nvshmem.h>
-#include <nvshmemx.h>
-
 #include <cstdio>
 #include <cstdlib>
-#define SHMEM(name) nvshmem_##name
-#define SHMEMX(name) nvshmemx_##name
-#define CONSTANT(name) NVSHMEM_##name
 
 namespace library {
 
@@ -54,7 +48,6 @@ inline void start() {
   check(cudaGetDeviceCount(&devices));
   check(cudaSetDevice(nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) % devices));
 }
-inline void* allocate(size_t bytes) { return nvshmem_malloc(bytes); }
 inline Stream create_stream() {
   Stream stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
