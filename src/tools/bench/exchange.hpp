@@ -28,7 +28,7 @@ __device__ inline void receive(const Buffers& b, uint64_t step) {
   __syncthreads();
 }
 
-__global__ void all_steps(Buffers b, uint64_t steps, Step what, int me) {
+static __global__ void all_steps(Buffers b, uint64_t steps, Step what, int me) {
   const bool answers = what.in_turn && me == 1;
   uint32_t sum = threadIdx.x;
   for (uint64_t step = 1; step <= steps; ++step) {
@@ -50,7 +50,7 @@ inline Run in_one_kernel(const Stage& s, Step what) {
 }
 
 #ifndef KSHMEM_BENCH_NVSHMEM
-__global__ void compute(Buffers b, int turns) { b.words[kData] = churn(threadIdx.x, turns); }
+static __global__ void compute(Buffers b, int turns) { b.words[kData] = churn(threadIdx.x, turns); }
 
 // A kernel makes each message, even if that takes it no time, and the host must see it end.
 inline Run from_the_host(const Stage& s, Step what) {

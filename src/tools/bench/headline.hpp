@@ -6,7 +6,7 @@
 namespace bench {
 namespace headline {
 
-__global__ void p_round_trip(Buffers b, uint64_t rounds, int me) {
+static __global__ void p_round_trip(Buffers b, uint64_t rounds, int me) {
   for (uint64_t i = 1; i <= rounds; ++i) {
     if (me == 0) nvshmem_uint64_p(b.words + kFlag, i, 1);
     nvshmem_uint64_wait_until(b.words + kFlag, NVSHMEM_CMP_GE, i);
@@ -14,7 +14,7 @@ __global__ void p_round_trip(Buffers b, uint64_t rounds, int me) {
   }
 }
 
-__global__ void signal_round_trip(Buffers b, uint64_t rounds, int me) {
+static __global__ void signal_round_trip(Buffers b, uint64_t rounds, int me) {
   for (uint64_t i = 1; i <= rounds; ++i) {
     if (me == 0) nvshmem_uint32_put_signal(b.dest, b.source, 2, b.words + kFlag, i, NVSHMEM_SIGNAL_SET, 1);
     nvshmem_signal_wait_until(b.words + kFlag, NVSHMEM_CMP_GE, i);
@@ -22,21 +22,21 @@ __global__ void signal_round_trip(Buffers b, uint64_t rounds, int me) {
   }
 }
 
-__global__ void put_and_quiet(Buffers b, uint64_t rounds, size_t count, int pe) {
+static __global__ void put_and_quiet(Buffers b, uint64_t rounds, size_t count, int pe) {
   for (uint64_t i = 0; i < rounds; ++i) {
     nvshmem_uint32_put(b.dest, b.source, count, pe);
     nvshmem_quiet();
   }
 }
 
-__global__ void fetch_add(Buffers b, uint64_t rounds, int pe) {
+static __global__ void fetch_add(Buffers b, uint64_t rounds, int pe) {
   for (uint64_t i = 0; i < rounds; ++i) {
     if (nvshmem_uint64_atomic_fetch_add(b.words + kData, 1, pe) != i) b.words[kMistakes] = 1;
   }
 }
 
 // An odd factor visits every one of a power of two of words.
-__global__ void scatter(Buffers b, uint64_t rounds, uint32_t words, int pe) {
+static __global__ void scatter(Buffers b, uint64_t rounds, uint32_t words, int pe) {
   for (uint64_t round = 0; round < rounds; ++round) {
     for (auto i = static_cast<uint32_t>(grid_rank()); i < words; i += static_cast<uint32_t>(grid_size())) {
       const size_t word = i * 40503U & (words - 1);
@@ -75,11 +75,11 @@ __global__ void barriers(Buffers b, uint64_t rounds, int next) {
   }
 }
 
-__global__ void reductions(Buffers b, uint64_t rounds, size_t count) {
+static __global__ void reductions(Buffers b, uint64_t rounds, size_t count) {
   for (uint64_t i = 0; i < rounds; ++i) nvshmemx_uint32_sum_reduce_block(NVSHMEM_TEAM_WORLD, b.dest, b.source, count);
 }
 
-__global__ void exchanges(Buffers b, uint64_t rounds, size_t count) {
+static __global__ void exchanges(Buffers b, uint64_t rounds, size_t count) {
   for (uint64_t i = 0; i < rounds; ++i) nvshmemx_uint32_alltoall_block(NVSHMEM_TEAM_WORLD, b.dest, b.source, count);
 }
 

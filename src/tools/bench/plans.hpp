@@ -8,7 +8,7 @@
 namespace bench {
 namespace plans {
 
-__global__ void fire_and_wait(Buffers /*b*/, uint64_t rounds, shmemx_plan_t plan) {
+static __global__ void fire_and_wait(Buffers /*b*/, uint64_t rounds, shmemx_plan_t plan) {
   for (uint64_t i = 0; i < rounds; ++i) shmemx_plan_wait_block(plan, shmemx_plan_fire_block(plan));
 }
 

@@ -27,7 +27,7 @@ __host__ __device__ inline uint32_t pattern(int pe, size_t index) {
 __device__ inline size_t grid_rank() { return size_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 __device__ inline size_t grid_size() { return size_t{gridDim.x} * blockDim.x; }
 
-__global__ void prepare(Buffers b, size_t count, int me) {
+static __global__ void prepare(Buffers b, size_t count, int me) {
   for (size_t i = grid_rank(); i < count; i += grid_size()) {
     b.source[i] = pattern(me, i);
     b.dest[i] = 0;
@@ -36,7 +36,7 @@ __global__ void prepare(Buffers b, size_t count, int me) {
 }
 
 // Element i must be the sum, over `pes` PEs from `first`, of their element i + shift.
-__global__ void verify(Buffers b, size_t at, size_t count, int first, int pes, size_t shift) {
+static __global__ void verify(Buffers b, size_t at, size_t count, int first, int pes, size_t shift) {
   for (size_t i = grid_rank(); i < count; i += grid_size()) {
     uint32_t expected = 0;
     for (int pe = first; pe < first + pes; ++pe) expected += pattern(pe, i + shift);
@@ -44,7 +44,7 @@ __global__ void verify(Buffers b, size_t at, size_t count, int first, int pes, s
   }
 }
 
-__global__ void verify_words(Buffers b, const uint64_t* words, size_t count, uint64_t expected) {
+static __global__ void verify_words(Buffers b, const uint64_t* words, size_t count, uint64_t expected) {
   for (size_t i = grid_rank(); i < count; i += grid_size()) {
     if (words[i] != expected) b.words[kMistakes] = 1;
   }

@@ -125,7 +125,7 @@ enum Update : int { kP, kG, kAdd, kFetchAdd, kSwap, kCompareSwap, kSignal };
 constexpr const char* kUpdateNames[] = {"p", "g", "add", "fetch-add", "swap", "compare-swap", "signal"};
 
 // Each thread has a word of its own, which all but `g` leave at the number of rounds.
-__global__ void on_words(Buffers b, uint64_t rounds, Update what, bool one_at_a_time, int pe) {
+static __global__ void on_words(Buffers b, uint64_t rounds, Update what, bool one_at_a_time, int pe) {
   uint64_t* word = reinterpret_cast<uint64_t*>(b.dest) + grid_rank();
   for (uint64_t round = 1; round <= rounds; ++round) {
     bool right = true;
