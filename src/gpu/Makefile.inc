@@ -1,6 +1,6 @@
 # The GPU plug-ins. Each compiles kernels.cu with its own compiler.
 EXTRA_DIST += src/gpu/kernels.cu src/gpu/kernels.hpp src/gpu/hip/device.cu
-CLEANFILES += src/gpu/*/kernels.lo src/gpu/hip/device.lo
+CLEANFILES += src/gpu/*/kernels.lo src/gpu/hip/device.lo src/gpu/hip/.libs/*.o
 plugin_headers = $(public_headers) src/gpu/kernels.hpp src/gpu/job.hpp src/gpu/gpu.hpp src/gpu/queues.hpp src/memory/backing.hpp
 compile_kernels = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(LIBTOOL) $(AM_V_lt) --tag=CXX --mode=compile
 
