@@ -23,8 +23,6 @@ Work::Kind kind_of(const Step& step) {
   }
 }
 
-u64 length_of(const Step& step) { return step.is_word() ? step.command.size() : step.amount; }
-
 DeviceMemory on_host(void* start, u64 bytes) {
   return {static_cast<char*>(start), bytes, DeviceMemory::Kind::host, 0, -1};
 }
@@ -198,7 +196,7 @@ bool NicEngine::rewind(u32 lane, Track& track) {
 }
 
 // A round's entries are free again once it is done and the provider has been polled since.
-bool NicEngine::advance(Initiator& /*initiator*/, Ledger& /*ledger*/) {
+bool NicEngine::advance() {
   bool moved = false;
   for (auto& [lane, track] : tracks_) {
     if (track.retiring) continue;

@@ -18,8 +18,9 @@ class NicEngine final : public TriggerEngine {
   bool can_do(const Program& program) const override;
   std::optional<Wiring> arm(u32 lane, const Program& program, u64 done) override;
   u64 retire(u32 lane) override;
-  bool advance(Initiator& initiator, Ledger& ledger) override;
 
+  // In each turn of the proxy, under its lock. Returns whether anything happened.
+  bool advance();
   std::string description() const;
   // Armed work reaches another PE only under a lease of its own, and fails without effect once that is closed.
   const Registry::PackedKey& lease(int pe, u32 id, Address address, u64 bytes);

@@ -70,7 +70,7 @@ void QueueEngine::translate(Track& track, const Program& program) {
                               heap.of(step.pe) + offset_of(step.far), step.amount});
       continue;
     }
-    const u64 bytes = step.is_word() ? step.command.size() : step.amount;
+    const u64 bytes = length_of(step);
     char* to = through_alias(track, step.pe, step.far, bytes);
     if (!step.is_word()) {
       track.copies.push_back({to, heap.base + offset_of(step.near), bytes});

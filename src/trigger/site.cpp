@@ -7,7 +7,7 @@ namespace kshmem {
 bool Program::touches(Address address, u64 bytes) const {
   const auto overlaps = [&](Address other, u64 length) { return other < address + bytes && address < other + length; };
   return (gate && overlaps(*gate, sizeof(u64))) || std::ranges::any_of(steps, [&](const Step& step) {
-           const u64 length = step.is_word() ? step.command.size() : step.amount;
+           const u64 length = length_of(step);
            return overlaps(step.far, length) ||
                   ((!step.is_word() || step.command.fetches()) && overlaps(step.near, length));
          });

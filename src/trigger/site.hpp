@@ -8,6 +8,9 @@
 
 namespace kshmem {
 
+// The bytes that it touches at either end.
+inline u64 length_of(const Step& step) { return step.is_word() ? step.command.size() : step.amount; }
+
 // What one round does. Transfers come first.
 struct Program {
   std::vector<Step> steps;

@@ -32,7 +32,9 @@ class SoftEngine final : public TriggerEngine {
   bool can_do(const Program& /*program*/) const override { return true; }
   std::optional<Wiring> arm(u32 lane, const Program& program, u64 done) override;
   u64 retire(u32 lane) override;
-  bool advance(Initiator& initiator, Ledger& ledger) override;
+
+  // In each turn of the proxy, under its lock. Returns whether anything happened.
+  bool advance(Initiator& initiator, Ledger& ledger);
 
  private:
   const Site& site_;

@@ -11,7 +11,7 @@ Switchboard::~Switchboard() { site_->engine.set_tenant(nullptr); }
 bool Switchboard::advance(Initiator& initiator, Ledger& ledger) {
   bool moved = gatekeeper_.advance(initiator, ledger);
   moved |= soft_.advance(initiator, ledger);
-  if (nic_) moved |= nic_->advance(initiator, ledger);
+  if (nic_) moved |= nic_->advance();
   return moved;
 }
 

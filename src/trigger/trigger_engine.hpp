@@ -26,8 +26,6 @@ class TriggerEngine {
   virtual std::optional<Wiring> arm(u32 lane, const Program& program, u64 done) = 0;
   // Every round that was rung must be done. Those still armed are used up without effect; it returns the last of them.
   virtual u64 retire(u32 lane) = 0;
-  // In each turn of the proxy, under its lock. Returns whether anything happened.
-  virtual bool advance(Initiator& /*initiator*/, Ledger& /*ledger*/) { return false; }
 
  protected:
   static constexpr std::chrono::seconds kTimeToRetire{30};

@@ -61,9 +61,7 @@ struct Nic {
 Nic& nic = *new Nic;  // the library's threads may outlast static objects
 
 void require(bool holds, const char* rule) {
-  if (holds) return;
-  std::fprintf(stderr, "fake cxi: BREACH: %s\n", rule);
-  std::abort();
+  if (!holds) breach("cxi", rule);
 }
 
 template <class Table, class Change>

@@ -76,9 +76,7 @@ Fake& fake = *new Fake;  // the library's threads may outlast static objects
 Fake& real = *new Fake;  // only its tables are used
 
 void require(bool holds, const char* rule) {
-  if (holds) return;
-  std::fprintf(stderr, "fake %s: BREACH: %s\n", fake.rules->name, rule);
-  std::abort();
+  if (!holds) breach(fake.rules->name, rule);
 }
 
 bool fails(const char* call) {

@@ -3,9 +3,15 @@
 
 #include <dlfcn.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <string>
+
+[[noreturn]] inline void breach(const char* provider, const char* rule) {
+  std::fprintf(stderr, "fake %s: BREACH: %s\n", provider, rule);
+  std::abort();
+}
 
 // Keeps an object's table of calls in `real`, and swaps it for a changed copy in `fake`.
 template <class Table, class Change>

@@ -65,7 +65,7 @@ class Meter {
 
   // Collective.
   Result measure(const Group& group, const Row& row) {
-    const double least = brief_ ? 0 : group.least_seconds;
+    const double least = group.least_seconds;
     time(row, row.run, 1);
     uint64_t rounds = 2;
     for (double took = 0; !brief_ && (took = time(row, row.run, rounds).wall) < least;)
