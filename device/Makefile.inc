@@ -13,6 +13,7 @@ nobase_kshmeminclude_HEADERS = \
   device/calls/waits.hpp \
   device/collectives/arithmetic.hpp \
   device/collectives/barrier.hpp \
+  device/collectives/boxed.hpp \
   device/collectives/choose.hpp \
   device/collectives/combine.hpp \
   device/collectives/distribute.hpp \
@@ -50,10 +51,12 @@ nobase_kshmeminclude_HEADERS = \
   device/shared/module.hpp \
   device/shared/operation.hpp \
   device/shared/pinned.hpp \
+  device/shared/stall.hpp \
   device/shared/state.hpp \
   device/shared/team.hpp \
   device/shared/types.hpp \
   device/shared/watch.hpp \
+  device/stall.hpp \
   device/thread.hpp \
   device/transfer.hpp \
   device/wait.hpp \

@@ -59,6 +59,11 @@ struct Agent {
     device::strided<G>(call, direction, static_cast<char*>(to), static_cast<const char*>(from), strides, pe);
     G::sync();
   }
+  // Between two places that the caller can address. The group has been synchronized.
+  KSHMEM_DEVICE static void copy(char* to, const char* from, u64 bytes) {
+    copy_directly<G>(to, from, bytes);
+    G::sync();
+  }
   KSHMEM_DEVICE void fence() const {
     G::sync();
     if (G::rank() == 0) device::fence(call);
@@ -72,7 +77,8 @@ struct Agent {
   template <Pattern P, class Op>
   KSHMEM_DEVICE void collective(PatternTag<P> tag, Op op, const Team& team, const Collective& c) const {
     require_heap(call);
-    if (check_collective(*this, P, team, c)) run_checked(tag, party(team, c.slot), op, c);
+    if (check_collective(*this, P, team, c))
+      run_checked(tag, party(team, c.slot), op, c, Terms::of(P, Op::reduction(), c.bytes, c.root));
   }
   KSHMEM_DEVICE u64 fire(u64 plan) const { return plans::fire<G>(call, plan); }
   KSHMEM_DEVICE bool await_round(u64 plan, u64 round, Completion completion) const {
@@ -99,15 +105,11 @@ struct Agent {
   }
   // Makes this thread's own stores visible before whatever it issues next.
   KSHMEM_DEVICE static void release() { platform::fence_system(); }
-  template <class Done>
-  KSHMEM_DEVICE static void wait(Done done) {
-    device::wait(platform::state().proxied, done);
+  template <class Done, class Describe>
+  KSHMEM_DEVICE void wait(Done done, Describe describe) const {
+    device::wait(platform::state().proxied, done, call, describe);
   }
-  // Between two looks in a loop of the caller's own.
-  KSHMEM_DEVICE static void idle() {
-    if (platform::state().proxied || platform::arbitrary() % kLazyPoll == 0) progress(0);
-    platform::relax();
-  }
+  KSHMEM_DEVICE static void idle() { device::idle(platform::state().proxied); }
 
   // Fails unless the range is symmetric.
   KSHMEM_DEVICE void check(const void* pointer, u64 bytes) const {

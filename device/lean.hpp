@@ -44,6 +44,8 @@ struct kshmem_lean_calls<0> {
     signal_far(pointer, pointer + number, proxy::await_result(static_cast<kshmem::u32>(number)),
                static_cast<kshmem::Atomic>(bytes), number, number > 0);
     proxy::fence();
+    report_stall(pointer, static_cast<kshmem::u32>(number), bytes, bytes + 1, bytes + 2,
+                 static_cast<kshmem::u32>(bytes));
     if (triggered::ring({bytes, bytes + 1, kshmem::address_bits(pointer)}, bytes,
                         static_cast<kshmem::Completion>(number)))
       triggered::quiet();

@@ -30,8 +30,14 @@ KSHMEM_DEVICE bool is_complete(u32 index, u32 flags, u64 round) {
          platform::load_acquire(&lanes::bells(index).passed) >= round;
 }
 
-KSHMEM_DEVICE void await_complete(u32 index, u32 flags, u64 round) {
-  wait(lanes::needs_host(flags), [=] { return is_complete(index, flags, round); });
+// A long wait also looks whether the plan still exists.
+KSHMEM_DEVICE void await_complete(const char* call, u64 handle, u32 flags, u64 round) {
+  wait(
+      lanes::needs_host(flags), [=] { return is_complete(lane_of_plan(handle), flags, round); }, call,
+      [=] {
+        view(call, handle);
+        return Stall::of(Stall::round, 0, handle, round);
+      });
 }
 
 // With Completion::deferred it only looks.
@@ -39,12 +45,11 @@ KSHMEM_APART bool await(const char* call, u64 handle, u64 round, Completion comp
   const View plan = view(call, handle);
   if (round == kAllRounds) round = platform::load_relaxed(&lanes::board().lanes[plan.index].arrivals) / plan.threshold;
   if (completion == Completion::blocking) {
-    await_complete(plan.index, plan.flags, round);
+    await_complete(call, handle, plan.flags, round);
     return true;
   }
   if (is_complete(plan.index, plan.flags, round)) return true;
-  if (lanes::needs_host(plan.flags) || platform::arbitrary() % kLazyPoll == 0) progress(0);
-  platform::relax();
+  idle(lanes::needs_host(plan.flags));
   return false;
 }
 
@@ -55,7 +60,7 @@ KSHMEM_APART u64 arrive(const char* call, u64 handle) {
   const u64 arrival = platform::atomic_add<true>(&lanes::board().lanes[plan.index].arrivals, u64{1});
   const u64 round = (plan.threshold == 1 ? arrival : arrival / plan.threshold) + 1;
   if (round * plan.threshold != arrival + 1) return 2 * round;
-  await_complete(plan.index, plan.flags, round - 1);
+  await_complete(call, handle, plan.flags, round - 1);
   // The acquire pairs with the fence before the receiver's signal.
   const bool late = plan.gate != 0 && platform::load_acquire(reinterpret_cast<const u64*>(plan.gate)) < round;
   if (plan.threshold != 1) platform::fence_system();  // passes on the other groups' data

@@ -50,9 +50,9 @@ KSHMEM_APART void transfer_by_proxy(const char* call, bool put, Route route, cha
   } else {
     proxy::get<Group>(call, local, far, bytes, pe, completion);
   }
-  if (!route.direct() || !put) return;
+  if (platform::state().proxied && !(route.direct() && put)) return;  // a put that stands in for a get must arrive
   Group::sync();
-  if (Group::rank() == 0) proxy::quiet();  // what stands in for a get must have arrived
+  if (Group::rank() == 0) proxy::quiet();
 }
 
 #ifdef KSHMEM_LEAN
@@ -82,14 +82,16 @@ KSHMEM_DEVICE bool transfer(const char* call, Direction direction, char* to, con
   return true;
 }
 
-// Completes all but the ring, and tells whether that holds anything. The fence that the caller needs anyway hides these
-// loads.
+// Completes all but the ring, and tells whether that holds anything. Looking adds a quarter to the time of the fence,
+// which is why a job without proxy routes keeps its ring empty.
 KSHMEM_DEVICE bool fence_and_look(const char* call) {
   require_heap(call);
-  if (platform::state().triggered) triggered::quiet();
-  const Control* control = platform::state().control();
-  const u32 tail = platform::load_relaxed(&control->ring_tail);
-  const u32 completed = platform::load_relaxed(&control->cursors.completed);
+  u32 tail = 0, completed = 0;
+  if (platform::state().proxied) {
+    if (platform::state().triggered) triggered::quiet();
+    tail = platform::load_relaxed(&platform::state().control()->ring_tail);
+    completed = platform::load_relaxed(&ring::cursors().completed);
+  }
   platform::fence_system();  // releases direct stores, and acquires what the completed operations brought
   return tail != completed;
 }

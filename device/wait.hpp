@@ -3,6 +3,7 @@
 
 #include "group.hpp"
 #include "inbox.hpp"
+#include "stall.hpp"
 
 namespace kshmem {
 namespace device {
@@ -39,15 +40,37 @@ KSHMEM_APART void progress(u32 spins) {
 // A wait that is not eager still serves the host now and then, since its grid may leave no room for another kernel.
 constexpr u32 kLazyPoll = 256;
 
-template <class Done>
-KSHMEM_DEVICE void wait(bool eager, Done done) {
+template <class Done, class NowAndThen>
+KSHMEM_DEVICE void spin(bool eager, Done done, NowAndThen now_and_then) {
   const u32 poll_mask = eager ? 0 : kLazyPoll - 1;
   KSHMEM_NO_UNROLL
   for (u32 spins = 1; !done(); ++spins) {
-    if ((spins & poll_mask) == 0) progress(spins);
+    if ((spins & poll_mask) == 0) {
+      if (spins % kLazyPoll == 0) now_and_then();
+      progress(spins);
+    }
     platform::relax();
   }
   platform::resume();
+}
+
+// For this PE's own operations. If they are held up, the host knows it and says so.
+template <class Done>
+KSHMEM_DEVICE void wait(bool eager, Done done) {
+  spin(eager, done, [] {});
+}
+
+// For what the program must bring about. `describe` returns a Stall.
+template <class Done, class Describe>
+KSHMEM_DEVICE void wait(bool eager, Done done, const char* call, Describe describe) {
+  u32 since = 0;
+  spin(eager, done, [&] { since = mind_the_time(since, call, describe); });
+}
+
+// Between two looks in a loop of the caller's own.
+KSHMEM_DEVICE void idle(bool eager) {
+  if (eager || platform::arbitrary() % kLazyPoll == 0) progress(0);
+  platform::relax();
 }
 
 }  // namespace device

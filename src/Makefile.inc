@@ -5,6 +5,8 @@ libdiagnostics_la_SOURCES = \
   src/diagnostics/messages.hpp \
   src/diagnostics/settings.cpp \
   src/diagnostics/settings.hpp \
+  src/diagnostics/vigil.cpp \
+  src/diagnostics/vigil.hpp \
   src/diagnostics/verdict.hpp
 libcore_la_SOURCES = \
   src/support/backoff.hpp \
@@ -69,7 +71,9 @@ libcore_la_SOURCES = \
   src/proxy/tenant.hpp \
   src/proxy/wire.cpp \
   src/proxy/wire.hpp \
+  src/teams/errand.hpp \
   src/teams/meeting.hpp \
+  src/teams/notice.hpp \
   src/teams/table.cpp \
   src/teams/table.hpp \
   src/gpu/choice.cpp \
@@ -101,6 +105,18 @@ libcore_la_SOURCES = \
   src/trigger/trigger_engine.hpp \
   src/trigger/triggers.cpp \
   src/trigger/triggers.hpp \
+  src/watchdog/inquest.cpp \
+  src/watchdog/inquest.hpp \
+  src/watchdog/kernel_waits.cpp \
+  src/watchdog/kernel_waits.hpp \
+  src/watchdog/noticeboard.cpp \
+  src/watchdog/noticeboard.hpp \
+  src/watchdog/pulse.cpp \
+  src/watchdog/pulse.hpp \
+  src/watchdog/wait.cpp \
+  src/watchdog/wait.hpp \
+  src/watchdog/watchdog.cpp \
+  src/watchdog/watchdog.hpp \
   src/runtime/exposure.cpp \
   src/runtime/exposure.hpp \
   src/runtime/gpu_session.cpp \

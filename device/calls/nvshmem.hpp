@@ -25,6 +25,8 @@ KSHMEM_DEVICE void* multicast_ptr(const Agent& /*agent*/, TeamHandle /*team*/, c
 
 // Of pairs of doubles, the one with the larger first half. Of equals, the lower member's.
 struct LargerPair {
+  // No other reduction has this code.
+  KSHMEM_SHARED static Reduction reduction() { return {Number::complex_double, Operator::max}; }
   KSHMEM_DEVICE Vector operator()(Vector left, Vector right) const {
     return from_bits<double>(right.low) > from_bits<double>(left.low) ? right : left;
   }
@@ -53,7 +55,8 @@ KSHMEM_DEVICE int barrier_of_warps(const Agent& agent, TeamHandle team) {
       leader.release();  // pairs with the other warps' acquire
       platform::store_relaxed(&signals.gatherings, before + 1);
     }
-    leader.wait([&] { return platform::load_acquire(&signals.gatherings) != before; });
+    leader.wait([&] { return platform::load_acquire(&signals.gatherings) != before; },
+                [] { return Stall::of(Stall::warps); });
   }
   Warp::sync();
   return 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../collectives/choose.hpp"
+#include "../shared/stall.hpp"
 #include "../shared/watch.hpp"
 #include "../word.hpp"
 
@@ -56,7 +57,11 @@ KSHMEM_DEVICE bool satisfied(const Agent& agent, const Watch& watch, u64 index) 
 template <class Agent>
 KSHMEM_DEVICE u64 await_one(const Agent& agent, const Watch& watch, u64 index) {
   u64 seen = 0;
-  agent.wait([&] { return watch.holds(seen = look(agent, watch, index), index); });
+  agent.wait([&] { return watch.holds(seen = look(agent, watch, index), index); },
+             [&] {
+               return Stall::of(Stall::word, watch.shape(), address_bits(watch.words) + index * watch.size,
+                                watch.value_for(index), seen);
+             });
   return seen;
 }
 
@@ -75,7 +80,9 @@ KSHMEM_DEVICE void poll(const Agent& agent, const Watch& watch, Found found) {
   KSHMEM_NO_UNROLL
   for (u64 i = 0; i < watch.count && !any; ++i) any = watch.includes(i);
   if (!any) return;
-  if (Wait) return agent.wait(found);
+  if (Wait)
+    return agent.wait(
+        found, [&] { return Stall::of(Stall::words, watch.shape(), address_bits(watch.words), 0, watch.count); });
   if (!found()) agent.idle();
 }
 

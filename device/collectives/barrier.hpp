@@ -1,63 +1,96 @@
 // Team synchronization: a dissemination barrier of radix kRadix, in two levels when the team spans nodes.
+//
+// A member signals by adding the seal of its call, and goes on only when the sum is what its own seal would give. So
+// members that disagree on the call all stay in it, where the host finds them, and agreement costs no message.
 #pragma once
 
 #include "../shared/cell.hpp"
+#include "../shared/stall.hpp"
 #include "../shared/team.hpp"
 #include "../thread.hpp"
 
 namespace kshmem {
 
-// One counter for each round is enough. If a member is already a barrier ahead and its signal is counted in place of a
-// slower one's, then it has seen everybody arrive, and so the slower one has arrived.
+// `uncounted` is 1 in a step that is counted only once it is over.
+KSHMEM_DEVICE Stall stall_in(const TeamSignals* signals, u32 uncounted) {
+  const Vector sums = platform::load_relaxed(&signals->sums), terms = platform::load_relaxed(&signals->terms);
+  return Stall::of(Stall::collective, TeamSignals::steps(sums, platform::load_relaxed(&signals->exchanges)) + uncounted,
+                   address_bits(signals), terms.low, terms.high);
+}
+
+// The acquire pairs with the peers' release.
 template <class Agent>
-KSHMEM_DEVICE void disseminate(const Agent& agent, const Team& team, u64* arrived, u64 turn, bool released) {
-  u32 distance = 1;
+KSHMEM_DEVICE void await_sum(const Agent& agent, const TeamSignals* signals, const u64* counter, u64 goal) {
+  agent.wait([=] { return platform::load_acquire(counter) == goal; }, [=] { return stall_in(signals, 0); });
+}
+
+// With several nodes, the node gathers, its first members meet across nodes, and the node is let go.
+template <class Agent>
+KSHMEM_SLOW void disseminate(Agent agent, Team all, TeamSignals* signals, u32 parity, u64 seal, u64 sum) {
   KSHMEM_NO_UNROLL
-  for (u64* counter = arrived; distance < static_cast<u32>(team.size); ++counter, released = false) {
-    if (!released) agent.release();  // passes on what this PE has learnt in earlier rounds
-    u32 peers = 0, step = distance;
+  for (int level = 0; level < (all.two_levels() ? 3 : 1); ++level) {
+    if (level == 1 && all.rank % all.node_size != 0) continue;
+    const Team team = !all.two_levels() ? all : level == 1 ? all.column() : all.row();
+    u32 distance = 1;
     KSHMEM_NO_UNROLL
-    for (; step < static_cast<u32>(team.size) && peers < kRadix - 1; step += distance, ++peers) {
-      const int member = team.rank + static_cast<int>(step);
-      agent.word(Command::word(Atomic::add, 8), counter, 1, 0,
-                 team.pe(member < team.size ? member : member - team.size));
+    for (u64* counter = signals->arrived[parity][level]; distance < static_cast<u32>(team.size); ++counter) {
+      if (level != 0 || distance != 1) agent.release();  // passes on what this PE has learnt in earlier rounds
+      u32 peers = 0, step = distance;
+      KSHMEM_NO_UNROLL
+      for (; step < static_cast<u32>(team.size) && peers < kRadix - 1; step += distance, ++peers) {
+        const int member = team.rank + static_cast<int>(step);
+        agent.word(Command::word(Atomic::add, 8), counter, seal, 0,
+                   team.pe(member < team.size ? member : member - team.size));
+      }
+      await_sum(agent, signals, counter, sum * peers);
+      distance = step;
     }
-    const u64 goal = turn * peers;
-    agent.wait([=] { return platform::load_acquire(counter) >= goal; });  // pairs with the peers' release
-    distance = step;
   }
 }
 
-// The node gathers, its first members meet across nodes, and the node is let go.
+// For the leader of a group. With `complete`, everything that this PE has issued takes effect first. Without, only its
+// own stores do. Nobody can be more than one barrier ahead, so two sets of counters are enough.
 template <class Agent>
-KSHMEM_SLOW void disseminate_in_levels(Agent agent, Team team, TeamSignals* signals, u64 turn) {
-  KSHMEM_NO_UNROLL
-  for (int level = 0; level < 3; ++level) {
-    if (level == 1 && team.rank % team.node_size != 0) continue;
-    disseminate(agent, level == 1 ? team.column() : team.row(), signals->arrived[level], turn, level == 0);
+KSHMEM_DEVICE void meet_members(const Agent& agent, const Team& team, TeamSignals* signals, u64 seal, bool complete) {
+  const Vector sums = platform::load_relaxed(&signals->sums);
+  const Spread mapped = agent.spread(team, signals->arrived);  // worked out while that load is in flight
+  if (complete) {
+    agent.quiet();
+  } else {
+    agent.release();
   }
+  const u32 parity = TeamSignals::parity(sums);
+  const u64 sum = (parity == 0 ? sums.low : sums.high) + seal;
+  platform::store_relaxed(parity == 0 ? &signals->sums.low : &signals->sums.high, sum);
+  if (mapped.first == nullptr || team.size > kRadix) return disseminate(agent, team, signals, parity, seal, sum);
+  // The same single round, without the cost of finding a route for each member.
+  char* counter = mapped.first + parity * sizeof(signals->arrived[0]);
+  KSHMEM_NO_UNROLL
+  for (int member = 0; member < team.size; ++member, counter += mapped.pitch) {
+    if (member != team.rank) platform::atomic_add<false>(reinterpret_cast<u64*>(counter), seal);
+  }
+  await_sum(agent, signals, signals->arrived[parity][0], sum * static_cast<u32>(team.size - 1));
 }
 
-// With `complete`, everything that this PE has issued takes effect first. Without, only its own stores do.
+// A call that is nothing but a barrier.
+template <class Agent>
+KSHMEM_DEVICE void synchronize(const Agent& agent, const Team& team, TeamSignals* signals, Terms terms, bool complete) {
+  using Group = typename Agent::Group;
+  Group::sync();
+  if (Group::rank() == 0) {
+    platform::store_relaxed(&signals->terms, terms.bits);
+    meet_members(agent.alone(), team, signals, terms.seal(), complete);
+  }
+  Group::sync();
+}
+
+// A barrier within a call whose terms have been stated.
 template <class Agent>
 KSHMEM_DEVICE void synchronize(const Agent& agent, const Team& team, TeamSignals* signals, bool complete) {
   using Group = typename Agent::Group;
   Group::sync();
-  if (Group::rank() == 0) {
-    const auto leader = agent.alone();
-    const u64 turn = platform::load_relaxed(&signals->barriers) + 1;  // in flight during the fence
-    if (complete) {
-      leader.quiet();
-    } else {
-      leader.release();
-    }
-    platform::store_relaxed(&signals->barriers, turn);
-    if (team.two_levels()) {
-      disseminate_in_levels(leader, team, signals, turn);
-    } else {
-      disseminate(leader, team, signals->arrived[0], turn, true);
-    }
-  }
+  if (Group::rank() == 0)
+    meet_members(agent.alone(), team, signals, Terms{platform::load_relaxed(&signals->terms)}.seal(), complete);
   Group::sync();
 }
 

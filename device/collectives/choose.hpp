@@ -3,6 +3,7 @@
 
 #include "../shared/fault.hpp"
 #include "arithmetic.hpp"
+#include "boxed.hpp"
 #include "distribute.hpp"
 #include "reduce.hpp"
 #include "small.hpp"
@@ -14,7 +15,7 @@ struct PatternTag {
   static constexpr Pattern kPattern = P;
 };
 
-// For calls that are too large for packets, or whose party has none.
+// For calls that are too large for packets and boxes, or whose party has none.
 #define KSHMEM_ALGORITHM(pattern, call)                                                                        \
   template <class Party, class Op>                                                                             \
   KSHMEM_DEVICE void run_large(PatternTag<Pattern::pattern>, const Party& party, Op op, const Collective& c) { \
@@ -42,7 +43,7 @@ KSHMEM_SHARED u64 times(u64 count, u64 size) {
 // Returns whether there is anything to do.
 template <class Agent>
 KSHMEM_DEVICE bool check_collective(const Agent& agent, Pattern pattern, const Team& team, const Collective& c) {
-  if (pattern == Pattern::sync || pattern == Pattern::barrier) return true;
+  if (is_meeting(pattern)) return true;
   const auto members = static_cast<u64>(team.size);
   if (pattern == Pattern::broadcast && static_cast<u32>(c.root) >= members) {
     agent.fail(Fault::bad_root, static_cast<u64>(c.root), members);
@@ -61,16 +62,13 @@ KSHMEM_DEVICE bool check_collective(const Agent& agent, Pattern pattern, const T
   return true;
 }
 
-KSHMEM_SHARED bool is_small(Pattern pattern, u64 bytes) {
-  return (pattern == Pattern::reduce || pattern == Pattern::broadcast) && bytes <= kSmallBytes;
-}
-
 template <Pattern P, class Agent, class Op>
-KSHMEM_DEVICE void run_checked(PatternTag<P> tag, const TeamParty<Agent>& party, Op op, const Collective& c) {
-  if (is_small(P, c.bytes)) {
-    const bool gives = P == Pattern::reduce || party.team.rank == c.root;
-    return reduce_small(party, op, c.dest, gives ? c.source : nullptr, static_cast<u32>(c.bytes));
-  }
+KSHMEM_DEVICE void run_checked(PatternTag<P> tag, const TeamParty<Agent>& party, Op op, const Collective& c,
+                               Terms terms) {
+  if (is_meeting(P)) return synchronize(party.agent, party.team, &party.area->signals, terms, P == Pattern::barrier);
+  if (is_small(P, c.bytes)) return run_small(P, party, op, c, terms);
+  party.state(terms);
+  if (is_boxed(P, party.team, c.bytes)) return run_boxed(P, party, c);
   run_large(tag, party, op, c);
 }
 

@@ -6,8 +6,6 @@
 
 namespace kshmem {
 
-using AliasedWord = u32 __attribute__((may_alias));
-
 // Up to a vector's worth of bytes at any alignment. The rest of the vector is zero.
 KSHMEM_DEVICE Vector load_part(const char* from, u32 bytes) {
   Vector value{0, 0};

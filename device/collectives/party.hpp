@@ -43,6 +43,10 @@ struct TeamParty {
   Team team;
   TeamArea* area;
 
+  // Comes first in a call. Only the leader reads them back.
+  KSHMEM_DEVICE void state(Terms terms) const {
+    if (Group::rank() == 0) platform::store_relaxed(&area->signals.terms, terms.bits);
+  }
   KSHMEM_DEVICE void sync() const { synchronize(agent, team, &area->signals, false); }
   KSHMEM_DEVICE void barrier() const { synchronize(agent, team, &area->signals, true); }
   KSHMEM_DEVICE u64 sync_with_offset(u64 bytes) const { return sum_before(*this, area->signals.notes, bytes); }

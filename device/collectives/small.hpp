@@ -6,13 +6,19 @@
 
 namespace kshmem {
 
-// One thread's sixteen bytes of one reduction.
+KSHMEM_SHARED bool is_small(Pattern pattern, u64 bytes) {
+  return (pattern == Pattern::reduce || pattern == Pattern::broadcast) && bytes <= kSmallBytes;
+}
+
+// One thread's sixteen bytes of one reduction. They are taken only from a member whose terms have the same hash.
 template <class Agent>
 struct Courier {
   Agent agent;
-  u32 flag, first, bytes;
+  TeamSignals* signals;
+  u32 flag, hash, first, bytes;
 
   KSHMEM_DEVICE void send(PacketRow* row, Vector value, int pe) const {
+    if (first == 0) agent.word(Command::word(Atomic::store, 8), &row->seal, u64{flag} << 32 | hash, 0, pe);
     KSHMEM_NO_UNROLL
     for (u32 i = 0; 4 * i < bytes; ++i) {
       agent.word(Command::word(Atomic::store, 8), &row->packet[first + i], u64{flag} << 32 | word_of(value, i), 0, pe);
@@ -24,21 +30,25 @@ struct Courier {
   KSHMEM_DEVICE Vector receive(const PacketRow* row) const {
     const auto* halves = reinterpret_cast<const Vector*>(&row->packet[first]);
     Vector front{0, 0}, back{0, 0};
-    agent.wait([&] {
-      back = platform::load_relaxed(halves + 1);
-      // Programs take the result as proof that the peers' earlier quiets are done, and go on to read what those put.
-      front = platform::load_acquire(halves);
-      return arrived(front.low, 0) && arrived(front.high, 1) && arrived(back.low, 2) && arrived(back.high, 3);
-    });
+    agent.wait(
+        [&] {
+          const Packet seal = platform::load_relaxed(&row->seal);
+          back = platform::load_relaxed(halves + 1);
+          // Programs take the result as proof that the peers' earlier quiets are done, and go on to read what those
+          // put.
+          front = platform::load_acquire(halves);
+          return seal == (u64{flag} << 32 | hash) && arrived(front.low, 0) && arrived(front.high, 1) &&
+                 arrived(back.low, 2) && arrived(back.high, 3);
+        },
+        [&] { return stall_in(signals, 1); });
     return {static_cast<u32>(front.low) | front.high << 32, static_cast<u32>(back.low) | back.high << 32};
   }
 };
 
 // Everybody sends to everybody. Nobody can be more than one exchange ahead, so two sets of rows are enough.
 template <class Agent, class Op>
-KSHMEM_DEVICE Vector exchange(const Courier<Agent>& courier, const Team& team, TeamSignals* signals, Op op,
-                              Vector mine) {
-  PacketRow* rows = signals->from_peer[courier.flag & 1];
+KSHMEM_DEVICE Vector exchange(const Courier<Agent>& courier, const Team& team, Op op, Vector mine) {
+  PacketRow* rows = courier.signals->from_peer[courier.flag & 1];
   KSHMEM_NO_UNROLL
   for (int step = 1; step < team.size; ++step) courier.send(&rows[team.rank], mine, team.pe(member_after(team, step)));
   Vector total{0, 0};
@@ -60,7 +70,8 @@ KSHMEM_DEVICE int child_in_tree(const Team& row, const Team& column, int index) 
 
 // Up that tree and down again. A row is written again only after its reader has answered, so one set is enough.
 template <class Agent, class Op>
-KSHMEM_SLOW Vector climb(Courier<Agent> courier, Team team, TeamSignals* signals, Op op, Vector total) {
+KSHMEM_SLOW Vector climb(Courier<Agent> courier, Team team, Op op, Vector total) {
+  TeamSignals* signals = courier.signals;
   const Team row = team.row(), column = team.column();
   KSHMEM_NO_UNROLL
   for (int i = 0; i < 2 * kRadix; ++i) {
@@ -82,7 +93,8 @@ KSHMEM_SLOW Vector climb(Courier<Agent> courier, Team team, TeamSignals* signals
 
 // A null source stands for zeros.
 template <class Agent, class Op>
-KSHMEM_DEVICE void reduce_small(const TeamParty<Agent>& party, Op op, char* dest, const char* source, u32 bytes) {
+KSHMEM_DEVICE void reduce_small(const TeamParty<Agent>& party, Op op, char* dest, const char* source, u32 bytes,
+                                Terms terms) {
   using Group = typename Agent::Group;
   const Agent& agent = party.agent;
   const Team& team = party.team;
@@ -93,6 +105,7 @@ KSHMEM_DEVICE void reduce_small(const TeamParty<Agent>& party, Op op, char* dest
   }
   char* result = agent.addressable(dest) ? dest : party.scratch();
 
+  party.state(terms);
   Group::sync();
   u64 turn = 0;
   KSHMEM_NO_UNROLL
@@ -101,11 +114,10 @@ KSHMEM_DEVICE void reduce_small(const TeamParty<Agent>& party, Op op, char* dest
     const u32 part = part_bytes(bytes - at);
     const Vector mine = source != nullptr ? load_part(source + at, part) : Vector{0, 0};
     // The top bit keeps the flag apart from fresh memory.
-    const Courier<decltype(agent.alone())> courier{agent.alone(), static_cast<u32>(turn) | 1U << 31, at / 4, part};
-    store_part(
-        result + at,
-        team.size <= kRadix ? exchange(courier, team, signals, op, mine) : climb(courier, team, signals, op, mine),
-        part);
+    const Courier<decltype(agent.alone())> courier{
+        agent.alone(), signals, static_cast<u32>(turn) | 1U << 31, static_cast<u32>(terms.seal() >> 32), at / 4, part};
+    store_part(result + at, team.size <= kRadix ? exchange(courier, team, op, mine) : climb(courier, team, op, mine),
+               part);
   }
   Group::sync();
   if (Group::rank() == 0) platform::store_relaxed(&signals->exchanges, turn);
@@ -113,6 +125,12 @@ KSHMEM_DEVICE void reduce_small(const TeamParty<Agent>& party, Op op, char* dest
   if (result == dest) return;
   send(party, dest, result, bytes, team.pe(team.rank));
   agent.quiet();
+}
+
+template <class Agent, class Op>
+KSHMEM_DEVICE void run_small(Pattern pattern, const TeamParty<Agent>& party, Op op, const Collective& c, Terms terms) {
+  const bool gives = pattern == Pattern::reduce || party.team.rank == c.root;
+  reduce_small(party, op, c.dest, gives ? c.source : nullptr, static_cast<u32>(c.bytes), terms);
 }
 
 }  // namespace kshmem

@@ -35,15 +35,14 @@ struct AlignedSource {
 
 // Reads the five aligned words that cover a vector, and shifts it out of them.
 struct ShiftedSource {
-  using Word = u32 __attribute__((may_alias));
   struct Loaded {
     u32 word[5];
   };
-  const Word* from;
+  const AliasedWord* from;
   u32 shift;
 
   KSHMEM_DEVICE Loaded load(u64 index) const {
-    const Word* at = from + 4 * index;
+    const AliasedWord* at = from + 4 * index;
     return {{at[0], at[1], at[2], at[3], at[4]}};
   }
   KSHMEM_DEVICE u64 word(const Loaded& loaded, int i) const {
@@ -75,6 +74,11 @@ KSHMEM_DEVICE void copy_vectors(Vector* to, Source source, u64 count) {
 
 template <class Group, u32 Depth = Group::kDepth>
 KSHMEM_DEVICE void copy(char* to, const char* from, u64 bytes) {
+  if ((address_bits(to) | address_bits(from) | bytes) % 16 == 0 && bytes <= 16 * Group::size()) {
+    const u32 at = 16 * Group::rank();
+    if (at < bytes) *reinterpret_cast<Vector*>(to + at) = *reinterpret_cast<const Vector*>(from + at);
+    return;
+  }
   if (bytes < 64) return copy_plainly<Group>(to, from, static_cast<u32>(bytes));
   const bool aligned = (address_bits(to) ^ address_bits(from)) % 16 == 0;
   // Shifted loads reach up to 3 bytes before their vector and 4 after it, so the edges are made at least that wide.
@@ -91,7 +95,7 @@ KSHMEM_DEVICE void copy(char* to, const char* from, u64 bytes) {
   from += head;
   if (aligned) return copy_vectors<Group, Depth>(body, AlignedSource{reinterpret_cast<const Vector*>(from)}, count);
   const u32 skew = address_bits(from) % 4;
-  const ShiftedSource source{reinterpret_cast<const ShiftedSource::Word*>(from - skew), 8 * skew};
+  const ShiftedSource source{reinterpret_cast<const AliasedWord*>(from - skew), 8 * skew};
   copy_vectors<Group, Depth * 3 / 4>(body, source, count);
 }
 

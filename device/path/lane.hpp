@@ -26,7 +26,10 @@ KSHMEM_DEVICE bool is_done(u32 index, u32 flags, u64 round) {
 KSHMEM_DEVICE bool needs_host(u32 flags) { return (flags & (Lane::kOnGpu | Lane::kHasEngine)) == Lane::kHasEngine; }
 
 KSHMEM_DEVICE void count(Path path, u64 bytes) {
-  if (platform::state().counting) platform::atomic_add<false>(&board().counts[path][bytes > 8 ? 1 : 0], u64{1});
+  if (!platform::state().counting) return;
+  Count& count = board().counts[path];
+  platform::atomic_add<false>(bytes > 8 ? &count.transfers : &count.words, u64{1});
+  platform::atomic_add<false>(&count.bytes, bytes);
 }
 
 }  // namespace lanes

@@ -33,7 +33,9 @@ KSHMEM_APART u64 await_result(u32 end) {
 
 KSHMEM_DEVICE u64 word(Command command, int pe, Address address, u64 operand, u64 expected) {
   const u32 end = ring::post(command, pe, address, operand, expected);
-  return command.fetches() ? await_result(end) : 0;
+  if (command.fetches()) return await_result(end);
+  if (!platform::state().proxied) quiet();
+  return 0;
 }
 
 // Up to this size, going through the ring is quicker than having the host start a copy.

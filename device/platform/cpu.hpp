@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <utility>
@@ -37,6 +38,13 @@ inline Mask ballot(Mask lanes, bool vote) {
 inline void sync_lanes(Mask lanes) { kshmem_cpu_meet(lanes, 0); }
 inline void sync_block() { __syncthreads(); }
 
+inline u32 milliseconds() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return static_cast<u32>(now.tv_sec * 1000 + now.tv_nsec / 1000000);
+}
+
+inline void await_earlier_kernel() {}
 inline void relax() { kshmem_cpu_yield(); }
 inline void resume() { kshmem_cpu_resume(); }
 inline void sleep(u32 nanoseconds) {

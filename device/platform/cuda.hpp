@@ -48,6 +48,13 @@ KSHMEM_DEVICE void sync_block() { __syncthreads(); }
 
 KSHMEM_DEVICE u32 arbitrary() { return static_cast<u32>(clock64()) * 2654435761U >> 8; }
 
+// Nanoseconds over 2^20, which is near enough.
+KSHMEM_DEVICE u32 milliseconds() {
+  u64 nanoseconds;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+  return static_cast<u32>(nanoseconds >> 20);
+}
+
 KSHMEM_DEVICE float from_half(u16 bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
@@ -57,6 +64,13 @@ KSHMEM_DEVICE u16 to_half(float value) {
   u16 bits;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
+}
+
+// Comes first in a kernel that may be launched before the one ahead of it on its stream is quite over.
+KSHMEM_DEVICE void await_earlier_kernel() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
 }
 
 // Between two looks at a flag, and after the last. The hardware already shares its time among warps and lanes.

@@ -33,6 +33,10 @@ KSHMEM_DEVICE void sync_block() { __syncthreads(); }
 
 KSHMEM_DEVICE u32 arbitrary() { return static_cast<u32>(clock64()) * 2654435761U >> 8; }
 
+// For a clock of 100 MHz. On a card with a slower one, long waits are reported late.
+KSHMEM_DEVICE u32 milliseconds() { return static_cast<u32>(__builtin_amdgcn_s_memrealtime() * 21 >> 21); }
+
+KSHMEM_DEVICE void await_earlier_kernel() {}
 KSHMEM_DEVICE void relax() {}
 KSHMEM_DEVICE void resume() {}
 KSHMEM_DEVICE void sleep(u32 nanoseconds) {

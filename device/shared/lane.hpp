@@ -53,7 +53,6 @@ struct Cue {
     const u64 word = command().request() == Request::word ? far() : signal();
     return word != 0 ? tag(stir(word << 24 | static_cast<u32>(pe()))) : 0;
   }
-  KSHMEM_SHARED static u64 stir(u64 bits) { return (bits ^ bits >> 29) * 0xbf58476d1ce4e5b9ULL ^ bits >> 32; }
 };
 
 // The part in GPU memory.
@@ -94,11 +93,15 @@ constexpr u32 kWishes = 256, kSightings = 4096;
 
 enum Path : u32 { kDirect, kProxy, kTriggered, kPaths };
 
+struct Count {
+  u64 words, transfers, bytes;
+};
+
 struct Board {
   alignas(128) u8 tags[kLearntLanes];  // 0 for a lane that is not in use
   u8 word_tags[kLearntLanes];
-  u32 fences, fences_kept;             // that have gone into the ring, and that are known to have come out
-  alignas(128) u64 counts[kPaths][2];  // of words, and of larger transfers
+  u32 fences, fences_kept;  // that have gone into the ring, and that are known to have come out
+  alignas(128) Count counts[kPaths];
   u32 sightings[kSightings];
   Lane lanes[kLanes];
   Step steps[kPlanLanes][kPlanSteps];

@@ -65,6 +65,8 @@ enum class Pattern : u8 {
   exscan
 };
 
+KSHMEM_SHARED bool is_meeting(Pattern pattern) { return pattern == Pattern::sync || pattern == Pattern::barrier; }
+
 struct Collective {
   u32 slot;
   int root;
@@ -72,6 +74,24 @@ struct Collective {
   const char* source;
   u64 bytes;        // what one PE gives to one other
   Strides strides;  // the same, for alltoalls
+};
+
+// What the members of a collective call must agree on. The host's own calls, such as allocation, have an errand.
+struct Terms {
+  Vector bits;
+
+  KSHMEM_SHARED static Terms of(Pattern pattern, Reduction reduction, u64 amount, int root, u8 errand = 0) {
+    return {{pattern == Pattern::collect ? 0 : amount,
+             static_cast<u64>(pattern) | static_cast<u64>(reduction.number) << 8 |
+                 static_cast<u64>(reduction.op) << 16 | u64{errand} << 24 | u64{static_cast<u32>(root)} << 32}};
+  }
+  KSHMEM_SHARED u64 amount() const { return bits.low; }
+  KSHMEM_SHARED Pattern pattern() const { return static_cast<Pattern>(bits.high & 255); }
+  KSHMEM_SHARED u8 errand() const { return static_cast<u8>(bits.high >> 24); }
+  KSHMEM_SHARED int root() const { return static_cast<int>(bits.high >> 32); }
+
+  // A hash above a count of one, so that a sum of seals also tells how many there are.
+  KSHMEM_SHARED u64 seal() const { return stir(stir(bits.high) + bits.low) >> 32 << 32 | 1; }
 };
 
 }  // namespace kshmem

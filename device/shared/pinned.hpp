@@ -4,6 +4,7 @@
 #include "cell.hpp"
 #include "fault.hpp"
 #include "lane.hpp"
+#include "stall.hpp"
 
 namespace kshmem {
 
@@ -33,12 +34,14 @@ struct Pinned {
   alignas(128) Cursors cursors;
   alignas(128) u64 space_bytes[kSpaces];
   alignas(128) Cell inbox[kInboxCells];
+  char names[128 << 10];  // of the calls made on streams, with room for all that there are
   // Written by the GPU.
   alignas(128) u64 marks[3];    // how far each of the aperture's queues has come
   alignas(128) u32 ring_tail;   // where the aperture puts a copy of it
   alignas(128) u64 inbox_done;  // a count that wraps at 32 bits, and who served the last
   alignas(128) u32 ring_used;   // set with each message, so that a host quiet knows whether to look at the ring's tail
   alignas(128) Mailbox mailbox;
+  alignas(128) StallReport stalls[StallReport::kPlaces];
   alignas(128) Wish wishes[kWishes];
   alignas(128) Bells bells[kLanes];  // and by the engines
   alignas(128) u64 inbox_results[kInboxCells];

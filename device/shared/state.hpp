@@ -7,7 +7,7 @@
 namespace kshmem {
 
 // Raised with every change to a struct in this folder.
-constexpr u32 kDeviceAbi = 2;
+constexpr u32 kDeviceAbi = 3;
 
 struct Control {
   alignas(128) u32 ring_tail;
@@ -16,6 +16,7 @@ struct Control {
   u32 mixed;                     // set once the proxy has carried something to a PE that is otherwise direct
   alignas(128) u64 inbox_head;   // with kInboxLocked while somebody serves it
   alignas(128) u32 failing;      // the first thread to set it gets the mailbox
+  u32 stall_reported[StallReport::kPlaces];  // when, on the GPU's clock
   alignas(128) Team teams[kTeamSlots];
   Board board;
   TeamArea areas[kTeamSlots];
@@ -37,7 +38,8 @@ struct State {
   int node_size;  // of the world team
   // These PEs' heaps are mapped one reservation apart, in order, so that their routes need no load from memory.
   int near_first, near_count;
-  // Whether any GPU heap is reached by proxy. Only then may the proxy touch GPU memory, and do waiters poll eagerly.
+  // Whether any GPU heap is reached by proxy. Only then may the proxy touch GPU memory, do waiters poll eagerly, and
+  // does a call return with work left in the ring.
   bool proxied;
   // NVSHMEM's programs count on this: where the PE is the caller's own, any memory of its GPU will do.
   bool any_own_memory;

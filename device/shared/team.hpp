@@ -1,7 +1,7 @@
 // A team, and the symmetric memory that its collectives work in. Both heaps begin with one area for each team slot.
 #pragma once
 
-#include "types.hpp"
+#include "operation.hpp"
 
 namespace kshmem {
 
@@ -14,6 +14,7 @@ constexpr int kRadix = 8;
 constexpr int kRounds = 11;      // kRadix to this power exceeds any PE count
 constexpr u32 kSmallBytes = 64;  // reductions up to this size travel with their flags
 constexpr u32 kScratchBytes = 224U << 10;
+constexpr u32 kSmallRoom = 128;  // at the start of the scratch area, which is all of it that those use
 
 // OpenSHMEM's handle is a team's slot plus one, and NVSHMEM's is the slot itself.
 struct TeamHandle {
@@ -60,18 +61,27 @@ struct Team {
 using Packet = u64;
 struct alignas(32) PacketRow {
   Packet packet[kSmallBytes / 4];
+  Packet seal;  // the hash of the sender's terms
 };
 
 // Counts of calls live here, not in launch arguments, so that a captured graph can be replayed.
 struct TeamSignals {
-  alignas(128) u64 barriers;
+  alignas(128) Vector sums;  // of the seals of this PE's barriers, by parity
+  Vector terms;              // of its latest call
   u64 exchanges;
   u64 notes[2];                                 // for a collect: what this PE gives, and where that goes
   u32 warps_gathered, gatherings;               // for a barrier by several warps
-  alignas(128) u64 arrived[3][kRounds];         // by level and round
+  alignas(128) u64 arrived[2][3][kRounds];      // by parity, level and round
   alignas(128) PacketRow from_peer[2][kRadix];  // by parity of the exchange and by sender
   PacketRow from_child[2 * kRadix];             // those on the node, then other nodes
   PacketRow from_parent;
+
+  // Of the next barrier.
+  KSHMEM_SHARED static u32 parity(Vector sums) { return static_cast<u32>(sums.low ^ sums.high) & 1; }
+  // Members that agree on their calls take the same steps.
+  KSHMEM_SHARED static u32 steps(Vector sums, u64 exchanges) {
+    return static_cast<u32>(sums.low + sums.high + exchanges);
+  }
 };
 
 // Both heaps set this much aside for trying transports. A trial that has timed out may still write there.

@@ -16,6 +16,8 @@ struct __attribute__((aligned(16), may_alias)) Vector {
   u64 low, high;
 };
 
+using AliasedWord = u32 __attribute__((may_alias));
+
 enum Space : u32 { kGpuHeap, kHostHeap, kGlobals, kSpaces };
 
 // Names the same object on every PE: a space and an offset into it.
@@ -38,6 +40,9 @@ KSHMEM_SHARED bool fits(u64 offset, u64 bytes, u64 limit) { return offset < limi
 
 // Whether a range that is not empty is one aligned word.
 KSHMEM_SHARED bool is_word(u64 address, u64 bytes) { return bytes <= 8 && ((bytes | address) & (bytes - 1)) == 0; }
+
+// One step of a hash.
+KSHMEM_SHARED u64 stir(u64 bits) { return (bits ^ bits >> 29) * 0xbf58476d1ce4e5b9ULL ^ bits >> 32; }
 
 template <class T>
 KSHMEM_SHARED T smaller(T a, T b) {

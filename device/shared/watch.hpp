@@ -36,6 +36,9 @@ struct Watch {
     }
   }
 
+  // The comparison, the size and the sign, four bits each from the lowest.
+  KSHMEM_SHARED u32 shape() const { return static_cast<u32>(comparison) | u32{size} << 4 | (is_signed ? 1U << 8 : 0); }
+
   KSHMEM_SHARED bool includes(u64 index) const { return status == nullptr || status[index] == 0; }
 };
 

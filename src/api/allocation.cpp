@@ -17,10 +17,10 @@ char* take(const HostAgent& agent, u32 space, u64 bytes, u64 alignment) {
   return block;
 }
 
-u32 space_of_block(const HostAgent& agent, const void* block) {
+Address address_of_block(const HostAgent& agent, const void* block) {
   const auto address = agent.runtime().spaces.find(block);
   if (!address || space_of(*address) == kGlobals) throw Error(block, " is not in a symmetric heap");
-  return space_of(*address);
+  return *address;
 }
 
 }  // namespace
@@ -29,10 +29,14 @@ void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool
   return guarded(agent.call, [&]() -> void* {
     Runtime& runtime = agent.runtime();
     if (bytes == 0) return nullptr;
+    // It comes first, since PEs that disagree would go different ways when the heap must grow.
+    const Terms terms = terms_of(Errand::allocate, bytes, alignment << 2 | (zeroed ? 2 : 0) | space);
+    agent.meet(kWorldSlot, terms);
+    const u64 size = runtime.spaces[space].size;
     char* block = take(agent, space, bytes, alignment);
     if (block != nullptr && zeroed && space == kGpuHeap) runtime.gpu()->gpu().clear(block, bytes);
     if (block != nullptr && zeroed && space == kHostHeap) std::memset(block, 0, bytes);
-    meet_all<Pattern::barrier>(agent);
+    if (zeroed || runtime.spaces[space].size != size) agent.meet(kWorldSlot, terms);
     return block;
   });
 }
@@ -41,10 +45,11 @@ void free(const HostAgent& agent, void* block) noexcept {
   // The destructors of a program's static objects run after our exit handler has ended the runtime.
   if (block == nullptr || (Process::get().has_run && !Process::get().runtime && !Process::get().launcher)) return;
   guarded(agent.call, [&] {
-    Heap& heap = agent.runtime().heap(space_of_block(agent, block));
+    const Address address = address_of_block(agent, block);
+    Heap& heap = agent.runtime().heap(space_of(address));
     agent.runtime().giving_back(block, heap.size_of(block));
     heap.release(block);  // only the books, so it may come first
-    meet_all<Pattern::barrier>(agent);
+    agent.meet(kWorldSlot, terms_of(Errand::free, address));
   });
 }
 
@@ -55,18 +60,20 @@ void* realloc(const HostAgent& agent, void* block, size_t size) noexcept {
     return nullptr;
   }
   return guarded(agent.call, [&] {
-    const u32 space = space_of_block(agent, block);
+    const Address address = address_of_block(agent, block);
+    const u32 space = space_of(address);
+    const Terms terms = terms_of(Errand::resize, size, address);
     Heap& heap = agent.runtime().heap(space);
     const u64 old_size = heap.size_of(block);
     agent.runtime().giving_back(block, old_size);
-    meet_all<Pattern::barrier>(agent);
+    agent.meet(kWorldSlot, terms);
     if (heap.resize(block, size)) return block;
     void* moved = take(agent, space, size, 1);
     if (moved != nullptr) {
       agent.transfer(Direction::get, moved, block, old_size, agent.world().rank, Completion::blocking);
       heap.release(block);
     }
-    meet_all<Pattern::barrier>(agent);
+    agent.meet(kWorldSlot, terms);
     return moved;
   });
 }

@@ -235,6 +235,10 @@ void HostAgent::pause(Backoff& backoff) const noexcept {
   backoff.pause();
 }
 
+void HostAgent::note(Vigil& vigil, const Stall& stall) const noexcept {
+  guarded(call, [&] { vigil.note(stall); });
+}
+
 // The PE that the caller is polling for may need this core.
 void HostAgent::idle() const noexcept {
   if (!guarded(call, [&] { return runtime().engine.progress(); }) && platform::arbitrary() % 64 == 0) sched_yield();

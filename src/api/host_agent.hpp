@@ -2,8 +2,10 @@
 #pragma once
 
 #include <atomic>
+#include <cstring>
 
 #include "device/collectives/choose.hpp"
+#include "src/diagnostics/vigil.hpp"
 #include "src/support/backoff.hpp"
 
 namespace kshmem {
@@ -29,6 +31,7 @@ struct HostAgent {
   void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const noexcept;
   u64 word(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
   void word_into(void* result, Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
+  static void copy(char* to, const char* from, u64 bytes) { std::memcpy(to, from, bytes); }
   void fence() const noexcept;
   void quiet() const noexcept;
   bool await_round(u64 plan, u64 round, Completion completion) const noexcept;
@@ -40,10 +43,16 @@ struct HostAgent {
   }
   void collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const noexcept;
 
-  template <class Done>
-  void wait(Done done) const {
+  // A barrier, or with `complete` false a sync.
+  void meet(u32 slot, Terms terms, bool complete = true) const noexcept;
+
+  template <class Done, class Describe>
+  void wait(Done done, Describe describe) const {
     if (done()) return;
-    for (Backoff backoff = patience(); !done();) pause(backoff);
+    Vigil vigil;
+    for (Backoff backoff = patience(); !done(); pause(backoff)) {
+      if (vigil.due()) note(vigil, describe());
+    }
   }
   void idle() const noexcept;
 
@@ -59,6 +68,7 @@ struct HostAgent {
  private:
   Backoff patience() const noexcept;
   void pause(Backoff& backoff) const noexcept;
+  void note(Vigil& vigil, const Stall& stall) const noexcept;
 };
 
 }  // namespace kshmem

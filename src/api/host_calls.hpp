@@ -9,10 +9,8 @@
 #include "device/calls.hpp"
 #include "host_agent.hpp"
 #include "include/kshmem/types.h"
-
-namespace kshmem {
-class Bootstrap;
-}
+#include "src/bootstrap/bootstrap.hpp"
+#include "src/teams/errand.hpp"
 
 namespace kshmem::calls {
 
@@ -22,6 +20,7 @@ struct StartUp {
   bool as_nvshmem = false;
   std::function<std::unique_ptr<Bootstrap>()> bootstrap;  // if there is none, or it returns null, the launcher's
 };
+Ending ending_with_the_job();
 // Returns a status.
 int start(const HostAgent& agent, const StartUp& how) noexcept;
 void init(const HostAgent& agent) noexcept;

@@ -15,14 +15,22 @@ struct SetParty {
   Team team;
   u64* words;
   char* staging;
+  SetCode set;
+  Terms terms;
 
-  void add(Word word, u64 value, int member) const {
-    agent.word(Command::word(Atomic::add, sizeof(u64)), words + word, value, 0, team.pe(member));
+  void add(Word word, int member) const {
+    agent.word(Command::word(Atomic::add, sizeof(u64)), words + word, terms.seal(), 0, team.pe(member));
   }
 
+  // As on a team, members that disagree stay in the call.
   void take(Word word, u64 count) const {
-    agent.wait([&] { return platform::load_acquire(words + word) >= count; });
-    platform::atomic_add<false>(words + word, -count);
+    u64 seen = 0;
+    agent.wait([&] { return (seen = platform::load_acquire(words + word)) == count * terms.seal() || count == 0; },
+               [&] {
+                 return Stall::of(Stall::active_set, static_cast<u32>(seen) >= count ? 1 : 0, set.bits, terms.bits.low,
+                                  terms.bits.high);
+               });
+    platform::atomic_add<false>(words + word, -count * terms.seal());
     HostAgent::release();
   }
 
@@ -32,10 +40,10 @@ struct SetParty {
     const auto children = static_cast<int>(std::clamp<long long>(team.size - first_child, 0, kRadix));
     take(kArrived, static_cast<u64>(children));
     if (team.rank != 0) {
-      add(kArrived, 1, (team.rank - 1) / kRadix);
+      add(kArrived, (team.rank - 1) / kRadix);
       take(kReleased, 1);
     }
-    for (int i = 0; i < children; ++i) add(kReleased, 1, static_cast<int>(first_child) + i);
+    for (int i = 0; i < children; ++i) add(kReleased, static_cast<int>(first_child) + i);
   }
 
   void barrier() const {
@@ -62,23 +70,31 @@ Team team_of(const HostAgent& agent, const calls::ActiveSet& set) {
 
 }  // namespace
 
+void HostAgent::meet(u32 slot, Terms terms, bool complete) const noexcept {
+  Runtime& job = runtime();
+  Process::get().modules.catch_up();
+  if (job.engine.has_transport()) job.engine.stir();
+  synchronize(*this, job.teams[slot], &job.area(slot)->signals, terms, complete);
+}
+
 void HostAgent::collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const noexcept {
-  const TeamParty<HostAgent> party{*this, team, runtime().area(c.slot)};
-  if (pattern == Pattern::barrier || pattern == Pattern::sync) {
-    Process::get().modules.catch_up();
-    if (runtime().engine.has_transport()) runtime().engine.stir();
-    return synchronize(*this, team, &party.area->signals, pattern == Pattern::barrier);
-  }
+  const Terms terms = Terms::of(pattern, reduction, c.bytes, c.root);
+  if (is_meeting(pattern)) return meet(c.slot, terms, pattern == Pattern::barrier);
   if (!check_collective(*this, pattern, team, c)) return;
-  visit(pattern, [&](auto tag) { run_checked(tag, party, HostArithmetic::of(reduction), c); });
+  const TeamParty<HostAgent> party{*this, team, runtime().area(c.slot)};
+  visit(pattern, [&](auto tag) { run_checked(tag, party, HostArithmetic::of(reduction), c, terms); });
 }
 
 void calls::run_on_set(const HostAgent& agent, const ActiveSet& set, Pattern pattern, Reduction reduction,
                        const Collective& c) noexcept {
   guarded(agent.call, [&] {
     const auto staging = std::make_unique_for_overwrite<Vector[]>(c.bytes != 0 ? kScratchBytes / sizeof(Vector) : 0);
-    const SetParty party{agent, kshmem::team_of(agent, set), reinterpret_cast<u64*>(set.sync),
-                         reinterpret_cast<char*>(staging.get())};
+    const SetParty party{agent,
+                         kshmem::team_of(agent, set),
+                         reinterpret_cast<u64*>(set.sync),
+                         reinterpret_cast<char*>(staging.get()),
+                         SetCode::of(set.start, set.log_stride, set.size),
+                         Terms::of(pattern, reduction, c.bytes, c.root)};
     if (!check_collective(agent, pattern, party.team, c)) return;
     if (pattern == Pattern::broadcast) return broadcast_large(party, c.dest, c.source, c.bytes, c.root, false);
     visit(pattern, [&](auto tag) { run_large(tag, party, HostArithmetic::of(reduction), c); });

@@ -8,6 +8,8 @@
 namespace kshmem::calls {
 namespace {
 
+constexpr const char* kAtExit = "exit (without finalize)";
+
 void print_greeting(const Settings& settings) {
   if (settings.print_version || settings.print_info) {
     std::printf("%s, OpenSHMEM %d.%d\n", SHMEM_VENDOR_STRING, SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION);
@@ -28,16 +30,23 @@ void kernel_fault(const char* call, Fault fault, u64 first, u64 second) {
 void shut_down(const HostAgent& agent) {
   Process& process = Process::get();
   Runtime& runtime = agent.runtime();
-  if (const GpuSession* session = runtime.gpu()) session->gpu().synchronize();
+  process.kernel_steps = {};
+  if (const GpuSession* session = runtime.gpu()) {
+    const Vigil vigil(Stall::kernels);
+    session->gpu().synchronize();
+    process.kernel_steps = session->steps();
+  }
   if (Triggers* triggers = runtime.triggers()) {
     triggers->wind_up();
     for (const std::string& line : runtime.settings.stats ? triggers->statistics() : std::vector<std::string>{})
       say("stats", runtime.node.my_pe(), line);
   }
-  meet_all<Pattern::barrier>(agent);
-  agent.quiet();  // the barrier's own signals
+  agent.meet(kWorldSlot, terms_of(Errand::finalize));
+  process.watch(runtime.settings, false);
+  agent.quiet();  // the barrier's own signals, and the watchdog's last questions
   runtime.stop();
   process.runtime.reset();
+  process.watchdog.reset();
   process.bootstrap = process.launcher;
   process.inits = 0;
 }
@@ -48,11 +57,15 @@ void at_exit(int status, void* /*unused*/) {
   if (process.owner != getpid()) return;
   if (process.runtime && (status != 0 || process.exiting)) {
     std::fflush(nullptr);
-    if (process.exiting || process.bootstrap->size() > 1) process.end_job(status);
+    if (process.exiting) process.end_job(status);
+    if (process.bootstrap->size() > 1)
+      process.end_job(status,
+                      text("exit: the program ends with status ", status, " before finalize, and so does the job"));
+    process.watchdog.reset();
     process.runtime->stop();
     return;
   }
-  if (process.runtime) guarded("exit", [] { shut_down(HostAgent{"exit"}); });
+  if (process.runtime) guarded(kAtExit, [] { shut_down(HostAgent{kAtExit}); });
   process.bootstrap.reset();
   process.launcher.reset();
 }
@@ -63,7 +76,22 @@ void gpu_is_bound() {
   if (registered != 0) throw Error("cannot register an exit handler");
 }
 
+void join_job(const StartUp& how) {
+  Process& process = Process::get();
+  const Vigil vigil(Stall::bootstrap);
+  process.bootstrap = how.bootstrap ? how.bootstrap() : nullptr;
+  if (!process.bootstrap && !process.launcher) process.launcher = start_bootstrap(ending_with_the_job());
+  if (!process.bootstrap) process.bootstrap = process.launcher;
+  process.my_pe = process.bootstrap->rank();
+}
+
 }  // namespace
+
+Ending ending_with_the_job() {
+  return [](const std::string& cause, int status) {
+    Process::get().end_job(status, cause.empty() ? cause : "the job ends: " + cause);
+  };
+}
 
 int start(const HostAgent& agent, const StartUp& how) noexcept {
   if (how.thread_level < SHMEM_THREAD_SINGLE || how.thread_level > SHMEM_THREAD_MULTIPLE) {
@@ -77,17 +105,23 @@ int start(const HostAgent& agent, const StartUp& how) noexcept {
     if (process.inits++ > 0) return;
     const bool first = !std::exchange(process.has_run, true);
     process.owner = getpid();
-    process.bootstrap = how.bootstrap ? how.bootstrap() : nullptr;
-    if (!process.bootstrap && !process.launcher) process.launcher = start_bootstrap();
-    if (!process.bootstrap) process.bootstrap = process.launcher;
-    Settings settings = Settings::from_environment();
+    // A bad setting is refused once the bootstrap is there to end the other PEs.
+    Settings settings;
+    const std::string problem = attempt([&] { settings = Settings::from_environment(); });
+    process.watch(settings, false);
+    join_job(how);
+    if (!problem.empty()) throw Error(problem);
+    for (const std::string& hint : first&& process.my_pe == 0 ? hints_for(environ) : std::vector<std::string>{})
+      say("warning", -1, hint);
     settings.as_nvshmem = how.as_nvshmem;
     // One thread's call must get through while another is blocked in the GPU runtime.
     if (how.thread_level == SHMEM_THREAD_MULTIPLE) settings.aperture = "private";
+    settings.many_threads = settings.aperture == "private";
     const Runtime::Handlers handlers{{kernel_fault, [](const char* cause) { Process::get().fail("the proxy", cause); }},
                                      gpu_is_bound};
     process.runtime =
         std::make_unique<Runtime>(std::move(settings), *process.bootstrap, process.globals, process.modules, handlers);
+    process.watch(process.runtime->settings, true);
     if (!first) return;
     if (process.bootstrap->rank() == 0) print_greeting(process.runtime->settings);
     // Last, so that it runs before the handlers of the GPU runtime and of the transport.
@@ -108,7 +142,7 @@ void finalize(const HostAgent& agent) noexcept {
     const std::lock_guard lock(process.lifecycle);
     if (process.inits <= 1) return shut_down(agent);
     --process.inits;
-    meet_all<Pattern::barrier>(agent);
+    agent.meet(kWorldSlot, terms_of(Errand::inner_finalize));
   });
 }
 
@@ -119,7 +153,7 @@ int init_thread(const HostAgent& agent, int requested, int* provided) noexcept {
 }
 
 void query_thread(const HostAgent& agent, int* provided) noexcept {
-  const bool many = agent.runtime().settings.aperture == "private";
+  const bool many = agent.runtime().settings.many_threads;
   if (provided != nullptr) *provided = many ? SHMEM_THREAD_MULTIPLE : SHMEM_THREAD_SERIALIZED;
 }
 

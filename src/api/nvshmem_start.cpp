@@ -26,10 +26,7 @@ std::unique_ptr<Bootstrap> from_id(const nvshmemx_uniqueid_args_t& given) {
   if (given.id == nullptr) throw Error("the attributes hold no id; call nvshmemx_set_attr_uniqueid_args first");
   UniqueId id{};
   std::memcpy(&id, given.id->internal, sizeof(id));
-  return join_by_id(id, given.myrank, given.nranks, [](const std::string& cause, int status) {
-    if (!cause.empty()) Process::get().fail("the job ends", cause);
-    Process::get().end_job(status);
-  });
+  return join_by_id(id, given.myrank, given.nranks, ending_with_the_job());
 }
 
 // Null for the launcher's. A running OpenSHMEM, ours or another, has the same PEs as that.

@@ -58,7 +58,7 @@ bool HostAgent::await_round(u64 plan, u64 round, Completion completion) const no
   return with_plans(*this, [&](Plans& plans) {
     if (round == kAllRounds) round = plans.rounds_fired(plan);
     const auto done = [&] { return plans.is_complete(plan, round); };
-    if (completion == Completion::blocking) wait(done);
+    if (completion == Completion::blocking) wait(done, [&] { return Stall::of(Stall::round, 0, plan, round); });
     if (completion == Completion::blocking || done()) return true;
     idle();
     return false;

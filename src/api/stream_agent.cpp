@@ -70,16 +70,16 @@ bool can_be_shared(const StreamAgent& agent, Pattern pattern, const Team& team, 
   const bool moves_in_place =
       pattern == Pattern::alltoall || pattern == Pattern::fcollect || pattern == Pattern::reduce_scatter;
   if (team.size == 1 || team.node_size != team.size || (moves_in_place && c.dest == c.source)) return false;
-  if (agent.host.runtime().settings.stats) return false;  // kernels then take no PE for near
-  const Segment& heap = agent.host.runtime().spaces[kGpuHeap];
-  return session_of(agent).direct(team.pe(0)) && heap.spread(team, 0).first != nullptr &&
-         !agent.host.addressable(c.dest) && !agent.host.addressable(c.source);
+  return session_of(agent).all_near(team) && !agent.host.addressable(c.dest) && !agent.host.addressable(c.source);
 }
 
 }  // namespace
 
-void StreamAgent::launch(const Job& job) const noexcept {
-  guarded(host.call, [&] { session_of(*this).gpu().launch(job, stream); });
+void StreamAgent::launch(Job job) const noexcept {
+  guarded(host.call, [&] {
+    job.call = session_of(*this).name_for_kernels(host.call);
+    session_of(*this).gpu().launch(job, stream);
+  });
 }
 
 // What follows on the stream may reuse the buffers, so the kernel always waits for them.
@@ -110,7 +110,10 @@ void StreamAgent::strided(Direction direction, void* to, const void* from, Strid
 // A value can only be returned once the stream's earlier work is done.
 u64 StreamAgent::word(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept {
   if (command.fetches()) {
-    guarded(host.call, [&] { session_of(*this).gpu().synchronize(stream); });
+    guarded(host.call, [&] {
+      const Vigil vigil(Stall::kernels);
+      session_of(*this).gpu().synchronize(stream);
+    });
     host.quiet();
     return host.word(command, word, operand, expected, pe);
   }
@@ -124,12 +127,12 @@ void StreamAgent::collective(Pattern pattern, Reduction reduction, const Team& t
                              const Collective& c) const noexcept {
   if (c.slot == kWorldSlot) guarded(host.call, [&] { host.runtime().connect_gpu(); });
   if (!check_collective(*this, pattern, team, c)) return;
-  const bool meeting = pattern == Pattern::sync || pattern == Pattern::barrier;
-  Job job = job_of(Job::Kind::collective, meeting ? 1 : c.bytes <= 1024 ? kWarp : kJobThreads);
+  Job job = job_of(Job::Kind::collective, is_meeting(pattern) ? 1 : c.bytes <= 1024 ? kWarp : kJobThreads);
   job.pattern = pattern;
   job.reduction = reduction;
   job.team = team;
   job.data = c;
+  job.terms = Terms::of(pattern, reduction, c.bytes, c.root);
   const bool sliced = pattern == Pattern::reduce || pattern == Pattern::inscan || pattern == Pattern::exscan;
   const u64 work = sliced || pattern == Pattern::broadcast ? c.bytes : times(c.bytes, static_cast<u64>(team.size));
   if (work < kLeastForGrid || !can_be_shared(*this, pattern, team, c)) return launch(job);

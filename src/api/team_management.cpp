@@ -14,7 +14,8 @@ u32 slot_of(TeamHandle team) { return static_cast<u32>(team.slot); }
 u64 common_bits(const HostAgent& agent, TeamHandle team, u64 bits) {
   const TeamParty<HostAgent> party{agent, team_of(agent, team), agent.runtime().area(slot_of(team))};
   auto* bytes = reinterpret_cast<char*>(&bits);
-  reduce_small(party, HostArithmetic::of({Number::u64, Operator::bit_and}), bytes, bytes, sizeof(bits));
+  reduce_small(party, HostArithmetic::of({Number::u64, Operator::bit_and}), bytes, bytes, sizeof(bits),
+               terms_of(Errand::make_team));
   return bits;
 }
 
@@ -28,8 +29,8 @@ bool valid(const shmem_team_config_t* config, long mask) {
 }
 
 void forget(Runtime& runtime, u32 slot) {
-  runtime.area(slot)->signals = {};
   runtime.teams.empty(slot);
+  runtime.area(slot)->signals = {};
   if (GpuSession* session = runtime.gpu()) session->update_team(slot);
   runtime.teams.release(slot);
 }
@@ -121,7 +122,8 @@ void destroy_team(const HostAgent& agent, TeamHandle team) noexcept {
   if (team.invalid()) return;
   guarded(agent.call, [&] {
     if (team.slot < kPredefinedSlots) throw Error("a predefined team cannot be destroyed");
-    meet<Pattern::barrier>(agent, team);
+    team_of(agent, team);
+    agent.meet(slot_of(team), terms_of(Errand::destroy_team));
     forget(agent.runtime(), slot_of(team));
   });
 }

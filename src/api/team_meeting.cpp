@@ -27,7 +27,8 @@ int gather(const HostAgent& agent, u64* door, int host, Meeting::Card& card) {
     break;
   }
   u64 seen = 0;
-  agent.wait([&] { return (seen = look()) >> 32 >= static_cast<u64>(card.size); });
+  agent.wait([&] { return (seen = look()) >> 32 >= static_cast<u64>(card.size); },
+             [&] { return Stall::of(Stall::team_meeting, 0, card.id, static_cast<u64>(card.size), seen >> 32); });
   if (seen >> 32 > static_cast<u64>(card.size)) throw Error("more than ", card.size, " PEs have come with this id");
   return static_cast<int>(static_cast<u32>(seen));
 }

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "src/diagnostics/vigil.hpp"
 #include "src/support/error.hpp"
 
 namespace kshmem {
@@ -12,8 +13,8 @@ class Alone final : public Bootstrap {
   const char* name() const override { return "none (one PE)"; }
   int rank() const override { return 0; }
   int size() const override { return 1; }
-  std::vector<std::string> allgather(const std::string& mine) override { return {mine}; }
-  void barrier() override {}
+  std::vector<std::string> gather(const std::string& mine) override { return {mine}; }
+  void meet() override {}
   void abort(int /*status*/) noexcept override {}
 };
 
@@ -30,6 +31,16 @@ void refuse_foreign_launcher() {
 
 }  // namespace
 
+std::vector<std::string> Bootstrap::allgather(const std::string& mine) {
+  const Vigil vigil(Stall::bootstrap);
+  return gather(mine);
+}
+
+void Bootstrap::barrier() {
+  const Vigil vigil(Stall::bootstrap);
+  meet();
+}
+
 std::string Bootstrap::first_problem(const std::string& mine) {
   const std::vector<std::string> all = allgather(mine);
   for (std::size_t pe = 0; pe < all.size(); ++pe) {
@@ -42,8 +53,8 @@ void Bootstrap::together(const std::function<void()>& step) {
   if (const std::string problem = first_problem(attempt(step)); !problem.empty()) throw Error(problem);
 }
 
-std::unique_ptr<Bootstrap> start_bootstrap() {
-  if (has_pmix()) return connect_pmix();
+std::unique_ptr<Bootstrap> start_bootstrap(Ending ending) {
+  if (has_pmix()) return connect_pmix(std::move(ending));
   refuse_foreign_launcher();
   return std::make_unique<Alone>();
 }

@@ -19,8 +19,8 @@ class Bootstrap {
   virtual int rank() const = 0;
   virtual int size() const = 0;
   // Collective. Returns every PE's bytes, by rank.
-  virtual std::vector<std::string> allgather(const std::string& mine) = 0;
-  virtual void barrier() = 0;
+  std::vector<std::string> allgather(const std::string& mine);
+  void barrier();
   // Asks for every PE to be ended. It may return.
   virtual void abort(int status) noexcept = 0;
 
@@ -28,16 +28,21 @@ class Bootstrap {
   std::string first_problem(const std::string& mine);
   // Collective. Throws on every PE if the step has on any.
   void together(const std::function<void()>& step);
+
+ private:
+  virtual std::vector<std::string> gather(const std::string& mine) = 0;
+  virtual void meet() = 0;
 };
-
-// PMIx if a launcher started this process, and else a job of one PE.
-std::unique_ptr<Bootstrap> start_bootstrap();
-
-bool has_pmix();
-std::unique_ptr<Bootstrap> connect_pmix();
 
 // Called from another thread when this process must end with the job. The cause is empty if another PE has given it.
 using Ending = std::function<void(const std::string& cause, int status)>;
+
+// PMIx if a launcher started this process, and else a job of one PE.
+std::unique_ptr<Bootstrap> start_bootstrap(Ending ending);
+
+bool has_pmix();
+std::unique_ptr<Bootstrap> connect_pmix(Ending ending);
+
 struct UniqueId;
 std::unique_ptr<Bootstrap> join_by_id(const UniqueId& id, int rank, int size, Ending ending);
 

@@ -69,7 +69,7 @@ class Mpi final : public Bootstrap {
   int rank() const override { return rank_; }
   int size() const override { return size_; }
 
-  std::vector<std::string> allgather(const std::string& mine) override {
+  std::vector<std::string> gather(const std::string& mine) override {
     if (ask(MPI_Finalized)) throw Error("MPI has been finalized, and the job was started from it");
     const auto count = static_cast<std::size_t>(size_);
     const auto length = static_cast<int>(mine.size());
@@ -86,7 +86,7 @@ class Mpi final : public Bootstrap {
   }
 
   // After MPI_Finalize, the only barriers left are those that keep connections open for the others' last messages.
-  void barrier() override {
+  void meet() override {
     if (ask(MPI_Finalized)) return std::this_thread::sleep_for(std::chrono::milliseconds(200));
     check(MPI_Barrier(communicator_), "MPI_Barrier");
   }

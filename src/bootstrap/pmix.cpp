@@ -1,8 +1,10 @@
 // The bootstrap over PMIx. It uses only the standard's functions, so that one build runs with PMIx 4 and 5.
 #include <pmix.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <span>
 
 #include "bootstrap.hpp"
 #include "src/support/error.hpp"
@@ -24,18 +26,27 @@ struct ReleaseValue {
 
 class Pmix final : public Bootstrap {
  public:
-  Pmix() {
+  explicit Pmix(Ending ending) : ending_(std::move(ending)) {
     const pmix_status_t status = PMIx_Init(&self_, nullptr, 0);
     if (status != PMIX_SUCCESS) throw Error("cannot reach the launcher's PMIx server: ", PMIx_Error_string(status));
     size_ = static_cast<int>(get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE)->data.uint32);
+    pmix_info_t self{};
+    std::strncpy(self.key, PMIX_EVENT_RETURN_OBJECT, PMIX_MAX_KEYLEN);
+    self.value.type = PMIX_POINTER;
+    self.value.data.ptr = this;
+    pmix_status_t lost[] = {PMIX_ERR_LOST_CONNECTION};
+    handler_ = PMIx_Register_event_handler(lost, std::size(lost), &self, 1, on_loss, nullptr, nullptr);
   }
-  ~Pmix() override { PMIx_Finalize(nullptr, 0); }
+  ~Pmix() override {
+    if (handler_ >= 0) PMIx_Deregister_event_handler(static_cast<std::size_t>(handler_), nullptr, nullptr);
+    PMIx_Finalize(nullptr, 0);
+  }
 
   const char* name() const override { return "PMIx"; }
   int rank() const override { return static_cast<int>(self_.rank); }
   int size() const override { return size_; }
 
-  std::vector<std::string> allgather(const std::string& mine) override {
+  std::vector<std::string> gather(const std::string& mine) override {
     if (size_ == 1) return {mine};
     const std::string key = text("kshmem.", ++round_);
     std::string bytes = "." + mine;  // PMIx does not carry an empty object
@@ -59,13 +70,28 @@ class Pmix final : public Bootstrap {
     return all;
   }
 
-  void barrier() override {
+  void meet() override {
     if (size_ > 1) check(PMIx_Fence(nullptr, 0, nullptr, 0), "PMIx_Fence");
   }
 
-  void abort(int status) noexcept override { PMIx_Abort(status, "kshmem ends the job", nullptr, 0); }
+  void abort(int status) noexcept override {
+    if (!lost_) PMIx_Abort(status, "kshmem ends the job", nullptr, 0);
+  }
 
  private:
+  // PEs whose launcher is killed would else run on for ever.
+  static void on_loss(std::size_t /*handler*/, pmix_status_t /*status*/, const pmix_proc_t* /*source*/,
+                      pmix_info_t* info, std::size_t count, pmix_info_t* /*results*/, std::size_t /*result_count*/,
+                      pmix_event_notification_cbfunc_fn_t done, void* data) {
+    for (const pmix_info_t& item : std::span(info, count)) {
+      if (std::strcmp(item.key, PMIX_EVENT_RETURN_OBJECT) != 0 || item.value.data.ptr == nullptr) continue;
+      auto& self = *static_cast<Pmix*>(item.value.data.ptr);
+      self.lost_ = true;
+      self.ending_("the launcher has gone", 1);
+    }
+    if (done != nullptr) done(PMIX_SUCCESS, nullptr, 0, nullptr, nullptr, data);
+  }
+
   std::unique_ptr<pmix_value_t, ReleaseValue> get(pmix_rank_t rank, const char* key) const {
     pmix_proc_t owner = self_;
     owner.rank = rank;
@@ -74,6 +100,9 @@ class Pmix final : public Bootstrap {
     return std::unique_ptr<pmix_value_t, ReleaseValue>(value);
   }
 
+  Ending ending_;
+  std::atomic<bool> lost_ = false;
+  pmix_status_t handler_ = -1;
   pmix_proc_t self_{};
   int size_ = 0;
   unsigned round_ = 0;
@@ -84,6 +113,6 @@ class Pmix final : public Bootstrap {
 // Every PMIx launcher sets this. Asking the library instead would cost a lone process its whole start-up.
 bool has_pmix() { return std::getenv("PMIX_NAMESPACE") != nullptr; }
 
-std::unique_ptr<Bootstrap> connect_pmix() { return std::make_unique<Pmix>(); }
+std::unique_ptr<Bootstrap> connect_pmix(Ending ending) { return std::make_unique<Pmix>(std::move(ending)); }
 
 }  // namespace kshmem

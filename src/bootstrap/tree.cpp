@@ -10,7 +10,6 @@
 
 #include "bootstrap.hpp"
 #include "rendezvous.hpp"
-#include "src/diagnostics/messages.hpp"
 #include "src/support/thread.hpp"
 
 namespace kshmem {
@@ -19,7 +18,6 @@ namespace {
 // Each message begins with one of these.
 constexpr char kData = 'd', kGoodbye = 'g', kEnd = 'e';
 constexpr std::size_t kLongestMessage = std::size_t{1} << 30;
-constexpr int kPatience = 30;  // seconds
 
 void pack(std::string& parcel, int rank, const std::string& bytes) {
   const std::uint32_t head[] = {static_cast<std::uint32_t>(rank), static_cast<std::uint32_t>(bytes.size())};
@@ -53,13 +51,13 @@ class Tree final : public Bootstrap {
   int rank() const override { return rank_; }
   int size() const override { return size_; }
 
-  std::vector<std::string> allgather(const std::string& mine) override {
+  std::vector<std::string> gather(const std::string& mine) override {
     std::string parcel;
     pack(parcel, rank_, mine);
     return unpack(circulate(parcel), size_);
   }
 
-  void barrier() override { circulate({}); }
+  void meet() override { circulate({}); }
   void abort(int status) noexcept override { tell_all({kEnd, static_cast<char>(status)}); }
 
  private:
@@ -84,12 +82,8 @@ class Tree final : public Bootstrap {
     host = Socket();
 
     const auto children = std::clamp<long long>(size_ - (1LL * rank_ * kBranches + 1), 0, kBranches);
-    int waited = 0;
     for (long long missing = children + 1; missing > 0;) {
       auto visitor = listener.accept(1000);
-      if (!visitor && ++waited == kPatience) {
-        say("warning", rank_, text("init has waited ", kPatience, " s for all ", size_, " ranks to come with the id"));
-      }
       const auto message = visitor ? visitor->receive(sizeof(Introduction), 2000) : std::nullopt;
       if (!visitor || !message ||
           message->compare(0, sizeof(Secret), reinterpret_cast<const char*>(&id.secret), sizeof(Secret)) != 0)

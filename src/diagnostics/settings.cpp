@@ -5,6 +5,8 @@
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <numeric>
+#include <utility>
 
 #include "src/support/error.hpp"
 
@@ -55,14 +57,55 @@ std::string transport(std::string_view value) {
   throw Error("use one of auto, ofi, ofi:PROVIDER (such as ofi:shm or ofi:tcp), ucx, ucx:rdma");
 }
 
+// Any number is a seed, 0 too.
+std::optional<std::uint64_t> seed(std::string_view value) {
+  std::uint64_t number = 0;
+  const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
+  if (error == std::errc{} && end == value.data() + value.size()) return number;
+  if (!attempt([&] { flag(value); }).empty()) throw Error("use a whole number as the seed, or off");
+  return flag(value) ? std::optional<std::uint64_t>(1) : std::nullopt;
+}
+
+// The number at the start, and the unit after it. The number is negative if there is none.
+std::pair<double, std::string> quantity(std::string_view value) {
+  const std::string lower = normalized(value);
+  double number = 0;
+  const auto [end, error] = std::from_chars(lower.data(), lower.data() + lower.size(), number);
+  return {error == std::errc{} ? number : -1, normalized({end, lower.data() + lower.size()})};
+}
+
+// How many letters must be added, dropped or changed.
+std::size_t distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i)
+      diagonal =
+          std::exchange(row[i], std::min({row[i] + 1, row[i - 1] + 1, diagonal + (letter == to[i - 1] ? 0 : 1)}));
+  }
+  return row.back();
+}
+
 using Value = std::string_view;
 constexpr Setting kTable[] = {
     {"KSHMEM_PATH", nullptr, "auto", "the path of device calls to every PE: auto, direct, proxy or triggered",
      [](Settings& s, Value v) { s.path = one_of(v, {"auto", "direct", "proxy", "triggered"}); }},
     {"KSHMEM_TRIGGER", nullptr, "auto", "the engine of the triggered path: auto, queue, ofi or soft",
      [](Settings& s, Value v) { s.trigger = one_of(v, {"auto", "queue", "ofi", "soft"}); }},
-    {"KSHMEM_STATS", nullptr, "off", "print the operations of each path at finalize",
+    {"KSHMEM_STATS", nullptr, "off", "print the operations and bytes of each path at finalize",
      [](Settings& s, Value v) { s.stats = flag(v); }},
+    {"KSHMEM_TRACE", nullptr, "", "a file to which a timeline of the job is written, for Perfetto",
+     [](Settings& s, Value v) { s.trace = v; }, true},
+    {"KSHMEM_NVTX", nullptr, "auto", "whether host calls carry NVTX ranges: auto (under a profiler), on or off",
+     [](Settings& s, Value v) { s.nvtx = switch_or_auto(v); }},
+    {"KSHMEM_SHUFFLE", nullptr, "off",
+     "a seed with which operations are delayed and reordered, to expose missing fences",
+     [](Settings& s, Value v) { s.shuffle = seed(v); }},
+    {"KSHMEM_PATIENCE", nullptr, "30", "the seconds after which a wait is reported; off for never",
+     [](Settings& s, Value v) { s.patience = parse_duration(v); }},
+    {"KSHMEM_TIMEOUT", nullptr, "off", "the seconds after which a wait ends the job",
+     [](Settings& s, Value v) { s.timeout = parse_duration(v); }},
     {"KSHMEM_TRANSPORT", nullptr, "auto", "the transport: auto, ofi, ofi:PROVIDER, ucx or ucx:rdma",
      [](Settings& s, Value v) { s.transport = transport(v); }},
     {"KSHMEM_REGISTER", nullptr, "auto", "whether the transport reads and writes the GPU heap itself: auto, on or off",
@@ -112,19 +155,50 @@ constexpr Setting kTable[] = {
 std::span<const Setting> settings_table() { return kTable; }
 
 std::uint64_t parse_size(std::string_view value) {
-  const std::string lower = normalized(value);
-  double number = 0;
-  const auto [end, error] = std::from_chars(lower.data(), lower.data() + lower.size(), number);
-  std::string unit = normalized(std::string_view(end));
+  auto [number, unit] = quantity(value);
   const std::size_t prefix = unit.empty() ? std::string_view::npos : std::string_view("kmgt").find(unit[0]);
   if (prefix != std::string_view::npos) {
     number = std::ldexp(number, 10 * static_cast<int>(prefix + 1));
     unit.erase(0, unit.size() > 1 && unit[1] == 'i' ? 2 : 1);
   }
-  if (error != std::errc{} || !(number >= 0 && number < 0x1p62) || !(unit.empty() || unit == "b" || unit == "bytes")) {
+  if (!(number >= 0 && number < 0x1p62) || !(unit.empty() || unit == "b" || unit == "bytes")) {
     throw Error("use a size such as 4096, 512M or 1.5 GiB");
   }
   return static_cast<std::uint64_t>(std::ceil(number));
+}
+
+double parse_duration(std::string_view value) {
+  if (!unless_off(normalized(value))) return 0;
+  constexpr std::pair<std::string_view, double> kUnits[] = {
+      {"", 1},     {"ms", 1e-3},   {"s", 1},        {"sec", 1},  {"second", 1},  {"seconds", 1}, {"m", 60},
+      {"min", 60}, {"minute", 60}, {"minutes", 60}, {"h", 3600}, {"hour", 3600}, {"hours", 3600}};
+  const auto [number, unit] = quantity(value);
+  const auto* found = std::ranges::find(kUnits, unit, [](const auto& pair) { return pair.first; });
+  if (found == std::end(kUnits) || !(number >= 0 && number < 1e9))
+    throw Error("use a time such as 30, 1.5s or 10 min, or off");
+  return number * found->second;
+}
+
+std::vector<std::string> hints_for(const char* const* environment) {
+  // Those of the tools and of the tests.
+  constexpr std::string_view kOthers[] = {"KSHMEM_LAUNCHER", "KSHMEM_DEVICE_FOLDER", "KSHMEM_CC",
+                                          "KSHMEM_CXX",      "KSHMEM_NVCC",          "KSHMEM_HIPCC",
+                                          "KSHMEM_BUILD",    "KSHMEM_CONFIGURE"};
+  std::vector<std::string_view> known(std::begin(kOthers), std::end(kOthers));
+  for (const Setting& setting : kTable) known.emplace_back(setting.name);
+  std::vector<std::string> hints;
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    const std::string_view name = std::string_view(*environment).substr(0, std::string_view(*environment).find('='));
+    const std::string lower = normalized(name);
+    if (!lower.starts_with("kshmem_") || name.starts_with("KSHMEM_TEST_") || std::ranges::count(known, name) != 0)
+      continue;
+    const auto off_by = [&](std::string_view other) { return distance(lower, normalized(other)); };
+    const std::string_view nearest = std::ranges::min(known, {}, off_by);
+    hints.push_back(text(
+        name, " is no setting, and is ignored; ",
+        off_by(nearest) <= 1 + lower.size() / 6 ? text("did you mean ", nearest, '?') : "`man kshmem` lists them"));
+  }
+  return hints;
 }
 
 std::string Setting::value(const Settings::Lookup& lookup) const {
@@ -139,7 +213,7 @@ Settings Settings::read(const Lookup& lookup) {
   Settings settings;
   for (const Setting& setting : kTable) {
     const std::string value = setting.value(lookup);
-    const std::string problem = attempt([&] { setting.parse(settings, normalized(value)); });
+    const std::string problem = attempt([&] { setting.parse(settings, setting.verbatim ? value : normalized(value)); });
     if (!problem.empty()) throw Error(setting.name, "=", std::quoted(value), " is not valid; ", problem);
   }
   return settings;
@@ -150,6 +224,7 @@ Settings Settings::from_environment() { return read(std::getenv); }
 std::string Settings::shared() const {
   return text("KSHMEM_PATH=", path, " KSHMEM_TRIGGER=", trigger, " KSHMEM_STATS=", stats,
               " KSHMEM_TRANSPORT=", transport, " KSHMEM_REGISTER=", registration, " KSHMEM_NODE_SIZE=", node_size,
+              " KSHMEM_SHUFFLE=", shuffle ? "on" : "off", " KSHMEM_TRACE=", trace.empty() ? "off" : "on",
               " SHMEM_SYMMETRIC_SIZE=", symmetric_size, as_nvshmem ? " (started by nvshmem_init)" : "");
 }
 

@@ -3,9 +3,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace kshmem {
 
@@ -16,7 +18,10 @@ struct Settings {
   int cpu_warp = 0, cpu_multiprocessors = 0;
   std::uint64_t symmetric_size = 0;
   bool print_version = false, print_info = false, debug = false, stats = false, mpi_bootstrap = false;
-  bool as_nvshmem = false;  // no variable sets it: NVSHMEM's init does
+  double patience = 0, timeout = 0;  // seconds; 0 for never
+  std::optional<std::uint64_t> shuffle;
+  std::string trace, nvtx;
+  bool as_nvshmem = false, many_threads = false;  // no variable sets these: init does
 
   // Returns null for a variable that is not set.
   using Lookup = std::function<const char*(const char*)>;
@@ -35,6 +40,7 @@ struct Setting {
   const char* fallback;
   const char* meaning;
   void (*parse)(Settings& settings, std::string_view value);
+  bool verbatim = false;  // else the value is trimmed and in lower case
 
   // The text that was given, or the fallback.
   std::string value(const Settings::Lookup& lookup) const;
@@ -44,5 +50,10 @@ std::span<const Setting> settings_table();
 
 // Reads sizes as people type them: 4096, 2G, 2gb, "1.5 GiB". Every prefix is a power of 1024, as in OpenSHMEM.
 std::uint64_t parse_size(std::string_view value);
+// Seconds, from 30, 0.5, 500ms, "2 min" or 1h. "off" is 0.
+double parse_duration(std::string_view value);
+
+// A warning for each KSHMEM_ variable that is no setting, with the likeliest one. The list ends in null.
+std::vector<std::string> hints_for(const char* const* environment);
 
 }  // namespace kshmem

@@ -23,6 +23,7 @@ struct Job {
     collective_share,
   };
 
+  const char* call;  // its name, where the GPU can read it
   Kind kind;
   Direction direction;
   Pattern pattern;
@@ -34,6 +35,7 @@ struct Job {
   Signal signal;  // for `word` too; its word is null if there is none
   Team team;
   Collective data;  // the buffers of a transfer too
+  Terms terms;
   Watch watch;
   u64 plan, round;
 };

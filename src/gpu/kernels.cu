@@ -9,9 +9,6 @@ namespace {
 using BlockAgent = device::Agent<device::Block>;
 using ThreadAgent = device::Agent<Thread>;
 
-// The host has checked the arguments, so no fault should ever show this name.
-#define KSHMEM_CALL "a call on a stream"
-
 KSHMEM_SLOW Vector combine_any(Reduction reduction, Vector left, Vector right) {
   return visit(reduction, [=](auto op) { return op(left, right); });
 }
@@ -22,12 +19,21 @@ struct AnyArithmetic {
   KSHMEM_DEVICE Vector operator()(Vector left, Vector right) const { return combine_any(reduction, left, right); }
 };
 
+// These kernels may start early, and the wait for the earlier one then orders its stores only for this GPU. Programs
+// count on peers seeing them first too.
+KSHMEM_DEVICE void keep_stream_order() {
+  if (device::Block::rank() == 0) platform::fence_system();
+  device::Block::sync();
+}
+
 KSHMEM_DEVICE Range block_share(u64 bytes) { return cut(bytes, gridDim.x, blockIdx.x, 512); }
 
 __global__ void __launch_bounds__(kJobThreads) transfer(Job job) {
-  const BlockAgent agent{KSHMEM_CALL};
+  platform::await_earlier_kernel();
+  const BlockAgent agent{job.call};
   const Collective& data = job.data;
   const Range share = block_share(data.bytes);
+  if (job.direction == Direction::put && job.signal.word == nullptr) keep_stream_order();
   if (device::triggered::transfer<device::Block>(job.direction, data.dest + share.begin, data.source + share.begin,
                                                  share.bytes, job.signal, job.pe, Completion::blocking))
     return;
@@ -40,24 +46,32 @@ __global__ void __launch_bounds__(kJobThreads) transfer(Job job) {
 }
 
 __global__ void __launch_bounds__(kJobThreads) strided(Job job) {
+  platform::await_earlier_kernel();
+  if (job.direction == Direction::put) keep_stream_order();
   Strides strides = job.data.strides;
   const Range share = cut(strides.blocks, gridDim.x, blockIdx.x, 1);
   strides.blocks = share.bytes;
-  BlockAgent{KSHMEM_CALL}.strided(job.direction, job.data.dest + share.begin * strides.dest,
-                                  job.data.source + share.begin * strides.source, strides, job.pe);
+  BlockAgent{job.call}.strided(job.direction, job.data.dest + share.begin * strides.dest,
+                               job.data.source + share.begin * strides.source, strides, job.pe);
 }
 
 __global__ void single(Job job) {
-  const ThreadAgent agent{KSHMEM_CALL};
+  platform::await_earlier_kernel();
+  const ThreadAgent agent{job.call};
   if (job.kind == Job::Kind::wait) return calls::await_all(agent, job.watch);
   if (job.kind == Job::Kind::quiet) return agent.quiet();
-  if (job.ordered) agent.fence();
+  if (job.ordered) {
+    agent.fence();
+  } else {
+    keep_stream_order();
+  }
   agent.word(job.command, job.signal.word, job.signal.value, 0, job.pe);
 }
 
 // The host has checked the handle, but a graph may be replayed after the plan is gone.
 __global__ void __launch_bounds__(kJobThreads) plan(Job job) {
-  const BlockAgent agent{"a plan on a stream"};
+  platform::await_earlier_kernel();
+  const BlockAgent agent{job.call};
   if (job.kind == Job::Kind::fire) {
     agent.fire(job.plan);
   } else {
@@ -66,18 +80,25 @@ __global__ void __launch_bounds__(kJobThreads) plan(Job job) {
 }
 
 __global__ void meet(Job job) {
-  const auto party = ThreadAgent{KSHMEM_CALL}.party(job.team, job.data.slot);
-  if (job.kind == Job::Kind::collective_offset) {
-    party.sync_with_offset(job.data.bytes);
-  } else {
-    synchronize(party.agent, job.team, &party.area->signals, job.pattern == Pattern::barrier);
-  }
+  platform::await_earlier_kernel();
+  const auto party = ThreadAgent{job.call}.party(job.team, job.data.slot);
+  if (job.kind != Job::Kind::collective_offset)
+    return synchronize(party.agent, job.team, &party.area->signals, job.terms, job.pattern == Pattern::barrier);
+  party.state(job.terms);
+  party.sync_with_offset(job.data.bytes);
 }
 
 __global__ void __launch_bounds__(kJobThreads) small(Job job) {
-  const bool gives = job.pattern == Pattern::reduce || job.team.rank == job.data.root;
-  reduce_small(BlockAgent{KSHMEM_CALL}.party(job.team, job.data.slot), AnyArithmetic{job.reduction}, job.data.dest,
-               gives ? job.data.source : nullptr, static_cast<u32>(job.data.bytes));
+  platform::await_earlier_kernel();
+  run_small(job.pattern, BlockAgent{job.call}.party(job.team, job.data.slot), AnyArithmetic{job.reduction}, job.data,
+            job.terms);
+}
+
+__global__ void __launch_bounds__(kJobThreads) boxed(Job job) {
+  platform::await_earlier_kernel();
+  const auto party = BlockAgent{job.call}.party(job.team, job.data.slot);
+  party.state(job.terms);
+  run_boxed(job.pattern, party, job.data);
 }
 
 KSHMEM_SLOW void meet_alone(TeamParty<device::Agent<device::Block, false>> party, bool complete) {
@@ -99,7 +120,9 @@ struct JobParty : TeamParty<device::Agent<device::Block, false>> {
 };
 
 __global__ void __launch_bounds__(kJobThreads) large(Job job) {
-  const JobParty party{BlockAgent{KSHMEM_CALL}.party(job.team, job.data.slot), job.kind == Job::Kind::collective_share};
+  platform::await_earlier_kernel();
+  const JobParty party{BlockAgent{job.call}.party(job.team, job.data.slot), job.kind == Job::Kind::collective_share};
+  if (!party.shared) party.state(job.terms);
   visit(job.pattern, [&](auto tag) { run_large(tag, party, AnyArithmetic{job.reduction}, job.data); });
 }
 
@@ -150,8 +173,9 @@ Kernel kernel_for(const Job& job) {
     case Job::Kind::collective_offset: return meet;
     case Job::Kind::collective_share: return large;
     case Job::Kind::collective:
-      if (job.pattern == Pattern::sync || job.pattern == Pattern::barrier) return meet;
-      return is_small(job.pattern, job.data.bytes) ? small : large;
+      if (is_meeting(job.pattern)) return meet;
+      if (is_small(job.pattern, job.data.bytes)) return small;
+      return is_boxed(job.pattern, job.team, job.data.bytes) ? boxed : large;
     default: return single;
   }
 }
@@ -165,6 +189,8 @@ const char* launch(const Job& job, void* stream) {
                                false, job);
 }
 
+const void* entry_for(const Job& job) { return reinterpret_cast<const void*>(kernel_for(job)); }
+
 const char* launch_helper(Control* control, Pinned* pinned, void* stream) {
   return platform::launch<Control*, Pinned*>(helper, 1, kInboxRound, 0, static_cast<platform::Stream>(stream), false,
                                              control, pinned);
@@ -172,7 +198,7 @@ const char* launch_helper(Control* control, Pinned* pinned, void* stream) {
 
 std::vector<const void*> entries() {
   std::vector<const void*> all{reinterpret_cast<const void*>(helper)};
-  for (const Kernel kernel : {transfer, strided, single, plan, meet, small, large})
+  for (const Kernel kernel : {transfer, strided, single, plan, meet, small, boxed, large})
     all.push_back(reinterpret_cast<const void*>(kernel));
   return all;
 }

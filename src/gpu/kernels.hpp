@@ -11,6 +11,8 @@ namespace kshmem::kernels {
 
 const char* write_state(const State& state, void* stream);
 const char* launch(const Job& job, void* stream);
+// For a platform that launches it by itself.
+const void* entry_for(const Job& job);
 const char* launch_helper(Control* control, Pinned* pinned, void* stream);
 
 // For a platform that loads kernels on first use, which would wait for the application's running kernels.

@@ -68,6 +68,14 @@ u32 Carrier::seal(int pe) {
   return link.sequence[0];
 }
 
+std::vector<int> Carrier::debtors() {
+  std::vector<int> pes;
+  for (int pe = 0; pe < n_pes_; ++pe) {
+    if (links_.has(pe) && !links_[pe].unacknowledged.empty()) pes.push_back(pe);
+  }
+  return pes;
+}
+
 void Carrier::acknowledge(int pe, u32 sequence) {
   Link& link = touch(pe);
   if (link.completed == link.reported && remote_[pe]) link.lift.owe();

@@ -70,6 +70,9 @@ class Carrier {
   // Whether everything sent to that PE before the open batch has been acknowledged.
   bool link_is_clear(int pe) { return links_[pe].unacknowledged.size() <= 1; }
 
+  // The PEs that have yet to acknowledge something.
+  std::vector<int> debtors();
+
   // Tells a PE, with the next batch to it, that its requests are complete up to this one.
   void acknowledge(int pe, u32 sequence);
 

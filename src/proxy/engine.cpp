@@ -1,5 +1,7 @@
 #include "engine.hpp"
 
+#include "src/diagnostics/vigil.hpp"
+
 namespace kshmem {
 
 // A host call's hold on the engine.
@@ -17,7 +19,9 @@ class Engine::Call {
   // `exclusive` keeps other threads out meanwhile.
   template <class Done>
   void drive_until(Done done, bool exclusive = false) {
+    Vigil vigil;
     for (Backoff backoff(engine_.own_cores_); !done();) {
+      if (vigil.due()) vigil.note(Stall::of(Stall::operations));
       if (engine_.turn()) backoff.reset();
       if (done()) return;
       // The proxy thread must not be left work that would have it call into the application's GPU context.
@@ -172,6 +176,43 @@ bool Engine::serve() {
   if (callers_.load(std::memory_order_relaxed) != 0) return false;
   const std::unique_lock lock(mutex_, std::try_to_lock);
   return lock && turn();
+}
+
+bool Engine::unless_blocked(const std::function<void()>& step) {
+  callers_.fetch_add(1, std::memory_order_relaxed);
+  std::unique_lock lock(mutex_, std::try_to_lock);
+  for (int tries = 0; tries < 200 && !lock; ++tries) {
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+    static_cast<void>(lock.try_lock());
+  }
+  callers_.fetch_sub(1, std::memory_order_relaxed);
+  if (lock) step();
+  return lock.owns_lock();
+}
+
+bool Engine::peek(int pe, Address from, std::span<char> to) {
+  bool answered = false;
+  unless_blocked([&] {
+    Peek& peek = peeks_[pe];
+    if (peek.outstanding != 0) return;
+    answered = peek.asked;
+    peek.answer.resize(to.size());
+    std::ranges::copy(peek.answer, to.begin());
+    peek.asked = initiator_.get(pe, from, to.size(), {{peek.answer.data(), false}, &peek.outstanding}) != 0;
+    busy_ = true;
+  });
+  return answered;
+}
+
+Engine::Backlog Engine::backlog() {
+  Backlog backlog;
+  if (!in_use_ && pinned_ == nullptr) return backlog;
+  unless_blocked([&] {
+    if (ledger_.empty()) return;
+    backlog.oldest = ledger_.first() + 1;
+    backlog.pes = carrier_.debtors();
+  });
+  return backlog;
 }
 
 void Engine::put(int pe, Address to, Local from, u64 bytes, Completion completion) {

@@ -1,6 +1,7 @@
 // The proxy's parts under one lock. The proxy thread and the host's own calls drive the same engine.
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <optional>
 
@@ -59,6 +60,17 @@ class Engine {
            !has_rounds_.load(std::memory_order_acquire);
   }
 
+  // For the watchdog, which must get on whatever the other threads are stuck in. Each gives up if the lock is not to be
+  // had soon, and returns whether it has done its work.
+  bool unless_blocked(const std::function<void()>& step);
+  // Hands over the answer to the last call for that PE, if it has come, and then asks again.
+  bool peek(int pe, Address from, std::span<char> to);
+  struct Backlog {
+    u64 oldest = 0;        // stands for the oldest operation that is not complete; 0 if there is none
+    std::vector<int> pes;  // that owe an answer
+  };
+  Backlog backlog();
+
   // One turn, unless another thread is at it. Returns whether anything happened.
   bool progress();
   // The same for the proxy thread, which gives way to the host's calls.
@@ -106,6 +118,12 @@ class Engine {
   std::atomic<bool> has_rounds_ = false;
   std::vector<Batch*> arrived_;
   std::vector<Transport::Event> hauled_;
+  struct Peek {
+    std::vector<char> answer;
+    u32 outstanding = 0;
+    bool asked = false;
+  };
+  std::map<int, Peek> peeks_;
   u32 trials_ = 0;  // a member, since one that has timed out may yet end
 };
 

@@ -22,6 +22,7 @@ class Ledger {
     for (; !entries_.empty() && entries_.front().closed; ++first_) entries_.pop_front();
   }
 
+  u64 first() const { return first_; }
   u64 next() const { return first_ + entries_.size(); }
   bool closed_before(u64 id) const { return first_ >= id; }
   bool empty() const { return entries_.empty(); }

@@ -17,6 +17,7 @@ class PerPe {
       item = std::make_unique<T>();
     return *item;
   }
+  bool has(int pe) const { return items_[pe] != nullptr; }
 
  private:
   std::vector<std::unique_ptr<T>> items_;

@@ -117,6 +117,16 @@ void GpuSession::update_sizes() {
   if (grown) modules_.publish(*gpu_, state_);
 }
 
+const char* GpuSession::name_for_kernels(const char* call) {
+  const std::lock_guard lock(mutex_);
+  const char*& copy = names_[call];
+  if (copy != nullptr) return copy;
+  const std::size_t bytes = std::strlen(call) + 1;
+  if (bytes > sizeof(Pinned::names) - names_used_) throw Error("there is no room left for the names of calls");
+  return copy = static_cast<char*>(
+             std::memcpy(pinned().names + std::exchange(names_used_, names_used_ + bytes), call, bytes));
+}
+
 void GpuSession::add_buffer(void* buffer, u64 bytes) {
   const std::lock_guard lock(mutex_);
   if (added_buffers_.contains(buffer)) throw Error("the buffer at ", buffer, " is registered already");
@@ -133,6 +143,17 @@ void GpuSession::remove_buffer(void* buffer) {
 void GpuSession::remove_buffers() {
   const std::lock_guard lock(mutex_);
   added_buffers_.clear();
+}
+
+std::array<u32, kTeamSlots> GpuSession::steps() const {
+  std::array<u32, kTeamSlots> all{};
+  for (u32 slot = 0; slot < kTeamSlots; ++slot) {
+    if (teams_[slot].size <= 1) continue;
+    TeamSignals signals{};
+    gpu_->copy(&signals, &control()->areas[slot].signals, offsetof(TeamSignals, notes));
+    all[slot] = TeamSignals::steps(signals.sums, signals.exchanges);
+  }
+  return all;
 }
 
 void GpuSession::update_team(u32 slot) {

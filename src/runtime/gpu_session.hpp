@@ -33,6 +33,12 @@ class GpuSession {
   Pinned& pinned() const { return *reinterpret_cast<Pinned*>(pages_.data()); }
   Mailbox& mailbox() const { return pinned().mailbox; }
   bool direct(int pe) const { return shared_ && spaces_[kGpuHeap].mapped(pe); }
+  // Whether kernels find every member's heap without a route.
+  bool all_near(const Team& team) const {
+    return state_.near_count != 0 && spaces_[kGpuHeap].spread(team, 0).first != nullptr;
+  }
+  // A copy of a call's name in pinned memory.
+  const char* name_for_kernels(const char* call);
   const Exposure& exposure() const { return *exposure_; }
   bool isolated() const { return isolated_; }
   int multiprocessors() const { return multiprocessors_; }
@@ -40,6 +46,9 @@ class GpuSession {
   // Tell kernels of a heap that may have grown, and of a team slot that has been filled or emptied.
   void update_sizes();
   void update_team(u32 slot);
+
+  // How many steps of collectives the kernels have taken, by team slot.
+  std::array<u32, kTeamSlots> steps() const;
 
   // Lets kernels address a buffer of the program's.
   void add_buffer(void* buffer, u64 bytes);
@@ -73,6 +82,8 @@ class GpuSession {
   Pin pin_, lists_;
   std::mutex mutex_;
   std::map<void*, std::unique_ptr<Pin>> added_buffers_;  // null for one that kernels could address anyway
+  std::map<const char*, const char*> names_;
+  std::size_t names_used_ = 0;
   std::optional<Pin> buffers_;
   std::unique_ptr<Heap> heap_;
   std::unique_ptr<Aperture> aperture_, later_aperture_;

@@ -3,6 +3,7 @@
 
 #include "runtime.hpp"
 #include "src/bootstrap/rendezvous.hpp"
+#include "src/watchdog/watchdog.hpp"
 
 namespace kshmem {
 
@@ -14,9 +15,12 @@ struct Process {
   }
   [[gnu::noinline, gnu::cold]] static Process* make() { return new Process; }
 
-  // Prints the error, once however many threads fail, and ends every PE.
+  // Prints the error, once however many threads and PEs of the node fail, and ends every PE.
   [[noreturn]] void fail(const char* call, const std::string& cause) noexcept;
-  [[noreturn]] void end_job(int status) noexcept;
+  // The same with a cause that may be empty, and any status.
+  [[noreturn]] void end_job(int status, const std::string& cause = {}) noexcept;
+  // Starts the watchdog anew, on the runtime if `with_runtime`.
+  void watch(const Settings& settings, bool with_runtime);
 
   Modules modules;
   Globals globals;
@@ -24,6 +28,11 @@ struct Process {
   std::shared_ptr<Bootstrap> launcher;   // neither PMIx nor MPI can be started a second time
   std::shared_ptr<Bootstrap> bootstrap;  // the launcher's, or one that lasts until finalize
   std::unique_ptr<Runtime> runtime;
+  Vigils vigils;
+  std::optional<Watchdog> watchdog;
+  std::array<u32, kTeamSlots> kernel_steps{};
+  std::atomic<u32*> node_ending = nullptr;  // see Vitals
+  std::atomic<int> my_pe = -1;
 
   std::mutex lifecycle;
   int inits = 0;         // that no finalize has matched yet
@@ -38,6 +47,7 @@ struct Process {
 template <class Action>
 auto guarded(const char* call, Action action) noexcept {
   try {
+    const Caller caller(call, Process::get().vigils);
     return action();
   } catch (const std::exception& error) {
     Process::get().fail(call, error.what());

@@ -1,7 +1,7 @@
 // The symmetric words through which PEs that share only a team's id find each other.
 #pragma once
 
-#include "device/shared/team.hpp"
+#include "notice.hpp"
 
 namespace kshmem {
 
@@ -22,6 +22,8 @@ struct HostHead {
   TeamArea areas[kTeamSlots];
   char trial[kTrialBytes];
   Meeting meeting;
+  alignas(128) Notice notice;
+  Vitals vitals;
 };
 
 }  // namespace kshmem

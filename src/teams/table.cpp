@@ -1,6 +1,7 @@
 #include "table.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 namespace kshmem {
 namespace {
@@ -40,6 +41,18 @@ Team TeamTable::describe(int start, int stride, int size, const int* list) const
   for (int member = run; even && member < size; ++member) even = node_of(member) == node_of(member - member % run);
   team.node_size = even ? run : 1;
   return team;
+}
+
+Team TeamTable::copy_of(u32 slot) const {
+  const std::lock_guard lock(mutex_);
+  return teams_[slot];
+}
+
+u32 TeamTable::steps_in(u32 slot, TeamSignals& signals) const {
+  const std::lock_guard lock(mutex_);
+  const auto load = [](u64& word) { return std::atomic_ref(word).load(std::memory_order_relaxed); };
+  if (teams_[slot].size == 0) return 0;
+  return TeamSignals::steps({load(signals.sums.low), load(signals.sums.high)}, load(signals.exchanges));
 }
 
 u64 TeamTable::free_slots() const {

@@ -18,6 +18,9 @@ class TeamTable {
 
   // Its size is 0 if the slot holds none.
   const Team& operator[](u64 slot) const { return teams_[slot]; }
+  // These two are for a thread that runs beside those that make and destroy teams.
+  Team copy_of(u32 slot) const;
+  u32 steps_in(u32 slot, TeamSignals& signals) const;
   int contexts_promised(u32 slot) const { return promised_[slot]; }
   // Where the members of unevenly spaced teams are listed. Kernels read them too.
   std::span<char> lists() const { return {lists_.data(), lists_.size()}; }

@@ -55,8 +55,7 @@ class Trial {
 
   Data pattern(u32 number) const {
     Data data{};
-    for (std::size_t i = 0; i < data.size(); ++i)
-      data[i] = Cue::stir(address_bits(&engine_) + number * data.size() + i);
+    for (std::size_t i = 0; i < data.size(); ++i) data[i] = stir(address_bits(&engine_) + number * data.size() + i);
     return data;
   }
   void fill(u32 number, const Data& data) const { site_.write(source(number), data.data(), sizeof(data)); }

@@ -2,7 +2,7 @@
 
 namespace kshmem {
 
-bool Errand::issue(const Site& site, Initiator& initiator, const Step& step, u64 value) {
+bool Pass::issue(const Site& site, Initiator& initiator, const Step& step, u64 value) {
   const Local near{site->spaces[space_of(step.near)].base + offset_of(step.near), space_of(step.near) == kGpuHeap};
   if (step.is_word())
     return initiator.word(step.pe, step.command, step.far, value, 0, {near, nullptr}, step.command.size());
@@ -17,7 +17,7 @@ bool Errand::issue(const Site& site, Initiator& initiator, const Step& step, u64
   return true;
 }
 
-bool Errand::advance(const Site& site, Initiator& initiator, Ledger& ledger, u64 round, u64 operand) {
+bool Pass::advance(const Site& site, Initiator& initiator, Ledger& ledger, u64 round, u64 operand) {
   for (; next_ < steps_.size(); ++next_) {
     const Step& step = steps_[next_];
     if (!issue(site, initiator, step, step.operand == Step::Operand::from_lane ? operand : step.value_in(round)))
@@ -31,21 +31,21 @@ bool Errand::advance(const Site& site, Initiator& initiator, Ledger& ledger, u64
 }
 
 std::optional<TriggerEngine::Wiring> SoftEngine::arm(u32 lane, const Program& program, u64 /*done*/) {
-  site_->engine.exclusively([&] { errands_.emplace(lane, program.steps); });
+  site_->engine.exclusively([&] { passes_.emplace(lane, program.steps); });
   return Wiring{Lane::kHasEngine, 0, false};
 }
 
 u64 SoftEngine::retire(u32 lane) {
-  site_->engine.exclusively([&] { errands_.erase(lane); });
+  site_->engine.exclusively([&] { passes_.erase(lane); });
   return observe(site_.bells(lane).done);
 }
 
 bool SoftEngine::advance(Initiator& initiator, Ledger& ledger) {
   bool moved = false;
-  for (auto& [lane, errand] : errands_) {
+  for (auto& [lane, pass] : passes_) {
     Bells& bells = site_.bells(lane);
     const u64 round = std::max(observe(bells.rung), bells.passed);
-    if (round <= bells.done || !errand.advance(site_, initiator, ledger, round, observe(bells.operand))) continue;
+    if (round <= bells.done || !pass.advance(site_, initiator, ledger, round, observe(bells.operand))) continue;
     announce(bells.done, round);
     moved = true;
   }
@@ -53,7 +53,7 @@ bool SoftEngine::advance(Initiator& initiator, Ledger& ledger) {
 }
 
 void Gatekeeper::watch(u32 lane, Address gate, std::vector<Step> steps) {
-  site_->engine.exclusively([&] { gates_.emplace(lane, Gate{gate, Errand(std::move(steps))}); });
+  site_->engine.exclusively([&] { gates_.emplace(lane, Gate{gate, Pass(std::move(steps))}); });
 }
 
 void Gatekeeper::forget(u32 lane) {
@@ -69,7 +69,7 @@ bool Gatekeeper::advance(Initiator& initiator, Ledger& ledger) {
     if (gate.seen < round) {
       initiator.get(site_->node.my_pe(), gate.word, sizeof(u64),
                     {{reinterpret_cast<char*>(&gate.seen), false}, &gate.asking});
-    } else if (gate.errand.advance(site_, initiator, ledger, round, 0)) {
+    } else if (gate.pass.advance(site_, initiator, ledger, round, 0)) {
       announce(bells.passed, round);
       moved = true;
     }

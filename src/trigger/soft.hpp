@@ -8,9 +8,9 @@
 namespace kshmem {
 
 // One pass over some steps, which goes as far as it can at each call.
-class Errand {
+class Pass {
  public:
-  explicit Errand(std::vector<Step> steps) : steps_(std::move(steps)) {}
+  explicit Pass(std::vector<Step> steps) : steps_(std::move(steps)) {}
   // Returns true once all are complete, and is then ready for the next round.
   bool advance(const Site& site, Initiator& initiator, Ledger& ledger, u64 round, u64 operand);
 
@@ -38,7 +38,7 @@ class SoftEngine final : public TriggerEngine {
 
  private:
   const Site& site_;
-  std::map<u32, Errand> errands_;
+  std::map<u32, Pass> passes_;
 };
 
 // Watches the gates of late rounds. When one opens, it carries out the kernels' steps and lets the engine go on.
@@ -53,7 +53,7 @@ class Gatekeeper {
  private:
   struct Gate {
     Address word;
-    Errand errand;
+    Pass pass;
     u64 seen = 0;
     u32 asking = 0;
   };

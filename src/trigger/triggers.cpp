@@ -123,13 +123,13 @@ void Triggers::halt() {
 }
 
 std::vector<std::string> Triggers::statistics() const {
-  u64 counts[kPaths][2];
+  Count counts[kPaths];
   site_.read(counts, site_.control()->board.counts, sizeof(counts), site_->node.my_pe());
   std::vector<std::string> lines;
-  for (const int large : {1, 0}) {
-    const u64 direct = counts[kDirect][large], proxy = counts[kProxy][large], triggered = counts[kTriggered][large];
-    lines.push_back(text("kernels' ", large != 0 ? "transfers" : "words", ": ", direct, " direct, ", proxy,
-                         " by proxy, ", triggered, " triggered (",
+  for (const auto& [name, field] :
+       {std::pair{"transfers", &Count::transfers}, {"words", &Count::words}, {"bytes", &Count::bytes}}) {
+    const u64 direct = counts[kDirect].*field, proxy = counts[kProxy].*field, triggered = counts[kTriggered].*field;
+    lines.push_back(text("kernels' ", name, ": ", direct, " direct, ", proxy, " by proxy, ", triggered, " triggered (",
                          100 * triggered / std::max<u64>(1, direct + proxy + triggered), "%)"));
   }
   const auto of = [](const Tally& tally, const std::string& name) { return tally.contains(name) ? tally.at(name) : 0; };

@@ -118,10 +118,12 @@ OwnedStream urgent_stream() {
   return OwnedStream(stream);
 }
 
-void load_kernel(const void* entry) {
+Kernel load_kernel(const void* entry) {
   cudaFuncAttributes attributes{};
-  const cudaError_t status = cudaFuncGetAttributes(&attributes, entry);
-  if (status == cudaSuccess) return;
+  cudaFunction_t function = nullptr;
+  cudaError_t status = cudaFuncGetAttributes(&attributes, entry);
+  if (status == cudaSuccess) status = cudaGetFuncBySymbol(&function, entry);
+  if (status == cudaSuccess) return {function, attributes.ptxVersion >= 90};
   throw Error("cannot load kshmem's kernels: ", cudaGetErrorString(status),
               "; configure with CUDA_ARCH set to this GPU's");
 }

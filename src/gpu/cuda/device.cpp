@@ -1,6 +1,7 @@
 // The CUDA plug-in: a GPU in the application's context, with its heap made of virtual memory mappings.
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 
 #include "driver.hpp"
 #include "src/gpu/kernels.hpp"
@@ -23,7 +24,7 @@ class CudaGpu final : public Gpu {
       throw Error("this GPU or its driver lacks virtual memory management");
     }
     stream_ = urgent_stream();
-    for (const void* entry : kernels::entries()) load_kernel(entry);
+    for (const void* entry : kernels::entries()) kernels_[entry] = load_kernel(entry);
   }
 
   Facts facts() const override {
@@ -200,9 +201,19 @@ class CudaGpu final : public Gpu {
     return make_aperture(device_, isolated ? nullptr : context_);
   }
 
+  // Letting the kernel start early takes a fifth off the cost of a launch.
   void launch(const Job& job, void* stream) override {
     const Within within(context_);
-    if (const char* problem = kernels::launch(job, stream)) throw Error("cannot launch on the stream: ", problem);
+    const Kernel& kernel = kernels_.at(kernels::entry_for(job));
+    CUlaunchAttribute early{};
+    early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    early.value.programmaticStreamSerializationAllowed = 1;
+    // A grid that starts early would hold multiprocessors while it waits.
+    const unsigned attributes = kernel.may_start_early && job.blocks == 1 ? 1 : 0;
+    const CUlaunchConfig config{job.blocks, 1,         1, job.threads, 1, 1, 0, static_cast<CUstream>(stream),
+                                &early,     attributes};
+    void* arguments[] = {const_cast<Job*>(&job)};
+    check(cuLaunchKernelEx(&config, kernel.function, arguments, nullptr), "launching on the stream");
   }
 
   std::unique_ptr<Queues> open_queues() override { return make_queues(device_); }
@@ -254,6 +265,7 @@ class CudaGpu final : public Gpu {
   CUdevice device_ = 0;
   CUcontext context_ = nullptr;
   OwnedStream stream_;
+  std::map<const void*, Kernel> kernels_;
 };
 
 class CudaPlatform final : public Platform {

@@ -69,8 +69,13 @@ OwnedContext make_context(CUdevice device);
 // In the current context. It goes ahead of the application's streams, and waits for none of them.
 OwnedStream urgent_stream();
 
+struct Kernel {
+  CUfunction function;
+  bool may_start_early;  // it was compiled with the wait for the kernel before it
+};
+
 // Into the current context.
-void load_kernel(const void* entry);
+Kernel load_kernel(const void* entry);
 
 // With a null context, it makes one of its own.
 std::unique_ptr<Aperture> make_aperture(CUdevice device, CUcontext context);

@@ -1,0 +1,76 @@
+// The host's waits that have gone on for a while, listed where the watchdog finds them.
+#pragma once
+
+#include <chrono>
+#include <list>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "device/shared/stall.hpp"
+
+namespace kshmem {
+
+class Vigils {
+ public:
+  struct Entry {
+    const char* call;
+    Stall stall;
+    std::chrono::steady_clock::time_point since;
+    u64 serial;
+  };
+
+  // The oldest first.
+  std::vector<Entry> all() const {
+    const std::lock_guard lock(mutex_);
+    return {entries_.begin(), entries_.end()};
+  }
+
+ private:
+  friend class Vigil;
+  mutable std::mutex mutex_;
+  std::list<Entry> entries_;
+  u64 serial_ = 0;
+};
+
+// Tells the layers below the API which call this thread is in.
+class Caller {
+ public:
+  Caller(const char* call, Vigils& vigils) : call_(call), vigils_(vigils), outer_(std::exchange(innermost, this)) {}
+  Caller(const Caller&) = delete;
+  Caller& operator=(const Caller&) = delete;
+  ~Caller() { innermost = outer_; }
+
+ private:
+  friend class Vigil;
+  static inline thread_local const Caller* innermost = nullptr;
+  const char* call_;
+  Vigils& vigils_;
+  const Caller* outer_;
+};
+
+// One wait. It costs nothing until it is first noted, and is listed from then to its end. The runtime's own threads are
+// in no call, so theirs never are.
+class Vigil {
+ public:
+  Vigil() = default;
+  explicit Vigil(Stall::Kind kind) { note(Stall::of(kind)); }
+  Vigil(const Vigil&) = delete;
+  Vigil& operator=(const Vigil&) = delete;
+  ~Vigil() {
+    if (vigils_ != nullptr) end();
+  }
+
+  // To be asked after each look.
+  bool due() { return ++looks_ % 64 == 0; }
+  void note(const Stall& stall);
+
+ private:
+  void end();
+
+  unsigned looks_ = 0;
+  Vigils* vigils_ = nullptr;
+  std::list<Vigils::Entry>::iterator entry_;
+};
+
+}  // namespace kshmem

@@ -1,0 +1,38 @@
+// The host's collective calls that move no data of the program's, and the terms on which their members must agree.
+#pragma once
+
+#include "device/shared/operation.hpp"
+
+namespace kshmem {
+
+// Each names what it keeps as the amount and as the root.
+enum class Errand : u8 {
+  none,
+  allocate,  // the bytes; the alignment, above whether they are zeroed, above the space
+  free,      // the Address
+  resize,    // the bytes; the low bits of the Address
+  adopt,
+  disown,  // the bytes
+  make_team,
+  destroy_team,
+  inner_finalize,
+  finalize,
+};
+
+inline Terms terms_of(Errand errand, u64 amount = 0, u64 root = 0) {
+  return Terms::of(Pattern::barrier, {}, amount, static_cast<int>(root), static_cast<u8>(errand));
+}
+
+// An active set as one number, which is the same on its members.
+struct SetCode {
+  u64 bits;
+
+  static SetCode of(int start, int log_stride, int size) {
+    return {static_cast<u64>(start) << 35 | static_cast<u64>(size) << 6 | static_cast<u64>(log_stride)};
+  }
+  int start() const { return static_cast<int>(bits >> 35); }
+  int size() const { return static_cast<int>(bits >> 6 & ((1U << 29) - 1)); }
+  int stride() const { return 1 << (bits & 31); }
+};
+
+}  // namespace kshmem

@@ -1,0 +1,49 @@
+// What a PE posts in its host heap for the others' watchdogs: what it has long been waiting for, and that it lives.
+#pragma once
+
+#include <pthread.h>
+
+#include <array>
+
+#include "device/shared/stall.hpp"
+#include "device/shared/team.hpp"
+
+namespace kshmem {
+
+// Host calls and kernels each have their own sequence of collectives on a team.
+enum Side : u8 { kOnHost, kInKernel, kSides };
+
+struct Notice {
+  struct Wait {
+    Stall::Kind kind;
+    Side side;
+    bool disputed;  // in an active set: all whom it waits for have come, and not with its terms
+    u32 step;
+    u64 team;  // the slot, or a SetCode
+    Vector terms;
+    std::array<char, 240> call;  // in words, with its terms
+
+    bool is_collective() const { return kind == Stall::collective || kind == Stall::active_set; }
+    bool same_terms(const Wait& other) const { return terms.low == other.terms.low && terms.high == other.terms.high; }
+  };
+
+  u64 check;        // of all that follows, since it is read while it is written
+  u32 beat;         // tells a PE that still waits from one that is stopped
+  int leaver;       // one more than a PE known to be finalizing, or 0
+  bool leaving;     // it is finalizing, and its kernels have ended
+  bool idle;        // it does nothing but wait, as far as can be told
+  bool one_thread;  // makes its host calls
+  u32 count;
+  std::array<Wait, 4> waits;
+  // Those that it has begun, by slot. The kernels' are known only once it is leaving.
+  std::array<std::array<u32, kTeamSlots>, kSides> steps;
+};
+
+// For the PEs of one node.
+struct Vitals {
+  pthread_mutex_t alive;  // robust, and held by the watchdog, so that the kernel marks it if the process dies
+  u32 held;
+  u32 ending;  // on the node's first PE: 256 more than the status with which the first to fail ends the job
+};
+
+}  // namespace kshmem

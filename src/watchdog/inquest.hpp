@@ -1,0 +1,67 @@
+// Compares this PE's long waits with those of the PEs around it, to tell whom they are for and whether they can end.
+#pragma once
+
+#include <future>
+
+#include "noticeboard.hpp"
+#include "src/gpu/gpu.hpp"
+#include "src/teams/table.hpp"
+#include "wait.hpp"
+
+namespace kshmem {
+
+// What the watchdog sees of a job that has started.
+struct Scene {
+  const Node& node;
+  const Spaces& spaces;
+  const TeamTable& teams;
+  Engine& engine;
+  bool one_thread;
+  // Both are null until a GPU is connected.
+  std::function<Pinned*()> pinned;
+  std::function<Gpu*()> gpu;
+  // Set before the barrier of the last finalize.
+  const std::array<u32, kTeamSlots>& kernel_steps;
+};
+
+class Inquest {
+ public:
+  struct Finding {
+    std::string place, cause;
+  };
+
+  explicit Inquest(const Scene& scene) : scene_(scene), board_(scene.spaces, scene.engine) {}
+
+  // To be called at each of the watchdog's looks. Returns why the job must end, if it must.
+  std::optional<Finding> examine(const std::vector<Wait>& waits);
+  // What a wait is for, with all that is known of the other PEs.
+  std::string explain(const Wait& wait);
+
+ private:
+  struct Suspicion {
+    Finding finding;
+    u64 identity;
+    bool certain;
+  };
+
+  Notice compose(const std::vector<Wait>& waits);
+  Notice::Wait entry_for(const Wait& wait) const;
+  Team team_of(const Notice::Wait& wait) const;
+  bool gpu_is_idle(u64 identity);
+  std::optional<Suspicion> dispute(const Wait& wait, int pe, const Notice& theirs) const;
+  std::optional<Suspicion> desertion(const Wait& wait, int leaver);
+  std::optional<Suspicion> survey(const std::vector<Wait>& waits);
+
+  const Scene& scene_;
+  Noticeboard board_;
+  Notice own_{};
+  int leaver_ = 0;
+  u64 looks_ = 0;
+  struct {
+    u64 identity = 0, first = 0, last = 0;  // looks
+  } suspected_;
+  std::future<void> gpu_probe_;
+  u64 probed_for_ = 0;
+};
+
+}  // namespace kshmem

@@ -1,0 +1,41 @@
+#include "pulse.hpp"
+
+#include <atomic>
+#include <cerrno>
+
+namespace kshmem {
+
+Pulse::Pulse(const Node& node, const Spaces& spaces) : node_(node), spaces_(spaces) {
+  Vitals& own = vitals_of(spaces, node.my_pe());
+  pthread_mutexattr_t attributes;
+  pthread_mutexattr_init(&attributes);
+  pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+  pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+  // Where the system has no such mutexes, a death is left to the launcher.
+  if (pthread_mutex_init(&own.alive, &attributes) == 0 && pthread_mutex_lock(&own.alive) == 0)
+    std::atomic_ref(own.held).store(1);
+  pthread_mutexattr_destroy(&attributes);
+}
+
+Pulse::~Pulse() {
+  Vitals& own = vitals_of(spaces_, node_.my_pe());
+  if (std::atomic_ref(own.held).exchange(0) != 0) pthread_mutex_unlock(&own.alive);
+}
+
+std::optional<int> Pulse::dead_pe() const {
+  for (const int pe : node_.pes()) {
+    Vitals& theirs = vitals_of(spaces_, pe);
+    if (pe == node_.my_pe() || std::atomic_ref(theirs.held).load() == 0) continue;
+    const int status = pthread_mutex_trylock(&theirs.alive);
+    if (status == 0 || status == EOWNERDEAD) pthread_mutex_unlock(&theirs.alive);
+    if (status == EOWNERDEAD || status == ENOTRECOVERABLE) return pe;
+  }
+  return std::nullopt;
+}
+
+std::optional<int> Pulse::ending() const {
+  const u32 word = std::atomic_ref(vitals_of(spaces_, node_.pes().front()).ending).load();
+  return word != 0 ? std::optional<int>(word % 256) : std::nullopt;
+}
+
+}  // namespace kshmem

@@ -1,0 +1,84 @@
+#include "wait.hpp"
+
+#include <vector>
+
+#include "src/support/text.hpp"
+#include "src/teams/errand.hpp"
+
+namespace kshmem {
+namespace {
+
+constexpr std::size_t kMostNamed = 8;
+
+std::string hex(u64 number) { return text("0x", std::hex, number); }
+
+// See Watch::shape.
+struct Shape {
+  u32 bits;
+
+  u32 size() const { return bits >> 4 & 15; }
+  const char* comparison() const { return std::array{"==", "!=", ">", "<=", "<", ">="}[(bits & 15) % 6]; }
+  std::string value(u64 word) const {
+    const u32 unused = (64 - 8 * size()) % 64;
+    return (bits >> 8 & 1) != 0 ? text(static_cast<long long>(word << unused) >> unused)
+                                : text(word << unused >> unused);
+  }
+};
+
+const char* heap_name(u32 space) { return space == kGpuHeap ? "the GPU heap" : "the host heap"; }
+
+}  // namespace
+
+std::string awaited(const Stall& stall) {
+  const Shape shape{stall.detail()};
+  switch (stall.kind()) {
+    case Stall::word:
+      return text("the ", shape.size(), "-byte word at ", hex(stall.subject), " to be ", shape.comparison(), ' ',
+                  shape.value(stall.wanted), "; it holds ", shape.value(stall.seen));
+    case Stall::words:
+      return text("any of the ", stall.seen, " words of ", shape.size(), " bytes at ", hex(stall.subject), " to be ",
+                  shape.comparison(), " its value; none is");
+    case Stall::lock:
+      return text("the lock at ", hex(stall.subject), "; it is held, and ",
+                  static_cast<u32>(stall.wanted - stall.seen) - 1, " other callers come first");
+    case Stall::round:
+      return text("round ", stall.wanted, " of plan ", hex(stall.subject), "; has it been fired, and its gate opened?");
+    case Stall::warps: return "the other warps of its group";
+    case Stall::team_meeting: return text(stall.wanted, " PEs to come with the team's id; ", stall.seen, " have");
+    case Stall::operations: return "this PE's operations to complete";
+    case Stall::kernels: return "this PE's kernels to end";
+    default: return "the other PEs to come to the same call";
+  }
+}
+
+std::string describe(Terms terms) {
+  const auto root = static_cast<u32>(terms.root());
+  switch (static_cast<Errand>(terms.errand())) {
+    case Errand::none: break;
+    case Errand::allocate:
+      return text(" of ", terms.amount(), " bytes", root >> 2 > 1 ? text(" aligned to ", root >> 2) : "");
+    case Errand::free:
+      return text(" of the block at offset ", offset_of(terms.amount()), " of ", heap_name(space_of(terms.amount())));
+    case Errand::resize: return text(" of the block at offset ", root, " to ", terms.amount(), " bytes");
+    case Errand::disown: return text(" of ", terms.amount(), " bytes");
+    default: return {};
+  }
+  if (is_meeting(terms.pattern()) || terms.pattern() == Pattern::collect) return {};
+  return text(" of ", terms.amount(), " bytes", terms.pattern() == Pattern::broadcast ? text(" from root ", root) : "");
+}
+
+std::string name_pes(std::span<const int> pes, std::size_t count) {
+  pes = pes.first(std::min(pes.size(), kMostNamed));
+  std::string names = count == 1 ? "PE " : "PEs ";
+  for (std::size_t i = 0; i < pes.size(); ++i) names += text(i == 0 ? "" : i + 1 == count ? " and " : ", ", pes[i]);
+  return count > pes.size() ? text(names, " and ", count - pes.size(), " more") : names;
+}
+
+std::string name_members(const Team& team) {
+  std::vector<int> pes;
+  while (pes.size() < std::min<std::size_t>(team.size, kMostNamed))
+    pes.push_back(team.pe(static_cast<int>(pes.size())));
+  return name_pes(pes, static_cast<std::size_t>(team.size));
+}
+
+}  // namespace kshmem

@@ -1,0 +1,90 @@
+#include "watchdog.hpp"
+
+#include "pulse.hpp"
+#include "src/diagnostics/messages.hpp"
+#include "src/support/thread.hpp"
+
+namespace kshmem {
+namespace {
+
+constexpr std::chrono::milliseconds kBetweenLooks{100}, kLongWait{kLongWaitMs};
+// The PE that ends the job gets this many looks to do it through the launcher.
+constexpr int kLooksToFollow = 10;
+// A whole grid may wait, each thread for a word of its own.
+constexpr std::size_t kMostReported = 4;
+
+}  // namespace
+
+Watchdog::Watchdog(const Vigils& vigils, const Settings& settings, Handlers handlers, std::optional<Scene> scene)
+    : vigils_(vigils),
+      patience_(settings.patience),
+      timeout_(settings.timeout),
+      handlers_(std::move(handlers)),
+      scene_(std::move(scene)),
+      thread_(start_thread("kshmem-watchdog", [this](const std::stop_token& stop) {
+        if (const std::string problem = attempt([&] { run(stop); }); !problem.empty())
+          handlers_.fail("the watchdog", problem);
+      })) {}
+
+std::vector<Wait> Watchdog::gather() {
+  const Clock::time_point now = Clock::now();
+  std::vector<Wait> waits;
+  for (const Vigils::Entry& entry : vigils_.all()) {
+    if (now - entry.since >= kLongWait)
+      waits.push_back({entry.call, kOnHost, entry.stall, now - entry.since, entry.serial});
+  }
+  if (!scene_) return waits;
+  const bool for_operations =
+      std::ranges::any_of(waits, [](const Wait& wait) { return wait.stall.kind() == Stall::operations; });
+  if (Pinned* pinned = scene_->pinned()) kernel_waits_.look(*pinned, waits);
+
+  // Kernels that wait for their own operations say nothing, and nobody at all waits for one that does not block.
+  const u64 oldest = scene_->engine.backlog().oldest;
+  if (std::exchange(oldest_operation_, oldest) != oldest) oldest_since_ = now;
+  if (oldest != 0 && now - oldest_since_ >= kLongWait && !for_operations)
+    waits.push_back({"a put, get or atomic", kOnHost, Stall::of(Stall::operations), now - oldest_since_, ~oldest});
+  return waits;
+}
+
+void Watchdog::report(const std::vector<Wait>& waits, Inquest* inquest) {
+  const auto words = [&](const Wait& wait, Seconds limit) {
+    return text("has waited ", limit.count(), " s for ",
+                inquest != nullptr ? inquest->explain(wait) : awaited(wait.stall));
+  };
+  // A kernel's wait explains the host's, so it comes first.
+  for (const Wait& wait : std::vector(waits.rbegin(), waits.rend())) {
+    if (timeout_.count() != 0 && wait.age >= timeout_ + (wait.stall.kind() == Stall::kernels ? kLongWait : Seconds(0)))
+      handlers_.fail(wait.place(), words(wait, timeout_) + ". That is KSHMEM_TIMEOUT, so the job ends");
+    if (patience_.count() != 0 && wait.age >= patience_ && reported_.size() < kMostReported &&
+        reported_.insert(wait.identity).second)
+      say("warning", handlers_.my_pe(), text(wait.place(), ": ", words(wait, patience_), ". It goes on waiting"));
+  }
+}
+
+void Watchdog::run(const std::stop_token& stop) {
+  std::optional<Pulse> pulse;
+  std::optional<Inquest> inquest;
+  if (scene_) {
+    pulse.emplace(scene_->node, scene_->spaces);
+    inquest.emplace(*scene_);
+  }
+  std::unique_lock lock(mutex_);
+  for (int ending = 0, calm = 0;
+       !stopping_.wait_for(lock, stop, kBetweenLooks, [&] { return stop.stop_requested(); });) {
+    if (const auto status = pulse ? pulse->ending() : std::nullopt) {
+      if (++ending == kLooksToFollow) handlers_.follow(*status);
+      continue;
+    }
+    if (const auto pe = pulse ? pulse->dead_pe() : std::nullopt)
+      handlers_.fail("the job ends", text("PE ", *pe, " has ended without finalizing"));
+    const std::vector<Wait> waits = gather();
+    if (const auto finding = inquest ? inquest->examine(waits) : std::nullopt)
+      handlers_.fail(finding->place, finding->cause);
+    report(waits, inquest ? &*inquest : nullptr);
+    // A kernel's report may come late, so one look without a wait does not show that it is over.
+    calm = std::ranges::any_of(waits, [&](const Wait& wait) { return wait.age >= patience_; }) ? 0 : calm + 1;
+    if (calm == 30) reported_.clear();
+  }
+}
+
+}  // namespace kshmem

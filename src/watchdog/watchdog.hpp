@@ -1,0 +1,45 @@
+// The thread that keeps a job from hanging without a word. It reports long waits, and ends the job when a PE has died,
+// when a wait can never end, or when one has reached the timeout.
+#pragma once
+
+#include <condition_variable>
+#include <set>
+#include <thread>
+
+#include "inquest.hpp"
+#include "kernel_waits.hpp"
+#include "src/diagnostics/settings.hpp"
+#include "src/diagnostics/vigil.hpp"
+
+namespace kshmem {
+
+class Watchdog {
+ public:
+  struct Handlers {
+    std::function<int()> my_pe;  // negative while it is not known
+    std::function<void(const std::string& place, const std::string& cause)> fail;
+    std::function<void(int status)> follow;  // another PE has given the cause
+  };
+
+  // Without a scene, as during init, it knows only of the host's own waits.
+  Watchdog(const Vigils& vigils, const Settings& settings, Handlers handlers, std::optional<Scene> scene = {});
+
+ private:
+  void run(const std::stop_token& stop);
+  std::vector<Wait> gather();
+  void report(const std::vector<Wait>& waits, Inquest* inquest);
+
+  const Vigils& vigils_;
+  const Seconds patience_, timeout_;
+  const Handlers handlers_;
+  const std::optional<Scene> scene_;
+  KernelWaits kernel_waits_;
+  u64 oldest_operation_ = 0;
+  Clock::time_point oldest_since_;
+  std::set<u64> reported_;
+  std::mutex mutex_;
+  std::condition_variable_any stopping_;
+  std::jthread thread_;
+};
+
+}  // namespace kshmem
