@@ -33,14 +33,15 @@ KSHMEM_APART void report_stall(const char* call, u32 head, u64 subject, u64 want
   platform::store_relaxed(&report.check, check);
 }
 
-// Takes and returns the time at which the wait was first seen, which is 0 before that.
+// Takes and returns the time at which the wait was first seen, which is 0 before that. Its low byte is always 0.
 template <class Describe>
 KSHMEM_DEVICE u32 mind_the_time(u32 since, const char* call, Describe describe) {
-  const u32 now = platform::milliseconds() | 1;
+  const u32 now = (platform::milliseconds() >> 3 | 1) << 8;
   if (since == 0) return now;
-  if (now - since >= kLongWaitMs) {
+  const u32 age = (now - since) >> 5;
+  if (age >= kLongWaitMs) {
     const Stall stall = describe();
-    report_stall(call, stall.head, stall.subject, stall.wanted, stall.seen, now - since);
+    report_stall(call, stall.head, stall.subject, stall.wanted, stall.seen, age);
   }
   return since;
 }

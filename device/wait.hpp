@@ -40,13 +40,14 @@ KSHMEM_APART void progress(u32 spins) {
 // A wait that is not eager still serves the host now and then, since its grid may leave no room for another kernel.
 constexpr u32 kLazyPoll = 256;
 
+// To save a register, `now_and_then` keeps its state in the count of spins, above the low byte.
 template <class Done, class NowAndThen>
 KSHMEM_DEVICE void spin(bool eager, Done done, NowAndThen now_and_then) {
   const u32 poll_mask = eager ? 0 : kLazyPoll - 1;
   KSHMEM_NO_UNROLL
   for (u32 spins = 1; !done(); ++spins) {
     if ((spins & poll_mask) == 0) {
-      if (spins % kLazyPoll == 0) now_and_then();
+      if (spins % kLazyPoll == 0) spins = now_and_then(spins - kLazyPoll);
       progress(spins);
     }
     platform::relax();
@@ -57,14 +58,13 @@ KSHMEM_DEVICE void spin(bool eager, Done done, NowAndThen now_and_then) {
 // For this PE's own operations. If they are held up, the host knows it and says so.
 template <class Done>
 KSHMEM_DEVICE void wait(bool eager, Done done) {
-  spin(eager, done, [] {});
+  spin(eager, done, [](u32 /*state*/) { return kLazyPoll; });
 }
 
 // For what the program must bring about. `describe` returns a Stall.
 template <class Done, class Describe>
 KSHMEM_DEVICE void wait(bool eager, Done done, const char* call, Describe describe) {
-  u32 since = 0;
-  spin(eager, done, [&] { since = mind_the_time(since, call, describe); });
+  spin(eager, done, [&](u32 since) { return mind_the_time(since, call, describe); });
 }
 
 // Between two looks in a loop of the caller's own.

@@ -25,19 +25,25 @@ KSHMEM_DEVICE void await_sum(const Agent& agent, const TeamSignals* signals, con
 }
 
 // With several nodes, the node gathers, its first members meet across nodes, and the node is let go.
+KSHMEM_DEVICE Team team_at(const Team& all, int level) {
+  return !all.two_levels() ? all : level == 1 ? all.column() : all.row();
+}
+
+// The team stays in memory and is read again for each use, which keeps it out of a kernel's registers.
 template <class Agent>
-KSHMEM_SLOW void disseminate(Agent agent, Team all, TeamSignals* signals, u32 parity, u64 seal, u64 sum) {
+KSHMEM_SLOW void disseminate(Agent agent, const Team& all, TeamSignals* signals, u32 parity, u64 seal, u64 sum) {
   KSHMEM_NO_UNROLL
   for (int level = 0; level < (all.two_levels() ? 3 : 1); ++level) {
     if (level == 1 && all.rank % all.node_size != 0) continue;
-    const Team team = !all.two_levels() ? all : level == 1 ? all.column() : all.row();
+    const auto size = static_cast<u32>(team_at(all, level).size);
     u32 distance = 1;
     KSHMEM_NO_UNROLL
-    for (u64* counter = signals->arrived[parity][level]; distance < static_cast<u32>(team.size); ++counter) {
+    for (u64* counter = signals->arrived[parity][level]; distance < size; ++counter) {
       if (level != 0 || distance != 1) agent.release();  // passes on what this PE has learnt in earlier rounds
       u32 peers = 0, step = distance;
       KSHMEM_NO_UNROLL
-      for (; step < static_cast<u32>(team.size) && peers < kRadix - 1; step += distance, ++peers) {
+      for (; step < size && peers < kRadix - 1; step += distance, ++peers) {
+        const Team team = team_at(all, level);
         const int member = team.rank + static_cast<int>(step);
         agent.word(Command::word(Atomic::add, 8), counter, seal, 0,
                    team.pe(member < team.size ? member : member - team.size));
@@ -62,7 +68,7 @@ KSHMEM_DEVICE void meet_members(const Agent& agent, const Team& team, TeamSignal
   const u32 parity = TeamSignals::parity(sums);
   const u64 sum = (parity == 0 ? sums.low : sums.high) + seal;
   platform::store_relaxed(parity == 0 ? &signals->sums.low : &signals->sums.high, sum);
-  if (mapped.first == nullptr || team.size > kRadix) return disseminate(agent, team, signals, parity, seal, sum);
+  if (mapped.first == nullptr || team.size > kRadix) return disseminate(agent, Team(team), signals, parity, seal, sum);
   // The same single round, without the cost of finding a route for each member.
   char* counter = mapped.first + parity * sizeof(signals->arrived[0]);
   KSHMEM_NO_UNROLL

@@ -68,7 +68,7 @@ KSHMEM_DEVICE void run_boxed(Pattern pattern, const TeamParty<Agent>& party, con
     fill_boxes(party, from_root ? box : box + bytes * static_cast<u32>(team.rank), c.source,
                pattern == Pattern::alltoall ? bytes : 0, bytes);
   }
-  party.barrier();
+  synchronize(party.agent, team, &party.area->signals, true);
   const u32 all = from_root ? bytes : bytes * static_cast<u32>(team.size);
   if (party.agent.addressable(c.dest)) return party.agent.copy(c.dest, box, all);
   fetch(party, c.dest, box, all, team.pe(team.rank));

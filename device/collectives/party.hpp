@@ -36,6 +36,11 @@ KSHMEM_DEVICE u64 sum_before(const Party& party, u64* notes, u64 bytes) {
   return platform::load_relaxed(&notes[1]);
 }
 
+template <class Party>
+KSHMEM_SLOW void meet_apart(const Party& party, bool complete) {
+  synchronize(party.agent, party.team, &party.area->signals, complete);
+}
+
 template <class Agent>
 struct TeamParty {
   using Group = typename Agent::Group;
@@ -47,8 +52,8 @@ struct TeamParty {
   KSHMEM_DEVICE void state(Terms terms) const {
     if (Group::rank() == 0) platform::store_relaxed(&area->signals.terms, terms.bits);
   }
-  KSHMEM_DEVICE void sync() const { synchronize(agent, team, &area->signals, false); }
-  KSHMEM_DEVICE void barrier() const { synchronize(agent, team, &area->signals, true); }
+  KSHMEM_DEVICE void sync() const { meet_apart(*this, false); }
+  KSHMEM_DEVICE void barrier() const { meet_apart(*this, true); }
   KSHMEM_DEVICE u64 sync_with_offset(u64 bytes) const { return sum_before(*this, area->signals.notes, bytes); }
   KSHMEM_DEVICE char* scratch() const { return area->scratch; }
   // The part of a job of `bytes` that falls to the caller's group.

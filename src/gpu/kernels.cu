@@ -101,15 +101,11 @@ __global__ void __launch_bounds__(kJobThreads) boxed(Job job) {
   run_boxed(job.pattern, party, job.data);
 }
 
-KSHMEM_SLOW void meet_alone(TeamParty<device::Agent<device::Block, false>> party, bool complete) {
-  synchronize(party.agent, party.team, &party.area->signals, complete);
-}
-
 // A lone block, or one of many whose synchronization is left to the kernels before and after.
 struct JobParty : TeamParty<device::Agent<device::Block, false>> {
   bool shared;
   KSHMEM_DEVICE void meet(bool complete) const {
-    if (!shared) meet_alone(*this, complete);
+    if (!shared) meet_apart(*this, complete);
   }
   KSHMEM_DEVICE void sync() const { meet(false); }
   KSHMEM_DEVICE void barrier() const { meet(true); }
