@@ -3,8 +3,11 @@ noinst_LTLIBRARIES += libdiagnostics.la libcore.la
 libdiagnostics_la_SOURCES = \
   src/diagnostics/messages.cpp \
   src/diagnostics/messages.hpp \
+  src/diagnostics/nvtx.hpp \
   src/diagnostics/settings.cpp \
   src/diagnostics/settings.hpp \
+  src/diagnostics/trace.cpp \
+  src/diagnostics/trace.hpp \
   src/diagnostics/vigil.cpp \
   src/diagnostics/vigil.hpp \
   src/diagnostics/verdict.hpp
@@ -68,6 +71,8 @@ libcore_la_SOURCES = \
   src/proxy/ring_reader.hpp \
   src/proxy/service.cpp \
   src/proxy/service.hpp \
+  src/proxy/shuffler.cpp \
+  src/proxy/shuffler.hpp \
   src/proxy/tenant.hpp \
   src/proxy/wire.cpp \
   src/proxy/wire.hpp \
@@ -121,6 +126,8 @@ libcore_la_SOURCES = \
   src/runtime/exposure.hpp \
   src/runtime/gpu_session.cpp \
   src/runtime/gpu_session.hpp \
+  src/runtime/observers.cpp \
+  src/runtime/observers.hpp \
   src/runtime/process.cpp \
   src/runtime/process.hpp \
   src/runtime/runtime.cpp \
@@ -161,6 +168,14 @@ libkshmem_la_LIBADD = libcore.la
 libkshmem_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/api/libkshmem.map -Wl,-z,nodelete
 EXTRA_libkshmem_la_DEPENDENCIES = src/api/libkshmem.map
 EXTRA_DIST += src/api/libkshmem.map
+
+if HAVE_CUDA
+pkglib_LTLIBRARIES += kshmem_nvtx.la
+kshmem_nvtx_la_SOURCES = src/diagnostics/nvtx.cpp $(plugin_version)
+kshmem_nvtx_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
+kshmem_nvtx_la_LIBADD = -ldl
+kshmem_nvtx_la_LDFLAGS = $(plugin_flags)
+endif
 
 if HAVE_MPI
 pkglib_LTLIBRARIES += kshmem_mpi.la

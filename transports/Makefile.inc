@@ -4,7 +4,8 @@ if HAVE_OFI
 pkglib_LTLIBRARIES += kshmem_ofi.la
 kshmem_ofi_la_SOURCES = transports/ofi/endpoint.cpp transports/ofi/fabric.cpp transports/ofi/fabric.hpp \
   transports/ofi/cxi.hpp transports/ofi/deferred.cpp transports/ofi/port.cpp transports/ofi/port.hpp \
-  transports/ofi/regions.cpp transports/ofi/regions.hpp $(plugin_version)
+  transports/ofi/regions.cpp transports/ofi/regions.hpp transports/ofi/sweeper.cpp transports/ofi/sweeper.hpp \
+  $(plugin_version)
 kshmem_ofi_la_CPPFLAGS = $(AM_CPPFLAGS) $(OFI_CFLAGS)
 kshmem_ofi_la_LIBADD = $(OFI_LIBS)
 kshmem_ofi_la_LDFLAGS = $(plugin_flags)

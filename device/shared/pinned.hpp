@@ -43,7 +43,8 @@ struct Pinned {
   alignas(128) Mailbox mailbox;
   alignas(128) StallReport stalls[StallReport::kPlaces];
   alignas(128) Wish wishes[kWishes];
-  alignas(128) Bells bells[kLanes];  // and by the engines
+  alignas(128) Bells bells[kLanes];     // and by the engines
+  alignas(128) char bounce[256 << 10];  // for the sources of puts that are held back
   alignas(128) u64 inbox_results[kInboxCells];
   // A message that starts near the end runs on into the spare cells, and leaves those at the start untouched.
   alignas(128) Cell ring[kRingCells + kMaxInline / sizeof(Cell)];

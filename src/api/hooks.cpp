@@ -5,7 +5,7 @@
 #include "src/diagnostics/messages.hpp"
 #include "src/runtime/process.hpp"
 
-using kshmem::guarded;
+using kshmem::guarded_unseen;
 using kshmem::HostAgent;
 using kshmem::Process;
 
@@ -13,13 +13,13 @@ using kshmem::Process;
 extern "C" {
 
 void kshmem_module_add(const kshmem_module* module) {
-  guarded("loading kernels", [&] { Process::get().modules.add(module); });
+  guarded_unseen("loading kernels", [&] { Process::get().modules.add(module); });
 }
 
 void kshmem_module_remove(const kshmem_module* module) { Process::get().modules.remove(module); }
 
 void kshmem_use_gpu(const char* call) {
-  guarded(call, [&] {
+  guarded_unseen(call, [&] {
     // Streams and private memory may be given back after finalize.
     if (Process::get().has_run && !Process::get().runtime) return;
     HostAgent{call}.runtime().bind_gpu().gpu().enter();
@@ -28,11 +28,11 @@ void kshmem_use_gpu(const char* call) {
 }
 
 int kshmem_multiprocessors(const char* call) {
-  return guarded(call, [&] { return HostAgent{call}.runtime().bind_gpu().multiprocessors(); });
+  return guarded_unseen(call, [&] { return HostAgent{call}.runtime().bind_gpu().multiprocessors(); });
 }
 
 void kshmem_connect_gpu(const char* call) {
-  guarded(call, [&] { HostAgent{call}.runtime().connect_gpu(); });
+  guarded_unseen(call, [&] { HostAgent{call}.runtime().connect_gpu(); });
 }
 
 void kshmem_warn(const char* call, const char* message) {

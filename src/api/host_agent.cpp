@@ -11,10 +11,11 @@ namespace {
 // Below this, staging is no slower, and unlike a copy within a GPU it needs no multiprocessor to be free.
 constexpr u64 kLeastCopyOnGpu = 256 << 10;
 
-// Null if the CPU cannot reach it.
-char* reach(const Runtime& runtime, Address address, int pe) {
-  if (space_of(address) == kGpuHeap) return nullptr;
-  char* base = runtime.spaces[space_of(address)].of(pe);
+// Null if the operation must go through the engine. Either way, it is counted.
+char* reach(const Runtime& runtime, Address address, u64 bytes, int pe, Local local = {}) {
+  const bool by_cpu = space_of(address) != kGpuHeap && !local.on_gpu && !runtime.settings.shuffle;
+  char* base = by_cpu ? runtime.spaces[space_of(address)].of(pe) : nullptr;
+  Process::get().observers.count(base != nullptr ? kDirect : kProxy, bytes);
   return base != nullptr ? base + offset_of(address) : nullptr;
 }
 
@@ -27,7 +28,7 @@ Local classify(const HostAgent& agent, const Runtime& runtime, const void* buffe
     if (!runtime.spaces.holds(*address, bytes)) agent.fail(Fault::past_end, address_bits(buffer), bytes);
     local.on_gpu = space_of(*address) == kGpuHeap;
   } else {
-    local.on_gpu = guarded(agent.call, [&] { return session->gpu().classify(buffer); }) == Gpu::Memory::device;
+    local.on_gpu = guarded_unseen(agent.call, [&] { return session->gpu().classify(buffer); }) == Gpu::Memory::device;
   }
   return local;
 }
@@ -35,7 +36,8 @@ Local classify(const HostAgent& agent, const Runtime& runtime, const void* buffe
 void transfer_by_engine(Runtime& runtime, bool put, Address far, Local local, u64 bytes, int pe,
                         Completion completion) {
   const Segment& segment = runtime.spaces[space_of(far)];
-  if (space_of(far) == kGpuHeap && local.on_gpu && bytes >= kLeastCopyOnGpu && segment.mapped(pe)) {
+  if (space_of(far) == kGpuHeap && local.on_gpu && bytes >= kLeastCopyOnGpu && segment.mapped(pe) &&
+      !runtime.settings.shuffle) {
     char* mapped = segment.of(pe) + offset_of(far);
     runtime.engine.copy_on_gpu(put ? mapped : local.data, put ? local.data : mapped, bytes);
   } else if (put) {
@@ -53,7 +55,7 @@ u64 apply_here(Command command, char* word, u64 operand, u64 expected) {
 // The few instructions that most calls within a node need. Null leaves the call, and any mistake in it, to the long
 // way.
 [[gnu::always_inline]] inline char* shortcut(const Runtime& runtime, const void* object, u64 bytes, int pe) {
-  if (static_cast<unsigned>(pe) >= static_cast<unsigned>(runtime.teams[kWorldSlot].size)) return nullptr;
+  if (static_cast<unsigned>(pe) >= static_cast<unsigned>(runtime.shortcut_pes)) return nullptr;
   for (const u32 space : {kHostHeap, kGlobals}) {
     const Segment& segment = runtime.spaces[space];
     const u64 size = segment.size.load(std::memory_order_acquire);
@@ -76,10 +78,11 @@ u64 apply_here(Command command, char* word, u64 operand, u64 expected) {
 [[gnu::noinline]] bool transfer_the_long_way(const HostAgent& agent, bool put, void* to, const void* from, u64 bytes,
                                              int pe, Completion completion) {
   if (bytes == 0) return true;
+  const Span span = agent.span(pe, bytes);
   Runtime& job = agent.runtime();
   const Address far = agent.check(put ? to : from, bytes, pe);
   const Local local = classify(agent, job, put ? from : to, bytes);
-  if (char* mapped = reach(job, far, pe); mapped != nullptr && !local.on_gpu) {
+  if (char* mapped = reach(job, far, bytes, pe, local)) {
     std::memmove(put ? mapped : local.data, put ? local.data : mapped, bytes);
     return true;
   }
@@ -87,10 +90,13 @@ u64 apply_here(Command command, char* word, u64 operand, u64 expected) {
   return false;
 }
 
-[[gnu::noinline]] u64 word_by_engine(const HostAgent& agent, Command command, const void* word, u64 operand,
-                                     u64 expected, int pe) {
+[[gnu::noinline]] u64 word_the_long_way(const HostAgent& agent, Command command, const void* word, u64 operand,
+                                        u64 expected, int pe) {
+  const Span span = agent.span(pe, command.size());
   Engine& engine = agent.runtime().engine;
   const Address address = agent.check_word(word, command.size(), pe);
+  if (char* mapped = reach(agent.runtime(), address, command.size(), pe))
+    return apply_here(command, mapped, operand, expected);
   u64 old = 0;
   const Local result{reinterpret_cast<char*>(&old), false};
   guarded(agent.call, [&] {
@@ -102,6 +108,12 @@ u64 apply_here(Command command, char* word, u64 operand, u64 expected) {
     }
   });
   return old;
+}
+
+[[gnu::noinline]] void settle(const HostAgent& agent, void (Engine::*step)()) {
+  guarded(agent.call, [&] {
+    if (Engine& engine = agent.runtime().engine; !engine.settled()) (engine.*step)();
+  });
 }
 
 }  // namespace
@@ -119,6 +131,8 @@ void HostAgent::fail(Fault fault, u64 first, u64 second) const noexcept {
   while (Process::get().exiting.exchange(true)) ::pause();
   std::exit(static_cast<int>(first));
 }
+
+Span HostAgent::span(int pe, u64 bytes) const noexcept { return {Process::get().observers, call, pe, bytes}; }
 
 Team HostAgent::team(u64 slot) const noexcept { return slot < kTeamSlots ? runtime().teams[slot] : Team{}; }
 
@@ -160,11 +174,12 @@ bool HostAgent::transfer(Direction direction, void* to, const void* from, u64 by
 
 void HostAgent::put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe,
                            Completion completion) const noexcept {
+  const Span shown = span(pe, bytes);
   Runtime& job = runtime();
   const Address address = check_word(signal.word, sizeof(u64), pe);
   const bool copied = transfer(Direction::put, to, from, bytes, pe, completion);
   const Command command = Command::word(signal.op, sizeof(u64), Command::kOrdered);
-  if (char* mapped = reach(job, address, pe)) {
+  if (char* mapped = reach(job, address, sizeof(u64), pe)) {
     if (!copied) quiet();
     release();  // pairs with the waiter's acquire
     apply_here(command, mapped, signal.value, 0);
@@ -178,9 +193,10 @@ void HostAgent::strided(Direction direction, void* to, const void* from, Strides
   const bool put = direction == Direction::put;
   const u64 far_stride = put ? strides.dest : strides.source, near_stride = put ? strides.source : strides.dest;
   if (strides.extent(far_stride) == 0) return;
+  const Span shown = span(pe, strides.bytes * strides.blocks);
   const Address far = check(put ? to : from, strides.extent(far_stride), pe);
   const Local local = classify(*this, job, put ? from : to, strides.extent(near_stride));
-  if (char* mapped = reach(job, far, pe); mapped != nullptr && !local.on_gpu) {
+  if (char* mapped = reach(job, far, strides.bytes * strides.blocks, pe, local)) {
     for (u64 i = 0; i < strides.blocks; ++i) {
       char *there = mapped + i * far_stride, *here = local.data + i * near_stride;
       std::memmove(put ? there : here, put ? here : there, strides.bytes);
@@ -199,16 +215,17 @@ void HostAgent::strided(Direction direction, void* to, const void* from, Strides
 u64 HostAgent::word(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept {
   char* mapped = shortcut(runtime(), word, command.size(), pe);
   if (mapped == nullptr || (address_bits(word) & (command.size() - 1)) != 0)
-    return word_by_engine(*this, command, word, operand, expected, pe);
+    return word_the_long_way(*this, command, word, operand, expected, pe);
   return apply_here(command, mapped, operand, expected);
 }
 
 void HostAgent::word_into(void* result, Command command, const void* word, u64 operand, u64 expected,
                           int pe) const noexcept {
+  const Span shown = span(pe, command.size());
   Runtime& job = runtime();
   const Address address = check_word(word, command.size(), pe);
   const Local local = classify(*this, job, result, command.size());
-  if (char* mapped = reach(job, address, pe); mapped != nullptr && !local.on_gpu) {
+  if (char* mapped = reach(job, address, command.size(), pe, local)) {
     const u64 old = apply_here(command, mapped, operand, expected);
     std::memcpy(result, &old, command.size());
   } else {
@@ -217,31 +234,32 @@ void HostAgent::word_into(void* result, Command command, const void* word, u64 o
 }
 
 void HostAgent::fence() const noexcept {
-  Engine& engine = runtime().engine;
-  if (!engine.settled()) guarded(call, [&] { engine.fence(); });
+  const Engine& engine = runtime().engine;
+  if (!engine.settled() || Process::get().observers.want_spans()) settle(*this, &Engine::fence);
   release();  // pairs with a waiter's acquire
 }
 
 void HostAgent::quiet() const noexcept {
-  Engine& engine = runtime().engine;
-  if (!engine.settled()) guarded(call, [&] { engine.quiet(); });
+  const Engine& engine = runtime().engine;
+  if (!engine.settled() || Process::get().observers.want_spans()) settle(*this, &Engine::quiet);
   std::atomic_thread_fence(std::memory_order_seq_cst);  // stores have arrived before anything is read again
 }
 
 Backoff HostAgent::patience() const noexcept { return Backoff(runtime().engine.own_cores()); }
 
 void HostAgent::pause(Backoff& backoff) const noexcept {
-  if (guarded(call, [&] { return runtime().engine.progress(); })) return backoff.reset();
+  if (guarded_unseen(call, [&] { return runtime().engine.progress(); })) return backoff.reset();
   backoff.pause();
 }
 
 void HostAgent::note(Vigil& vigil, const Stall& stall) const noexcept {
-  guarded(call, [&] { vigil.note(stall); });
+  guarded_unseen(call, [&] { vigil.note(stall); });
 }
 
 // The PE that the caller is polling for may need this core.
 void HostAgent::idle() const noexcept {
-  if (!guarded(call, [&] { return runtime().engine.progress(); }) && platform::arbitrary() % 64 == 0) sched_yield();
+  if (!guarded_unseen(call, [&] { return runtime().engine.progress(); }) && platform::arbitrary() % 64 == 0)
+    sched_yield();
 }
 
 bool HostAgent::symmetric(const void* pointer) const noexcept { return runtime().spaces.find(pointer).has_value(); }
@@ -253,10 +271,11 @@ bool HostAgent::addressable(const void* pointer) const noexcept {
 
 // For the GPU heap it is a pointer for kernels.
 void* HostAgent::pointer(const void* object, int pe) const noexcept {
-  const Runtime& job = runtime();
+  Runtime& job = runtime();
   const auto address = job.spaces.find(object);
   if (!address) return nullptr;
   if (pe == job.node.my_pe()) return const_cast<void*>(object);
+  job.engine.expect_stores();
   char* base = job.spaces[space_of(*address)].of(pe);
   return base != nullptr ? base + offset_of(*address) : nullptr;
 }

@@ -6,6 +6,7 @@
 
 #include "device/collectives/choose.hpp"
 #include "src/diagnostics/vigil.hpp"
+#include "src/runtime/observers.hpp"
 #include "src/support/backoff.hpp"
 
 namespace kshmem {
@@ -20,6 +21,8 @@ struct HostAgent {
   Runtime& runtime() const noexcept;
   HostAgent alone() const { return *this; }
   [[noreturn]] void fail(Fault fault, u64 first, u64 second) const noexcept;
+
+  Span span(int pe = -1, u64 bytes = 0) const noexcept;
 
   Team world() const noexcept { return team(kWorldSlot); }
   Team team(u64 slot) const noexcept;
@@ -49,6 +52,7 @@ struct HostAgent {
   template <class Done, class Describe>
   void wait(Done done, Describe describe) const {
     if (done()) return;
+    const Span shown = span();
     Vigil vigil;
     for (Backoff backoff = patience(); !done(); pause(backoff)) {
       if (vigil.due()) note(vigil, describe());

@@ -71,6 +71,7 @@ Team team_of(const HostAgent& agent, const calls::ActiveSet& set) {
 }  // namespace
 
 void HostAgent::meet(u32 slot, Terms terms, bool complete) const noexcept {
+  const Span shown(Process::get().observers, call);
   Runtime& job = runtime();
   Process::get().modules.catch_up();
   if (job.engine.has_transport()) job.engine.stir();
@@ -80,6 +81,7 @@ void HostAgent::meet(u32 slot, Terms terms, bool complete) const noexcept {
 void HostAgent::collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const noexcept {
   const Terms terms = Terms::of(pattern, reduction, c.bytes, c.root);
   if (is_meeting(pattern)) return meet(c.slot, terms, pattern == Pattern::barrier);
+  const Span shown = span(-1, c.bytes);
   if (!check_collective(*this, pattern, team, c)) return;
   const TeamParty<HostAgent> party{*this, team, runtime().area(c.slot)};
   visit(pattern, [&](auto tag) { run_checked(tag, party, HostArithmetic::of(reduction), c, terms); });

@@ -27,6 +27,12 @@ void kernel_fault(const char* call, Fault fault, u64 first, u64 second) {
   Process::get().fail(text(call, " in a kernel").c_str(), describe(fault, first, second));
 }
 
+void proxy_failure(const char* cause) { Process::get().fail("the proxy", cause); }
+
+void trace_proxy(Clock::time_point from, Clock::time_point to) {
+  Process::get().observers.trace.add(Trace::kProxy, "at work", from, to);
+}
+
 void shut_down(const HostAgent& agent) {
   Process& process = Process::get();
   Runtime& runtime = agent.runtime();
@@ -36,15 +42,16 @@ void shut_down(const HostAgent& agent) {
     session->gpu().synchronize();
     process.kernel_steps = session->steps();
   }
+  if (runtime.settings.stats) say_counts(runtime.node.my_pe(), "host's", process.observers.counts());
   if (Triggers* triggers = runtime.triggers()) {
     triggers->wind_up();
-    for (const std::string& line : runtime.settings.stats ? triggers->statistics() : std::vector<std::string>{})
-      say("stats", runtime.node.my_pe(), line);
+    if (runtime.settings.stats) triggers->say_statistics();
   }
   agent.meet(kWorldSlot, terms_of(Errand::finalize));
   process.watch(runtime.settings, false);
   agent.quiet();  // the barrier's own signals, and the watchdog's last questions
   runtime.stop();
+  process.observers.finish(runtime.node);
   process.runtime.reset();
   process.watchdog.reset();
   process.bootstrap = process.launcher;
@@ -63,6 +70,7 @@ void at_exit(int status, void* /*unused*/) {
                       text("exit: the program ends with status ", status, " before finalize, and so does the job"));
     process.watchdog.reset();
     process.runtime->stop();
+    process.observers.finish(process.runtime->node);
     return;
   }
   if (process.runtime) guarded(kAtExit, [] { shut_down(HostAgent{kAtExit}); });
@@ -107,7 +115,8 @@ int start(const HostAgent& agent, const StartUp& how) noexcept {
     process.owner = getpid();
     // A bad setting is refused once the bootstrap is there to end the other PEs.
     Settings settings;
-    const std::string problem = attempt([&] { settings = Settings::from_environment(); });
+    const std::string problem = attempt([&] { process.observers.prepare(settings = Settings::from_environment()); });
+    const Span span(process.observers, agent.call);
     process.watch(settings, false);
     join_job(how);
     if (!problem.empty()) throw Error(problem);
@@ -117,11 +126,12 @@ int start(const HostAgent& agent, const StartUp& how) noexcept {
     // One thread's call must get through while another is blocked in the GPU runtime.
     if (how.thread_level == SHMEM_THREAD_MULTIPLE) settings.aperture = "private";
     settings.many_threads = settings.aperture == "private";
-    const Runtime::Handlers handlers{{kernel_fault, [](const char* cause) { Process::get().fail("the proxy", cause); }},
-                                     gpu_is_bound};
+    Runtime::Handlers handlers{{kernel_fault, proxy_failure, nullptr}, gpu_is_bound};
+    if (!settings.trace.empty()) handlers.service.worked = trace_proxy;
     process.runtime =
         std::make_unique<Runtime>(std::move(settings), *process.bootstrap, process.globals, process.modules, handlers);
     process.watch(process.runtime->settings, true);
+    process.observers.start(process.runtime->settings, process.runtime->node, agent.call);
     if (!first) return;
     if (process.bootstrap->rank() == 0) print_greeting(process.runtime->settings);
     // Last, so that it runs before the handlers of the GPU runtime and of the transport.

@@ -31,7 +31,7 @@ u32 blocks_for(const StreamAgent& agent, u64 bytes) {
 // A kernel would fault on it, long after the call that could be named.
 void require_on_gpu(const StreamAgent& agent, const void* buffer, u64 bytes, bool may_be_on_host) {
   if (buffer == nullptr) agent.fail(Fault::null_buffer, bytes, 0);
-  guarded(agent.host.call, [&] {
+  guarded_unseen(agent.host.call, [&] {
     if (may_be_on_host && agent.host.symmetric(buffer)) return agent.check(buffer, bytes);
     if (session_of(agent).gpu().classify(buffer) == Gpu::Memory::pageable) {
       throw Error("the GPU cannot address the buffer at ", buffer, "; use GPU memory or pinned memory");
@@ -125,7 +125,7 @@ void StreamAgent::quiet() const noexcept { launch(job_of(Job::Kind::quiet)); }
 
 void StreamAgent::collective(Pattern pattern, Reduction reduction, const Team& team,
                              const Collective& c) const noexcept {
-  if (c.slot == kWorldSlot) guarded(host.call, [&] { host.runtime().connect_gpu(); });
+  if (c.slot == kWorldSlot) guarded_unseen(host.call, [&] { host.runtime().connect_gpu(); });
   if (!check_collective(*this, pattern, team, c)) return;
   Job job = job_of(Job::Kind::collective, is_meeting(pattern) ? 1 : c.bytes <= 1024 ? kWarp : kJobThreads);
   job.pattern = pattern;

@@ -11,7 +11,7 @@ namespace {
 
 SurveySection build() {
   std::string plugins;
-  for (const char* name : {"cuda", "hip", "cpu", "ofi", "ucx", "mpi"}) {
+  for (const char* name : {"cuda", "hip", "cpu", "ofi", "ucx", "mpi", "nvtx"}) {
     if (plugin_built(name)) plugins += text(plugins.empty() ? "" : " ", name);
   }
   return {"build",
@@ -42,8 +42,9 @@ SurveySection routes(const Runtime& runtime, GpuSession& gpu) {
   SurveySection section{"routes from PE 0", {}};
   const std::string network = runtime.engine.has_transport() ? runtime.transports.back().candidate : "";
   for (int pe = 0; pe < runtime.node.n_pes(); ++pe) {
-    const std::string why =
-        runtime.settings.forbids_direct() ? "KSHMEM_PATH=" + runtime.settings.path : gpu.heap().window().rejection(pe);
+    const std::string why = !runtime.settings.forbids_direct() ? gpu.heap().window().rejection(pe)
+                            : runtime.settings.path == "auto"  ? "KSHMEM_SHUFFLE is set"
+                                                               : "KSHMEM_PATH=" + runtime.settings.path;
     section.rows.emplace_back(
         text("PE ", pe),
         text("GPU heap ",

@@ -12,6 +12,16 @@ void say(std::string_view level, int pe, std::string_view message) {
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), line.size());
 }
 
+void say_counts(int pe, std::string_view whose, std::span<const Count, kPaths> counts) {
+  for (const auto& [name, field] :
+       {std::pair{"transfers", &Count::transfers}, {"words", &Count::words}, {"bytes", &Count::bytes}}) {
+    const u64 direct = counts[kDirect].*field, proxy = counts[kProxy].*field, triggered = counts[kTriggered].*field;
+    say("stats", pe,
+        text(whose, ' ', name, ": ", direct, " direct, ", proxy, " by proxy, ", triggered, " triggered (",
+             100 * triggered / std::max<u64>(1, direct + proxy + triggered), "%)"));
+  }
+}
+
 std::string describe(Fault fault, u64 first, u64 second) {
   const auto number = static_cast<long long>(first);
   const std::string pointer = text("0x", std::hex, first);

@@ -1,10 +1,12 @@
 // What the runtime prints, and the words for each fault.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "device/shared/fault.hpp"
+#include "device/shared/lane.hpp"
 
 namespace kshmem {
 
@@ -12,5 +14,8 @@ namespace kshmem {
 void say(std::string_view level, int pe, std::string_view message);
 
 std::string describe(Fault fault, u64 first, u64 second);
+
+// Prints three lines of statistics. `whose` is "host's" or "kernels'".
+void say_counts(int pe, std::string_view whose, std::span<const Count, kPaths> counts);
 
 }  // namespace kshmem

@@ -66,6 +66,12 @@ std::optional<std::uint64_t> seed(std::string_view value) {
   return flag(value) ? std::optional<std::uint64_t>(1) : std::nullopt;
 }
 
+std::string trace_file(std::string_view value) {
+  const std::string word = normalized(value);
+  if (!word.empty() && !attempt([&] { flag(word); }).empty()) return std::string(value);
+  return !word.empty() && flag(word) ? "kshmem-trace.json" : "";
+}
+
 // The number at the start, and the unit after it. The number is negative if there is none.
 std::pair<double, std::string> quantity(std::string_view value) {
   const std::string lower = normalized(value);
@@ -96,7 +102,7 @@ constexpr Setting kTable[] = {
     {"KSHMEM_STATS", nullptr, "off", "print the operations and bytes of each path at finalize",
      [](Settings& s, Value v) { s.stats = flag(v); }},
     {"KSHMEM_TRACE", nullptr, "", "a file to which a timeline of the job is written, for Perfetto",
-     [](Settings& s, Value v) { s.trace = v; }, true},
+     [](Settings& s, Value v) { s.trace = trace_file(v); }, true},
     {"KSHMEM_NVTX", nullptr, "auto", "whether host calls carry NVTX ranges: auto (under a profiler), on or off",
      [](Settings& s, Value v) { s.nvtx = switch_or_auto(v); }},
     {"KSHMEM_SHUFFLE", nullptr, "off",
@@ -216,6 +222,7 @@ Settings Settings::read(const Lookup& lookup) {
     const std::string problem = attempt([&] { setting.parse(settings, setting.verbatim ? value : normalized(value)); });
     if (!problem.empty()) throw Error(setting.name, "=", std::quoted(value), " is not valid; ", problem);
   }
+  if (settings.nvtx == "auto" && lookup("NVTX_INJECTION64_PATH") == nullptr) settings.nvtx = "off";
   return settings;
 }
 

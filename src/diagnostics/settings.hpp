@@ -20,7 +20,7 @@ struct Settings {
   bool print_version = false, print_info = false, debug = false, stats = false, mpi_bootstrap = false;
   double patience = 0, timeout = 0;  // seconds; 0 for never
   std::optional<std::uint64_t> shuffle;
-  std::string trace, nvtx;
+  std::string trace, nvtx;                        // the latter is auto only under a profiler
   bool as_nvshmem = false, many_threads = false;  // no variable sets these: init does
 
   // Returns null for a variable that is not set.
@@ -29,7 +29,9 @@ struct Settings {
   static Settings read(const Lookup& lookup);
   static Settings from_environment();
 
-  bool forbids_direct() const { return path == "proxy" || path == "triggered"; }
+  bool forbids_direct() const { return path == "proxy" || path == "triggered" || (path == "auto" && shuffle); }
+  // Whether something must see each host call.
+  bool observes() const { return stats || shuffle || !trace.empty() || nvtx != "off"; }
   // Those that every PE must have alike.
   std::string shared() const;
 };

@@ -1,6 +1,7 @@
 #include "host_backing.hpp"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <fstream>
@@ -42,7 +43,7 @@ u64 group_limit() {
 
 Descriptor make_memory_file(u64 bytes) {
   Descriptor file(memfd_create("kshmem", MFD_CLOEXEC));
-  if (!file || ftruncate(file.get(), static_cast<off_t>(bytes)) != 0) {
+  if (!file || fchmod(file.get(), 0600) != 0 || ftruncate(file.get(), static_cast<off_t>(bytes)) != 0) {
     throw_system_error("cannot create ", size_text(bytes), " of shared memory");
   }
   return file;

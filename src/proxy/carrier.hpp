@@ -62,6 +62,7 @@ class Carrier {
   void append_data(Batch& batch, Local from, u32 bytes);
   // Lets later requests to that PE begin a new batch, and returns the number of the last.
   u32 seal(int pe);
+  u32 latest(int pe) { return links_[pe].sequence[0]; }
   // Whether that PE has completed the batches of requests up to this one.
   bool completed(int pe, u32 sequence) {
     const Link& link = links_[pe];

@@ -35,7 +35,8 @@ class Engine::Call {
   // Small operations gather in the open batch for as long as an earlier one is on its way.
   void issued(int pe) {
     engine_.busy_.store(true, std::memory_order_release);
-    engine_.mixed_ = engine_.mixed_ || engine_.spaces_[kHostHeap].mapped(pe);
+    if (engine_.stores_.load(std::memory_order_relaxed) || pe == engine_.my_pe_)
+      engine_.mixed_ = engine_.mixed_ || engine_.spaces_[kHostHeap].mapped(pe);
     if (!engine_.isolated_) {
       const u64 goal = engine_.ledger_.next();
       drive_until([&] { return engine_.ledger_.closed_before(goal); });
@@ -54,6 +55,7 @@ class Engine::Call {
 
 Engine::Engine(int my_pe, int n_pes, const Spaces& spaces, bool own_cores)
     : spaces_(spaces),
+      my_pe_(my_pe),
       n_pes_(n_pes),
       own_cores_(own_cores),
       inbox_(copier_, my_pe),
@@ -77,6 +79,7 @@ void Engine::attach_gpu(Aperture& aperture, bool isolated, Pinned& pinned, Contr
   const Call call(*this);
   copier_.attach(aperture, pinned);
   inbox_.attach(pinned, control);
+  if (shuffler_) shuffler_->attach(pinned);
   ring_.emplace(n_pes_, pinned, spaces_, initiator_, ledger_);
   control_ = control;
   isolated_ = isolated;
@@ -88,6 +91,14 @@ void Engine::isolate(Aperture& aperture) {
   call.drive_until([&] { return ledger_.empty() && copier_.idle(); });
   copier_.attach(aperture, *pinned_);
   isolated_ = true;
+}
+
+void Engine::shuffle(u64 seed) {
+  const Call call(*this);
+  initiator_.set_detour(
+      &shuffler_.emplace(kshmem::stir(seed) + static_cast<u64>(my_pe_), initiator_, carrier_, ledger_, copier_));
+  stores_ = false;
+  in_use_ = true;
 }
 
 void Engine::set_tenant(Tenant* tenant) {
@@ -158,6 +169,7 @@ bool Engine::turn() {
   moved |= executor_.advance();
   if (ring_) moved |= ring_->advance();
   if (tenant_ != nullptr) moved |= tenant_->advance(initiator_, ledger_);
+  if (shuffler_) moved |= shuffler_->advance();
   moved |= haulier_.advance();
   copier_.flush();
   moved |= carrier_.flush();
@@ -220,8 +232,9 @@ void Engine::put(int pe, Address to, Local from, u64 bytes, Completion completio
   const u64 hauls = haulier_.ticket();
   for (u64 done = 0, taken = 0; done < bytes; done += taken) {
     taken = 0;
-    call.drive_until(
-        [&] { return taken != 0 || (taken = initiator_.put(pe, to + done, from + done, bytes - done)) != 0; });
+    call.drive_until([&] {
+      return taken != 0 || (taken = initiator_.put(pe, to + done, from + done, bytes - done, completion)) != 0;
+    });
     if (taken >= wire::kMaxPayload) turn();  // this piece travels while the next is copied
   }
   const Initiator::Sources sources = initiator_.sources();
@@ -233,7 +246,7 @@ void Engine::put(int pe, Address to, Local from, u64 bytes, Completion completio
 void Engine::get(int pe, Address from, Local to, u64 bytes, Completion completion) {
   Call call(*this);
   u32 outstanding = 0;
-  if (completion == Completion::blocking) initiator_.fence();  // see word()
+  if (completion == Completion::blocking) initiator_.order();  // see word()
   u32* counter = completion == Completion::blocking ? &outstanding : nullptr;
   for (u64 done = 0, taken = 0; done < bytes; done += taken) {
     taken = 0;
@@ -251,7 +264,7 @@ void Engine::word(int pe, Command command, Address address, u64 operand, u64 exp
   u32 outstanding = 0;
   const Initiator::Reply reply{result, completion == Completion::blocking ? &outstanding : nullptr};
   // The standard does not promise that a fetch sees the caller's earlier updates, but programs count on it.
-  if (command.fetches() && completion == Completion::blocking) initiator_.fence();
+  if (command.fetches() && completion == Completion::blocking) initiator_.order();
   bool taken = false;
   call.drive_until([&] {
     return taken || (taken = initiator_.word(pe, command, address, operand, expected, reply, command.size()));

@@ -7,6 +7,7 @@
 
 #include "executor.hpp"
 #include "ring_reader.hpp"
+#include "shuffler.hpp"
 
 namespace kshmem {
 
@@ -26,6 +27,9 @@ class Engine {
   void attach_gpu(Aperture& aperture, bool isolated, Pinned& pinned, Control* control);
   // Changes to an isolated aperture, once the old one has nothing left to do.
   void isolate(Aperture& aperture);
+  // From then on, the host is taken to store to no other PE's memory until it says so.
+  void shuffle(u64 seed);
+  void expect_stores() { stores_.store(true, std::memory_order_relaxed); }
   void set_tenant(Tenant* tenant);
   // Runs a step that touches the aperture or the tenant, while no other thread does.
   void exclusively(const std::function<void()>& step);
@@ -92,11 +96,11 @@ class Engine {
   void await_learnt_lanes(Call& call);
 
   const Spaces& spaces_;
-  int n_pes_;
+  int my_pe_, n_pes_;
   bool own_cores_;
   std::mutex mutex_;
   std::atomic<int> callers_ = 0;
-  std::atomic<bool> busy_ = false, driven_ = false, in_use_ = false;
+  std::atomic<bool> busy_ = false, driven_ = false, in_use_ = false, stores_ = true;
   std::atomic<Pinned*> pinned_ = nullptr;
   Control* control_ = nullptr;
   bool isolated_ = true;
@@ -113,6 +117,7 @@ class Engine {
   Haulier haulier_;
   Initiator initiator_;
   Executor executor_;
+  std::optional<Shuffler> shuffler_;
   std::optional<RingReader> ring_;
   Tenant* tenant_ = nullptr;
   std::atomic<bool> has_rounds_ = false;

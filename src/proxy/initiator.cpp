@@ -38,7 +38,24 @@ u32 Initiator::expect(int pe, Reply reply, u32 bytes) {
   return token;
 }
 
-u64 Initiator::put(int pe, Address to, Local from, u64 bytes) {
+u64 Initiator::issue(const Operation& operation, u64 done) {
+  Detour* detour = std::exchange(detour_, nullptr);
+  const auto& [command, pe, far, bytes, near, outstanding, operand, expected, keep, completion] = operation;
+  u64 taken = 0;
+  if (command.request() == Request::word) {
+    taken = word(pe, command, far, operand, expected, {near, outstanding}, keep) ? bytes : 0;
+  } else if (command.request() == Request::put_symmetric) {
+    taken = put(pe, far + done, near + done, bytes - done);
+  } else {
+    taken = get(pe, far + done, bytes - done, {near + done, outstanding});
+  }
+  detour_ = detour;
+  return taken;
+}
+
+u64 Initiator::put(int pe, Address to, Local from, u64 bytes, Completion completion) {
+  if (detour_ != nullptr)
+    return detour_->hold({Command::of(Request::put_symmetric), pe, to, bytes, from, nullptr, 0, 0, 0, completion});
   if (const u32 size = from.on_gpu ? 0 : word_size(to, bytes); size != 0) {
     u64 value = 0;
     std::memcpy(&value, from.data, size);
@@ -72,6 +89,8 @@ bool Initiator::lease(int pe, u32 id, Address address, u64 bytes, Reply reply) {
 }
 
 u64 Initiator::get(int pe, Address from, u64 bytes, Reply reply) {
+  if (detour_ != nullptr)
+    return detour_->hold({Command::of(Request::get_symmetric), pe, from, bytes, reply.to, reply.outstanding});
   if (const auto taken = haul(false, pe, from, reply, bytes)) return *taken;
   const auto piece = static_cast<u32>(std::min<u64>(bytes, wire::kMaxPayload));
   return ask(wire::Kind::get, pe, from, piece, reply) ? piece : 0;

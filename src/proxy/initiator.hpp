@@ -10,8 +10,34 @@
 
 namespace kshmem {
 
+// A word, a put_symmetric or a get_symmetric.
+struct Operation {
+  Command command;
+  int pe;
+  Address far;
+  u64 bytes;
+  Local near;                  // a put's source, or where the reply goes
+  u32* outstanding = nullptr;  // see Reply
+  u64 operand = 0, expected = 0;
+  u32 keep = 0;
+  Completion completion = Completion::blocking;
+};
+
 class Initiator {
  public:
+  // Takes every operation in the initiator's stead, and issues it later.
+  class Detour {
+   public:
+    Detour() = default;
+    Detour(const Detour&) = delete;
+    Detour& operator=(const Detour&) = delete;
+    virtual ~Detour() = default;
+
+    // Returns how many bytes it has taken.
+    virtual u64 hold(const Operation& operation) = 0;
+    virtual void fence() = 0;
+  };
+
   Initiator(int n_pes, Carrier& carrier, Ledger& ledger, Copier& copier, Registry& registry, Haulier& haulier);
 
   // Where a reply goes. `outstanding`, if not null, counts the replies that have yet to arrive.
@@ -21,11 +47,14 @@ class Initiator {
   };
 
   // These return how many bytes they have taken. Data may be read later: see sources().
-  u64 put(int pe, Address to, Local from, u64 bytes);
+  u64 put(int pe, Address to, Local from, u64 bytes, Completion completion = Completion::blocking);
   u64 get(int pe, Address from, u64 bytes, Reply reply);
   // The reply, if it fetches, is the first `keep` bytes of the old value.
   [[gnu::always_inline]] bool word(int pe, Command command, Address address, u64 operand, u64 expected, Reply reply,
                                    u32 keep) {
+    if (detour_ != nullptr) [[unlikely]]
+      return detour_->hold(
+                 {command, pe, address, command.size(), reply.to, reply.outstanding, operand, expected, keep}) != 0;
     if (command.fetches() && pending_.size() - free_tokens_.size() == kMaxPending) return false;
     Batch* batch = carrier_.open(pe, wire::Lane::requests, sizeof(wire::Record) + 16);
     if (batch == nullptr) return false;
@@ -37,7 +66,13 @@ class Initiator {
   // See Tenant::lease. The reply is a packed key.
   bool lease(int pe, u32 id, Address address, u64 bytes, Reply reply);
   // Orders what follows behind what came before, for each PE.
-  void fence() { ++epoch_; }
+  void fence() { detour_ != nullptr ? detour_->fence() : order(); }
+  // The same, but for what a detour holds.
+  void order() { ++epoch_; }
+
+  void set_detour(Detour* detour) { detour_ = detour; }
+  // For the detour. Goes on after the first `done` bytes, and returns how many more it has taken.
+  u64 issue(const Operation& operation, u64 done);
 
   // From now on, the transport moves data between registered chunks itself.
   void use_registry(u32 space) { registered_[space] = true; }
@@ -94,6 +129,7 @@ class Initiator {
   Copier& copier_;
   Registry& registry_;
   Haulier& haulier_;
+  Detour* detour_ = nullptr;
   u32 epoch_ = 0;
   std::vector<Peer> peers_;
   bool registered_[kSpaces] = {};

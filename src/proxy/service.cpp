@@ -9,6 +9,17 @@ Service::Service(Engine& engine, Handlers handlers)
       handlers_(std::move(handlers)),
       thread_(start_thread("kshmem-proxy", [this](const std::stop_token& stop) { run(stop); })) {}
 
+bool Service::serve_and_tell() {
+  constexpr std::chrono::microseconds kLeastGap{50};
+  const Clock::time_point before = Clock::now();
+  if (work_from_ != work_to_ && before - work_to_ > kLeastGap)
+    handlers_.worked(std::exchange(work_from_, work_to_), work_to_);
+  if (!engine_.serve()) return false;
+  if (work_from_ == work_to_) work_from_ = before;
+  work_to_ = Clock::now();
+  return true;
+}
+
 void Service::run(const std::stop_token& stop) {
   const std::string problem = attempt([&] {
     for (Backoff backoff(engine_.own_cores()); !stop.stop_requested();) {
@@ -19,7 +30,8 @@ void Service::run(const std::stop_token& stop) {
       // With no kernels to answer, it leaves the core and the lock to a host thread that is driving anyway.
       const bool driven = engine_.driven();
       if (mailbox == nullptr && driven) std::this_thread::sleep_for(std::chrono::microseconds(100));
-      if (engine_.serve() || (driven && mailbox != nullptr && engine_.has_transport())) {
+      if ((handlers_.worked ? serve_and_tell() : engine_.serve()) ||
+          (driven && mailbox != nullptr && engine_.has_transport())) {
         backoff.reset();
       } else {
         backoff.pause();

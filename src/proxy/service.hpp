@@ -14,6 +14,8 @@ class Service {
   struct Handlers {
     std::function<void(const char* call, Fault fault, u64 first, u64 second)> kernel_fault;
     std::function<void(const char* cause)> failure;
+    // May be null. It is told of each stretch of work.
+    std::function<void(Clock::time_point from, Clock::time_point to)> worked;
   };
 
   Service(Engine& engine, Handlers handlers);
@@ -21,10 +23,12 @@ class Service {
 
  private:
   void run(const std::stop_token& stop);
+  bool serve_and_tell();
 
   Engine& engine_;
   Handlers handlers_;
   std::atomic<Mailbox*> mailbox_ = nullptr;
+  Clock::time_point work_from_, work_to_;  // alike between two stretches
   std::jthread thread_;
 };
 

@@ -22,6 +22,7 @@ void Process::fail(const char* call, const std::string& cause) noexcept { end_jo
 void Process::end_job(int status, const std::string& cause) noexcept {
   while (failing.exchange(true)) pause();
   const bool is_pe = owner == getpid();
+  if (is_pe) observers.trace.flush();
   u32* word = is_pe ? node_ending.load() : nullptr;
   u32 first = 0;
   if (word != nullptr && !std::atomic_ref(*word).compare_exchange_strong(first, 256 + static_cast<u8>(status))) {
@@ -40,7 +41,7 @@ void Process::watch(const Settings& settings, bool with_runtime) {
   const Watchdog::Handlers handlers{
       [this] { return my_pe.load(); },
       [this](const std::string& place, const std::string& cause) { fail(place.c_str(), cause); },
-      [this](int status) { end_job(status); }};
+      [this](int status) { end_job(status); }, observers.trace};
   watchdog.reset();
   node_ending = with_runtime ? &vitals_of(runtime->spaces, runtime->node.pes().front()).ending : nullptr;
   if (!with_runtime) return static_cast<void>(watchdog.emplace(vigils, settings, handlers));

@@ -1,6 +1,7 @@
 // The one global object. It holds the runtime, and what must outlive a finalize so that init can come again.
 #pragma once
 
+#include "observers.hpp"
 #include "runtime.hpp"
 #include "src/bootstrap/rendezvous.hpp"
 #include "src/watchdog/watchdog.hpp"
@@ -29,6 +30,7 @@ struct Process {
   std::shared_ptr<Bootstrap> bootstrap;  // the launcher's, or one that lasts until finalize
   std::unique_ptr<Runtime> runtime;
   Vigils vigils;
+  Observers observers;
   std::optional<Watchdog> watchdog;
   std::array<u32, kTeamSlots> kernel_steps{};
   std::atomic<u32*> node_ending = nullptr;  // see Vitals
@@ -45,13 +47,20 @@ struct Process {
 
 // Exceptions stop here, at the C boundary.
 template <class Action>
-auto guarded(const char* call, Action action) noexcept {
+auto guarded_unseen(const char* call, Action action) noexcept {
   try {
     const Caller caller(call, Process::get().vigils);
     return action();
   } catch (const std::exception& error) {
     Process::get().fail(call, error.what());
   }
+}
+
+// The same for a step that traces should show.
+template <class Action>
+auto guarded(const char* call, Action action) noexcept {
+  const Span span(Process::get().observers, call);
+  return guarded_unseen(call, action);
 }
 
 }  // namespace kshmem

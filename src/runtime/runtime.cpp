@@ -11,6 +11,7 @@ namespace kshmem {
 Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Modules& modules, Handlers handlers)
     : settings(std::move(chosen)),
       node(bootstrap, settings.node_size),
+      shortcut_pes(settings.observes() ? 0 : node.n_pes()),
       modules_(modules),
       handlers_(std::move(handlers)),
       host_memory_(node.pes_on_host()),
@@ -25,6 +26,10 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
     }
   }
   if (!node.whole_job() || settings.forbids_direct() || settings.transport != "auto") open_transport();
+  if (settings.shuffle) {
+    engine.shuffle(*settings.shuffle);
+    start_service();
+  }
   connect_gpu_if_chosen();
 }
 
@@ -165,7 +170,7 @@ GpuSession& Runtime::connect_gpu() {
   missing = bootstrap.first_problem(missing);
   if (!missing.empty()) {
     if (settings.path == "direct") throw Error("KSHMEM_PATH=direct cannot be had: ", missing);
-    if (settings.path == "auto" && node.whole_job() && node.my_pe() == 0)
+    if (!settings.forbids_direct() && node.whole_job() && node.my_pe() == 0)
       say("note", -1, missing + "; the proxy takes over");
     open_transport();
     for (const int pe : node.pes()) {

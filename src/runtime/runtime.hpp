@@ -48,6 +48,7 @@ class Runtime {
 
   const Settings settings;
   const Node node;
+  const int shortcut_pes;  // how many PEs a host call may reach the short way: all, or none
   Spaces spaces;
 
  private:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdio>
 #include <iomanip>
 #include <iterator>
 #include <sstream>
@@ -23,6 +24,21 @@ inline std::string size_text(std::uint64_t bytes) {
   std::size_t unit = 0;
   for (; value >= 1024 && unit + 1 < std::size(kUnits); ++unit) value /= 1024;
   return text(std::setprecision(4), value, ' ', kUnits[unit]);
+}
+
+inline std::string json_string(std::string_view value) {
+  std::string result = "\"";
+  for (const char c : value) {
+    // Bytes outside ASCII need not be UTF-8, so they are written as the Latin-1 characters with their numbers.
+    if (const auto code = static_cast<unsigned char>(c); code < 0x20 || code > 0x7e || c == '"' || c == '\\') {
+      char escape[8];
+      std::snprintf(escape, sizeof(escape), "\\u%04x", code);
+      result += escape;
+    } else {
+      result += c;
+    }
+  }
+  return result + '"';
 }
 
 }  // namespace kshmem

@@ -27,7 +27,7 @@ bin/kshmem-bench install/kshmem-bench: src/tools/kshmem-bench.in Makefile
 
 # Libtool would record the prefix in these programs. They look for the library relative to themselves instead.
 EXTRA_DIST += src/tools/info.cpp
-bin/kshmem-info: src/tools/info.cpp src/api/survey.hpp $(public_headers) | bin/oshc++ libkshmem.la
+bin/kshmem-info: src/tools/info.cpp src/api/survey.hpp src/support/text.hpp $(public_headers) | bin/oshc++ libkshmem.la
 	$(AM_V_GEN)bin/oshc++ --no-rpath -std=c++20 $(warnings) $(CXXFLAGS) $(LDFLAGS) $< -o $@ \
 	  $(call library_from,$(bindir)) -Xlinker -rpath -Xlinker '$$ORIGIN/../.libs'
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "src/api/survey.hpp"
+#include "src/support/text.hpp"
 
 namespace {
 
@@ -12,20 +13,7 @@ constexpr const char* kUsage =
     "usage: kshmem-info [--json]\n"
     "Shows what was built, probed, chosen and rejected. Under oshrun it also shows the route to each PE.\n";
 
-std::string json_string(const std::string& value) {
-  std::string result = "\"";
-  for (const char c : value) {
-    // Bytes outside ASCII need not be UTF-8, so they are written as the Latin-1 characters with their numbers.
-    if (const auto code = static_cast<unsigned char>(c); code < 0x20 || code > 0x7e || c == '"' || c == '\\') {
-      char escape[8];
-      std::snprintf(escape, sizeof(escape), "\\u%04x", code);
-      result += escape;
-    } else {
-      result += c;
-    }
-  }
-  return result + '"';
-}
+using kshmem::json_string;
 
 void print_json(const std::vector<kshmem::SurveySection>& sections) {
   std::printf("{\n  \"format\": 1");

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "probe.hpp"
+#include "src/diagnostics/messages.hpp"
 
 namespace kshmem {
 namespace {
@@ -122,26 +123,21 @@ void Triggers::halt() {
   board_.halt();
 }
 
-std::vector<std::string> Triggers::statistics() const {
+void Triggers::say_statistics() const {
+  const int me = site_->node.my_pe();
   Count counts[kPaths];
-  site_.read(counts, site_.control()->board.counts, sizeof(counts), site_->node.my_pe());
-  std::vector<std::string> lines;
-  for (const auto& [name, field] :
-       {std::pair{"transfers", &Count::transfers}, {"words", &Count::words}, {"bytes", &Count::bytes}}) {
-    const u64 direct = counts[kDirect].*field, proxy = counts[kProxy].*field, triggered = counts[kTriggered].*field;
-    lines.push_back(text("kernels' ", name, ": ", direct, " direct, ", proxy, " by proxy, ", triggered, " triggered (",
-                         100 * triggered / std::max<u64>(1, direct + proxy + triggered), "%)"));
-  }
+  site_.read(counts, site_.control()->board.counts, sizeof(counts), me);
+  say_counts(me, "kernels'", counts);
   const auto of = [](const Tally& tally, const std::string& name) { return tally.contains(name) ? tally.at(name) : 0; };
   if (plans_.tally().contains("direct"))
-    lines.push_back(text("direct plans: ", of(plans_.tally(), "direct"), " rounds"));
+    say("stats", me, text("direct plans: ", of(plans_.tally(), "direct"), " rounds"));
   for (const Verdict& verdict : verdicts_) {
     const u64 calls = of(learner_.tally(), verdict.candidate), rounds = of(plans_.tally(), verdict.candidate);
     if (calls + rounds == 0) continue;
-    lines.push_back(text("engine ", verdict.candidate, " (", verdict.detail.substr(0, verdict.detail.find(',')),
-                         "): ", calls, " ordinary calls, ", rounds, " rounds of plans"));
+    say("stats", me,
+        text("engine ", verdict.candidate, " (", verdict.detail.substr(0, verdict.detail.find(',')), "): ", calls,
+             " ordinary calls, ", rounds, " rounds of plans"));
   }
-  return lines;
 }
 
 }  // namespace kshmem

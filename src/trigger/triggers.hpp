@@ -25,7 +25,7 @@ class Triggers {
   // Ends its threads.
   void halt();
   // Lines for people, after wind_up.
-  std::vector<std::string> statistics() const;
+  void say_statistics() const;
 
  private:
   std::string try_queue();

@@ -46,6 +46,14 @@ std::vector<Wait> Watchdog::gather() {
   return waits;
 }
 
+// The launcher may kill this PE at any moment, so the trace is written out at each look.
+void Watchdog::trace(const std::vector<Wait>& waits) {
+  const Clock::time_point now = Clock::now(), before = std::exchange(traced_until_, now);
+  if (const auto wait = std::ranges::find(waits, kInKernel, &Wait::side); wait != waits.end())
+    handlers_.trace.add(Trace::kKernels, wait->call, before, now);
+  handlers_.trace.flush();
+}
+
 void Watchdog::report(const std::vector<Wait>& waits, Inquest* inquest) {
   const auto words = [&](const Wait& wait, Seconds limit) {
     return text("has waited ", limit.count(), " s for ",
@@ -78,6 +86,7 @@ void Watchdog::run(const std::stop_token& stop) {
     if (const auto pe = pulse ? pulse->dead_pe() : std::nullopt)
       handlers_.fail("the job ends", text("PE ", *pe, " has ended without finalizing"));
     const std::vector<Wait> waits = gather();
+    trace(waits);
     if (const auto finding = inquest ? inquest->examine(waits) : std::nullopt)
       handlers_.fail(finding->place, finding->cause);
     report(waits, inquest ? &*inquest : nullptr);

@@ -9,6 +9,7 @@
 #include "inquest.hpp"
 #include "kernel_waits.hpp"
 #include "src/diagnostics/settings.hpp"
+#include "src/diagnostics/trace.hpp"
 #include "src/diagnostics/vigil.hpp"
 
 namespace kshmem {
@@ -19,6 +20,7 @@ class Watchdog {
     std::function<int()> my_pe;  // negative while it is not known
     std::function<void(const std::string& place, const std::string& cause)> fail;
     std::function<void(int status)> follow;  // another PE has given the cause
+    Trace& trace;
   };
 
   // Without a scene, as during init, it knows only of the host's own waits.
@@ -27,6 +29,7 @@ class Watchdog {
  private:
   void run(const std::stop_token& stop);
   std::vector<Wait> gather();
+  void trace(const std::vector<Wait>& waits);
   void report(const std::vector<Wait>& waits, Inquest* inquest);
 
   const Vigils& vigils_;
@@ -35,7 +38,7 @@ class Watchdog {
   const std::optional<Scene> scene_;
   KernelWaits kernel_waits_;
   u64 oldest_operation_ = 0;
-  Clock::time_point oldest_since_;
+  Clock::time_point oldest_since_, traced_until_ = Clock::now();
   std::set<u64> reported_;
   std::mutex mutex_;
   std::condition_variable_any stopping_;

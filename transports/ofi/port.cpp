@@ -29,6 +29,7 @@ Port::Port(Owned<fi_info> info, std::size_t completions) : info_(std::move(info)
   check(bound, "fi_ep_bind");
   if ((info_->caps & FI_HMEM) != 0 && in_hardware()) forbid_gpu_calls();
   check(fi_enable(endpoint()), "fi_enable");
+  if (info_->addr_format == FI_ADDR_STR) sweeper_.watch(address());
 }
 
 // A provider that made CUDA calls of its own could block behind the very kernel that waits for them. One that does not

@@ -4,6 +4,7 @@
 #include <rdma/fi_eq.h>
 
 #include "regions.hpp"
+#include "sweeper.hpp"
 
 namespace kshmem::ofi {
 
@@ -30,6 +31,7 @@ class Port {
   void forbid_gpu_calls();
   fi_addr_t insert(int pe);
 
+  Sweeper sweeper_;
   Owned<fi_info> info_;
   Owned<fid_fabric> fabric_;
   Owned<fid_domain> domain_;

@@ -1,0 +1,60 @@
+// KSHMEM_SHUFFLE: holds each operation back for a random time, and keeps only the order that the program has asked for.
+#pragma once
+
+#include <map>
+#include <random>
+
+#include "initiator.hpp"
+#include "src/support/backoff.hpp"
+
+namespace kshmem {
+
+class Shuffler final : public Initiator::Detour {
+ public:
+  Shuffler(u64 seed, Initiator& initiator, Carrier& carrier, Ledger& ledger, Copier& copier)
+      : initiator_(initiator), carrier_(carrier), ledger_(ledger), copier_(copier), random_(seed) {}
+
+  void attach(Pinned& pinned) { bounce_ = pinned.bounce; }
+
+  u64 hold(const Operation& operation) override;
+  void fence() override { ++epoch_; }
+  // Returns whether anything happened.
+  bool advance();
+
+ private:
+  struct Held {
+    Operation operation;
+    std::vector<char> data;  // a put's source, if the caller may change that
+    u32 epoch;
+    u64 ledger_id;
+    u32* caller_count;     // of replies
+    bool follows = false;  // an earlier operation on the same bytes
+    u64 issued = 0;
+    u32 replies = 0, batch = 0;
+  };
+  // The one source in GPU memory that is being fetched.
+  struct Reading {
+    Operation operation;
+    Clock::time_point start;
+    u64 ticket = 0;
+  };
+
+  Clock::time_point draw_time();
+  bool read_source(const Operation& put);
+  bool release();
+
+  Initiator& initiator_;
+  Carrier& carrier_;
+  Ledger& ledger_;
+  Copier& copier_;
+  std::mt19937_64 random_;
+  std::multimap<Clock::time_point, std::unique_ptr<Held>> waiting_;
+  std::deque<std::unique_ptr<Held>> under_way_;
+  u64 bytes_kept_ = 0;
+  u32 epoch_ = 0, released_epoch_ = 0;
+  Clock::time_point paid_until_{}, latest_{};
+  std::span<char> bounce_;
+  std::optional<Reading> reading_;
+};
+
+}  // namespace kshmem
