@@ -21,6 +21,8 @@ libcore_la_SOURCES = \
   src/support/plugin.hpp \
   src/support/text.hpp \
   src/support/thread.hpp \
+  src/bootstrap/blackboard.cpp \
+  src/bootstrap/blackboard.hpp \
   src/bootstrap/bootstrap.cpp \
   src/bootstrap/bootstrap.hpp \
   src/bootstrap/node.cpp \

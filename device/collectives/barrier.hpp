@@ -13,15 +13,29 @@ namespace kshmem {
 
 // `uncounted` is 1 in a step that is counted only once it is over.
 KSHMEM_DEVICE Stall stall_in(const TeamSignals* signals, u32 uncounted) {
-  const Vector sums = platform::load_relaxed(&signals->sums), terms = platform::load_relaxed(&signals->terms);
-  return Stall::of(Stall::collective, TeamSignals::steps(sums, platform::load_relaxed(&signals->exchanges)) + uncounted,
-                   address_bits(signals), terms.low, terms.high);
+  const Vector terms = platform::load_relaxed(&signals->terms);
+  const u32 steps =
+      TeamSignals::steps(platform::load_relaxed(&signals->sum), platform::load_relaxed(&signals->exchanges));
+  return Stall::of(Stall::collective, steps + uncounted, address_bits(signals), terms.low, terms.high);
 }
 
-// The acquire pairs with the peers' release.
+// A count beyond the goal comes from a member in the next barrier, which has found that all came to this one and
+// agreed. The acquire pairs with the peers' release.
 template <class Agent>
 KSHMEM_DEVICE void await_sum(const Agent& agent, const TeamSignals* signals, const u64* counter, u64 goal) {
-  agent.wait([=] { return platform::load_acquire(counter) == goal; }, [=] { return stall_in(signals, 0); });
+  const auto done = [=] {
+    const u64 seen = platform::load_acquire(counter);
+    return seen == goal || !reached(static_cast<u32>(goal), static_cast<u32>(seen));
+  };
+  agent.wait(done, [=] { return stall_in(signals, 0); });
+}
+
+// Returns the new sum.
+KSHMEM_DEVICE u64 count_barrier(TeamSignals* signals, Terms terms) {
+  const u64 sum = platform::load_relaxed(&signals->sum) + terms.seal();
+  platform::store_relaxed(&signals->terms, terms.bits);
+  platform::store_relaxed(&signals->sum, sum);
+  return sum;
 }
 
 // With several nodes, the node gathers, its first members meet across nodes, and the node is let go.
@@ -31,14 +45,14 @@ KSHMEM_DEVICE Team team_at(const Team& all, int level) {
 
 // The team stays in memory and is read again for each use, which keeps it out of a kernel's registers.
 template <class Agent>
-KSHMEM_SLOW void disseminate(Agent agent, const Team& all, TeamSignals* signals, u32 parity, u64 seal, u64 sum) {
+KSHMEM_SLOW void disseminate(Agent agent, const Team& all, TeamSignals* signals, u64 seal, u64 sum) {
   KSHMEM_NO_UNROLL
   for (int level = 0; level < (all.two_levels() ? 3 : 1); ++level) {
     if (level == 1 && all.rank % all.node_size != 0) continue;
     const auto size = static_cast<u32>(team_at(all, level).size);
     u32 distance = 1;
     KSHMEM_NO_UNROLL
-    for (u64* counter = signals->arrived[parity][level]; distance < size; ++counter) {
+    for (u64* counter = signals->arrived[level]; distance < size; ++counter) {
       if (level != 0 || distance != 1) agent.release();  // passes on what this PE has learnt in earlier rounds
       u32 peers = 0, step = distance;
       KSHMEM_NO_UNROLL
@@ -55,48 +69,33 @@ KSHMEM_SLOW void disseminate(Agent agent, const Team& all, TeamSignals* signals,
 }
 
 // For the leader of a group. With `complete`, everything that this PE has issued takes effect first. Without, only its
-// own stores do. Nobody can be more than one barrier ahead, so two sets of counters are enough.
+// own stores do.
 template <class Agent>
-KSHMEM_DEVICE void meet_members(const Agent& agent, const Team& team, TeamSignals* signals, u64 seal, bool complete) {
-  const Vector sums = platform::load_relaxed(&signals->sums);
-  const Spread mapped = agent.spread(team, signals->arrived);  // worked out while that load is in flight
+KSHMEM_DEVICE void meet_members(const Agent& agent, const Team& team, TeamSignals* signals, Terms terms,
+                                bool complete) {
+  const Spread mapped = agent.spread(team, signals->arrived);
   if (complete) {
     agent.quiet();
   } else {
     agent.release();
   }
-  const u32 parity = TeamSignals::parity(sums);
-  const u64 sum = (parity == 0 ? sums.low : sums.high) + seal;
-  platform::store_relaxed(parity == 0 ? &signals->sums.low : &signals->sums.high, sum);
-  if (mapped.first == nullptr || team.size > kRadix) return disseminate(agent, Team(team), signals, parity, seal, sum);
-  // The same single round, without the cost of finding a route for each member.
-  char* counter = mapped.first + parity * sizeof(signals->arrived[0]);
+  if (mapped.first == nullptr || team.size > kRadix)
+    return disseminate(agent, Team(team), signals, terms.seal(), count_barrier(signals, terms));
+  // The same single round, with no route to find, and no load before the signals are on their way.
+  char* counter = mapped.first;
   KSHMEM_NO_UNROLL
   for (int member = 0; member < team.size; ++member, counter += mapped.pitch) {
-    if (member != team.rank) platform::atomic_add<false>(reinterpret_cast<u64*>(counter), seal);
+    if (member != team.rank) platform::atomic_add<false>(reinterpret_cast<u64*>(counter), terms.seal());
   }
-  await_sum(agent, signals, signals->arrived[parity][0], sum * static_cast<u32>(team.size - 1));
+  await_sum(agent, signals, signals->arrived[0], count_barrier(signals, terms) * static_cast<u32>(team.size - 1));
 }
 
-// A call that is nothing but a barrier.
+// A call's only barrier.
 template <class Agent>
 KSHMEM_DEVICE void synchronize(const Agent& agent, const Team& team, TeamSignals* signals, Terms terms, bool complete) {
   using Group = typename Agent::Group;
   Group::sync();
-  if (Group::rank() == 0) {
-    platform::store_relaxed(&signals->terms, terms.bits);
-    meet_members(agent.alone(), team, signals, terms.seal(), complete);
-  }
-  Group::sync();
-}
-
-// A barrier within a call whose terms have been stated.
-template <class Agent>
-KSHMEM_DEVICE void synchronize(const Agent& agent, const Team& team, TeamSignals* signals, bool complete) {
-  using Group = typename Agent::Group;
-  Group::sync();
-  if (Group::rank() == 0)
-    meet_members(agent.alone(), team, signals, Terms{platform::load_relaxed(&signals->terms)}.seal(), complete);
+  if (Group::rank() == 0) meet_members(agent.alone(), team, signals, terms, complete);
   Group::sync();
 }
 

@@ -57,18 +57,17 @@ KSHMEM_DEVICE void fill_boxes(const TeamParty<Agent>& party, char* place, const 
 
 // Barriers take turns between two boxes. Before one is filled again, its owner has entered the barrier in between.
 template <class Agent>
-KSHMEM_DEVICE void run_boxed(Pattern pattern, const TeamParty<Agent>& party, const Collective& c) {
+KSHMEM_DEVICE void run_boxed(Pattern pattern, const TeamParty<Agent>& party, const Collective& c, Terms terms) {
   const Team& team = party.team;
   const auto bytes = static_cast<u32>(c.bytes);
   const bool from_root = pattern == Pattern::broadcast;
   Agent::Group::sync();
-  char* box =
-      party.scratch() + kSmallRoom + kBoxBytes * TeamSignals::parity(platform::load_relaxed(&party.area->signals.sums));
+  char* box = party.scratch() + kSmallRoom + kBoxBytes * (platform::load_relaxed(&party.area->signals.sum) % 2);
   if (!from_root || team.rank == c.root) {
     fill_boxes(party, from_root ? box : box + bytes * static_cast<u32>(team.rank), c.source,
                pattern == Pattern::alltoall ? bytes : 0, bytes);
   }
-  synchronize(party.agent, team, &party.area->signals, true);
+  synchronize(party.agent, team, &party.area->signals, terms, true);
   const u32 all = from_root ? bytes : bytes * static_cast<u32>(team.size);
   if (party.agent.addressable(c.dest)) return party.agent.copy(c.dest, box, all);
   fetch(party, c.dest, box, all, team.pe(team.rank));

@@ -67,8 +67,8 @@ KSHMEM_DEVICE void run_checked(PatternTag<P> tag, const TeamParty<Agent>& party,
                                Terms terms) {
   if (is_meeting(P)) return synchronize(party.agent, party.team, &party.area->signals, terms, P == Pattern::barrier);
   if (is_small(P, c.bytes)) return run_small(P, party, op, c, terms);
+  if (is_boxed(P, party.team, c.bytes)) return run_boxed(P, party, c, terms);
   party.state(terms);
-  if (is_boxed(P, party.team, c.bytes)) return run_boxed(P, party, c);
   run_large(tag, party, op, c);
 }
 

@@ -36,9 +36,15 @@ KSHMEM_DEVICE u64 sum_before(const Party& party, u64* notes, u64 bytes) {
   return platform::load_relaxed(&notes[1]);
 }
 
+// A barrier within a call whose terms have been stated.
 template <class Party>
 KSHMEM_SLOW void meet_apart(const Party& party, bool complete) {
-  synchronize(party.agent, party.team, &party.area->signals, complete);
+  using Group = typename Party::Group;
+  TeamSignals* signals = &party.area->signals;
+  Group::sync();
+  if (Group::rank() == 0)
+    meet_members(party.agent.alone(), party.team, signals, Terms{platform::load_relaxed(&signals->terms)}, complete);
+  Group::sync();
 }
 
 template <class Agent>

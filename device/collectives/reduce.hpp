@@ -29,7 +29,7 @@ KSHMEM_DEVICE ReduceStep step_for(const Team& from, const Team& to, char* dest, 
 
 // For members that are not mapped: their data comes into the scratch area, a few members and a piece at a time.
 template <class Party, class Op>
-KSHMEM_SLOW void reduce_staged(const Party& party, Op op, const ReduceStep& step) {
+KSHMEM_APART void reduce_staged(const Party& party, Op op, const ReduceStep& step) {
   KSHMEM_NO_UNROLL
   for (u64 at = 0; at < step.bytes; at += step.pitch()) {
     const u32 piece = static_cast<u32>(smaller<u64>(step.pitch(), step.bytes - at));

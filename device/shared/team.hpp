@@ -66,22 +66,18 @@ struct alignas(32) PacketRow {
 
 // Counts of calls live here, not in launch arguments, so that a captured graph can be replayed.
 struct TeamSignals {
-  alignas(128) Vector sums;  // of the seals of this PE's barriers, by parity
-  Vector terms;              // of its latest call
+  alignas(128) Vector terms;  // of this PE's latest call
+  u64 sum;                    // of the seals of its barriers
   u64 exchanges;
   u64 notes[2];                                 // for a collect: what this PE gives, and where that goes
   u32 warps_gathered, gatherings;               // for a barrier by several warps
-  alignas(128) u64 arrived[2][3][kRounds];      // by parity, level and round
+  alignas(128) u64 arrived[3][kRounds];         // by level and round
   alignas(128) PacketRow from_peer[2][kRadix];  // by parity of the exchange and by sender
   PacketRow from_child[2 * kRadix];             // those on the node, then other nodes
   PacketRow from_parent;
 
-  // Of the next barrier.
-  KSHMEM_SHARED static u32 parity(Vector sums) { return static_cast<u32>(sums.low ^ sums.high) & 1; }
   // Members that agree on their calls take the same steps.
-  KSHMEM_SHARED static u32 steps(Vector sums, u64 exchanges) {
-    return static_cast<u32>(sums.low + sums.high + exchanges);
-  }
+  KSHMEM_SHARED static u32 steps(u64 sum, u64 exchanges) { return static_cast<u32>(sum + exchanges); }
 };
 
 // Both heaps set this much aside for trying transports. A trial that has timed out may still write there.

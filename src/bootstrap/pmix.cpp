@@ -1,11 +1,14 @@
 // The bootstrap over PMIx. It uses only the standard's functions, so that one build runs with PMIx 4 and 5.
 #include <pmix.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <optional>
 #include <span>
 
+#include "blackboard.hpp"
 #include "bootstrap.hpp"
 #include "src/support/error.hpp"
 
@@ -48,6 +51,25 @@ class Pmix final : public Bootstrap {
 
   std::vector<std::string> gather(const std::string& mine) override {
     if (size_ == 1) return {mine};
+    if (round_ == 0) try_blackboard();
+    if (!board_) return gather_by_server(mine);
+    board_->write(rank(), ++round_, mine);
+    meet();
+    std::vector<std::string> all(static_cast<std::size_t>(size_));
+    for (int pe = 0; pe < size_; ++pe) all[pe] = board_->read(pe, round_);
+    return all;
+  }
+
+  void meet() override {
+    if (size_ > 1) check(PMIx_Fence(nullptr, 0, nullptr, 0), "PMIx_Fence");
+  }
+
+  void abort(int status) noexcept override {
+    if (!lost_) PMIx_Abort(status, "kshmem ends the job", nullptr, 0);
+  }
+
+ private:
+  std::vector<std::string> gather_by_server(const std::string& mine) {
     const std::string key = text("kshmem.", ++round_);
     std::string bytes = "." + mine;  // PMIx does not carry an empty object
     pmix_value_t value{};
@@ -70,15 +92,18 @@ class Pmix final : public Bootstrap {
     return all;
   }
 
-  void meet() override {
-    if (size_ > 1) check(PMIx_Fence(nullptr, 0, nullptr, 0), "PMIx_Fence");
+  void try_blackboard() {
+    bool one_machine = false;
+    attempt([&] { one_machine = static_cast<int>(get(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE)->data.uint32) == size_; });
+    if (!one_machine) return;
+    std::optional<Blackboard> made;
+    std::string address;
+    if (rank() == 0) attempt([&] { address = made.emplace(Blackboard::make()).address(); });
+    address = gather_by_server(address).front();
+    const std::vector<std::string> problems = gather_by_server(attempt([&] { board_ = Blackboard::open(address); }));
+    if (!std::ranges::all_of(problems, &std::string::empty)) board_.reset();
   }
 
-  void abort(int status) noexcept override {
-    if (!lost_) PMIx_Abort(status, "kshmem ends the job", nullptr, 0);
-  }
-
- private:
   // PEs whose launcher is killed would else run on for ever.
   static void on_loss(std::size_t /*handler*/, pmix_status_t /*status*/, const pmix_proc_t* /*source*/,
                       pmix_info_t* info, std::size_t count, pmix_info_t* /*results*/, std::size_t /*result_count*/,
@@ -106,6 +131,7 @@ class Pmix final : public Bootstrap {
   pmix_proc_t self_{};
   int size_ = 0;
   unsigned round_ = 0;
+  std::optional<Blackboard> board_;
 };
 
 }  // namespace

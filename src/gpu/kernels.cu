@@ -96,9 +96,7 @@ __global__ void __launch_bounds__(kJobThreads) small(Job job) {
 
 __global__ void __launch_bounds__(kJobThreads) boxed(Job job) {
   platform::await_earlier_kernel();
-  const auto party = BlockAgent{job.call}.party(job.team, job.data.slot);
-  party.state(job.terms);
-  run_boxed(job.pattern, party, job.data);
+  run_boxed(job.pattern, BlockAgent{job.call}.party(job.team, job.data.slot), job.data, job.terms);
 }
 
 // A lone block, or one of many whose synchronization is left to the kernels before and after.

@@ -95,8 +95,8 @@ void Engine::isolate(Aperture& aperture) {
 
 void Engine::shuffle(u64 seed) {
   const Call call(*this);
-  initiator_.set_detour(
-      &shuffler_.emplace(kshmem::stir(seed) + static_cast<u64>(my_pe_), initiator_, carrier_, ledger_, copier_));
+  initiator_.set_detour(&shuffler_.emplace(kshmem::stir(seed) + static_cast<u64>(my_pe_), n_pes_, initiator_, carrier_,
+                                           ledger_, copier_));
   stores_ = false;
   in_use_ = true;
 }

@@ -6,7 +6,7 @@ namespace {
 // Beyond these, operations leave before their time, or wait for room.
 constexpr std::size_t kMostWaiting = 64;
 constexpr u64 kMostBytesKept = 32 << 20;
-constexpr Clock::duration kLongestDelay = std::chrono::milliseconds(4), kMostSaved = 10 * kLongestDelay;
+constexpr Clock::duration kLongestDelay = std::chrono::milliseconds(4), kMostSaved = 5 * kLongestDelay;
 
 bool is_put(const Operation& operation) { return operation.command.request() == Request::put_symmetric; }
 
@@ -15,20 +15,21 @@ bool writes(const Operation& operation) {
 }
 
 bool clash(const Operation& one, const Operation& other) {
+  if (one.command.bits == other.command.bits && one.command.op() == Atomic::add && !one.command.fetches()) return false;
   return one.far < other.far + other.bytes && other.far < one.far + one.bytes && (writes(one) || writes(other));
 }
 
 }  // namespace
 
-// Delays may fill half of the time, so a program that waits for each operation gets short ones and still gets on.
+// Delays are paid for out of the time that passes, so a program that waits for each operation gets short ones.
 Clock::time_point Shuffler::draw_time() {
   const Clock::time_point now = Clock::now(), free_until = std::max(now, latest_);
-  paid_until_ = std::max(paid_until_, now - kMostSaved);
-  const Clock::duration room = free_until - now + std::max(now - paid_until_, Clock::duration{}) / 2;
+  paid_until_ = std::max(paid_until_, now - price_ * kMostSaved);
+  const Clock::duration room = free_until - now + std::max(now - paid_until_, Clock::duration{}) / price_;
   const double draw = std::max(0.0, std::uniform_real_distribution(-0.5, 1.0)(random_));
   const Clock::time_point time =
       now + std::chrono::duration_cast<Clock::duration>(std::min(room, kLongestDelay) * draw * draw);
-  paid_until_ += 2 * std::max(time - free_until, Clock::duration{});
+  paid_until_ += price_ * std::max(time - free_until, Clock::duration{});
   latest_ = std::max(latest_, time);
   return time;
 }

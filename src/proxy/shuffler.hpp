@@ -11,8 +11,13 @@ namespace kshmem {
 
 class Shuffler final : public Initiator::Detour {
  public:
-  Shuffler(u64 seed, Initiator& initiator, Carrier& carrier, Ledger& ledger, Copier& copier)
-      : initiator_(initiator), carrier_(carrier), ledger_(ledger), copier_(copier), random_(seed) {}
+  Shuffler(u64 seed, int n_pes, Initiator& initiator, Carrier& carrier, Ledger& ledger, Copier& copier)
+      : initiator_(initiator),
+        carrier_(carrier),
+        ledger_(ledger),
+        copier_(copier),
+        random_(seed),
+        price_(2 * std::min(n_pes, 16)) {}
 
   void attach(Pinned& pinned) { bounce_ = pinned.bounce; }
 
@@ -48,6 +53,7 @@ class Shuffler final : public Initiator::Detour {
   Ledger& ledger_;
   Copier& copier_;
   std::mt19937_64 random_;
+  int price_;  // PEs wait for each other, so all together delay a job for half of its time
   std::multimap<Clock::time_point, std::unique_ptr<Held>> waiting_;
   std::deque<std::unique_ptr<Held>> under_way_;
   u64 bytes_kept_ = 0;

@@ -151,7 +151,7 @@ std::array<u32, kTeamSlots> GpuSession::steps() const {
     if (teams_[slot].size <= 1) continue;
     TeamSignals signals{};
     gpu_->copy(&signals, &control()->areas[slot].signals, offsetof(TeamSignals, notes));
-    all[slot] = TeamSignals::steps(signals.sums, signals.exchanges);
+    all[slot] = TeamSignals::steps(signals.sum, signals.exchanges);
   }
   return all;
 }

@@ -52,7 +52,7 @@ u32 TeamTable::steps_in(u32 slot, TeamSignals& signals) const {
   const std::lock_guard lock(mutex_);
   const auto load = [](u64& word) { return std::atomic_ref(word).load(std::memory_order_relaxed); };
   if (teams_[slot].size == 0) return 0;
-  return TeamSignals::steps({load(signals.sums.low), load(signals.sums.high)}, load(signals.exchanges));
+  return TeamSignals::steps(load(signals.sum), load(signals.exchanges));
 }
 
 u64 TeamTable::free_slots() const {

@@ -12,7 +12,7 @@ constexpr int kReach = 8;
 // A suspicion must outlast anything stale that it could rest on: a kernel's report, then a notice, then a reading.
 constexpr u64 kLooksToConfirm = KernelWaits::kFreshLooks + 3;
 // Nobody knows who is meant to end a wait for a word, so a PE counts as idle only after this long.
-constexpr Seconds kIdleAfter{2};
+constexpr Seconds kIdleAfter{1.5};
 // A wait that is this old is likely to be meant, and is looked into less often.
 constexpr Seconds kSettledAfter{5};
 
