@@ -1,13 +1,14 @@
 kernel_tests = $(addprefix test/programs/,transfers atomics ordering collectives misuse plans learning plan_misuse \
-  nvshmem/families nvshmem/by_id nvshmem/by_mpi)
+  absence discord unordered observed cycles random/program nvshmem/families nvshmem/by_id nvshmem/by_mpi)
 cuda_tests = $(addprefix test/programs/cuda/,blocked graphs driver stopped)
-EXTRA_DIST += $(kernel_tests:%=%.cu) $(cuda_tests:%=%.cu) test/programs/harness.hpp test/programs/nvshmem/ring.hpp \
+test_headers = $(addprefix test/programs/,harness.hpp trouble.hpp nvshmem/forked.hpp nvshmem/ring.hpp random/script.hpp)
+EXTRA_DIST += $(kernel_tests:%=%.cu) $(cuda_tests:%=%.cu) $(test_headers) \
   test/programs/linking/main.c test/programs/linking/part.cu
 
 # Everything that the jobs run, for one platform.
 programs_for = $(addprefix $(1)/,$(kernel_tests) $(example_names) test/programs/linking/main \
   $(if $(filter cuda,$(1)),$(cuda_tests) examples/jacobi-rdc test/programs/transfers-rdc))
-$(foreach platform,$(platforms),$(addprefix $(platform)/,$(kernel_tests) $(cuda_tests))): test/programs/harness.hpp
+$(foreach platform,$(platforms),$(addprefix $(platform)/,$(kernel_tests) $(cuda_tests))): $(test_headers)
 cpu/test/%: cpu_level = -O1
 %/nvshmem/by_mpi: extra_flags = $(MPI_CFLAGS) $(filter -L% -l%,$(MPI_LIBS))
 %/cuda/driver: extra_flags = $(CUDA_LDFLAGS) -lcuda -lnvrtc
@@ -33,19 +34,24 @@ hip-programs: all $(call programs_for,hip)
 
 host_tests = $(addprefix test/programs/host/,types setup deprecated)
 EXTRA_DIST += $(host_tests:%=%.c) test/programs/host/harness.h test/gpu-suite test/jobs/run test/jobs/table.sh \
-  test/jobs/triggered.sh \
+  test/jobs/triggered.sh test/jobs/trouble.sh test/tools/diagnosis-checks.sh test/tools/read-trace.py \
   test/tools/checks test/tools/nvshmem-checks.sh test/tools/network-checks.sh test/tools/bench-checks.sh \
   test/tools/results-v1.json test/tools/fake-mps test/tools/registers test/programs/cuda/registers.cu
 host/%: %.c test/programs/host/harness.h $(public_headers) | bin/oshcc libkshmem.la
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshcc -std=c11 -pthread -fPIE -pie $(warnings) $< -o $@ $(LDFLAGS)
 
 fakes = host/fake-fabric.so host/fake-cxi-triggers.so host/gdrcopy/libgdrapi.so.2
-EXTRA_DIST += test/fakes/fabric.cpp test/fakes/cxi_triggers.cpp test/fakes/preload.hpp test/fakes/gdrapi.cpp
+EXTRA_DIST += test/fakes/fabric.cpp test/fakes/cxi_triggers.cpp test/fakes/preload.hpp test/fakes/gdrapi.cpp \
+  test/fakes/profiler.cpp
+if HAVE_CUDA
+fakes += host/fake-profiler.so
+endif
+host/fake-profiler.so: test/fakes/profiler.cpp
 host/fake-fabric.so: test/fakes/fabric.cpp test/fakes/preload.hpp
 host/fake-cxi-triggers.so: test/fakes/cxi_triggers.cpp test/fakes/preload.hpp
 host/gdrcopy/libgdrapi.so.2: test/fakes/gdrapi.cpp
 $(fakes):
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(CXXCOMPILE) $(OFI_CFLAGS) -shared -fPIC $(filter %.cpp,$^) -o $@ -ldl
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(CXXCOMPILE) $(OFI_CFLAGS) $(CUDA_CPPFLAGS) -shared -fPIC $(filter %.cpp,$^) -o $@ -ldl
 
 can_check = $(and $(CRITERION_LIBS),$(OFI_LIBS),$(UCX_LIBS),$(MPICC),$(filter cpu,$(platforms)))
 if HAVE_CRITERION
@@ -60,7 +66,8 @@ test_suite_CXXFLAGS = $(AM_CXXFLAGS) -fvisibility=default -Wno-missing-field-ini
 test_suite_LDADD = libcore.la $(CRITERION_LIBS)
 endif
 
-# One test at a time, since each job has more busy threads than a small machine has cores.
+# Most jobs have more busy threads than a small machine has cores, and run one at a time. Those in trouble only wait.
 check-local: $(check_PROGRAMS) $(if $(can_check),cpu-programs $(host_tests:%=host/%) $(fakes))
 	@test -n '$(can_check)' || { echo 'make check needs Criterion, libfabric, UCX, MPI and Boost.Context; see ./configure --help'; exit 1; }
-	KSHMEM_TEST_SOURCES='$(abs_srcdir)/test' test/suite --jobs 1
+	KSHMEM_TEST_SOURCES='$(abs_srcdir)/test' test/suite --jobs 1 --filter '!($(if $(no_jobs),jobs/*|)trouble/*)'
+	$(if $(no_jobs),,KSHMEM_TEST_SOURCES='$(abs_srcdir)/test' test/suite --jobs 4 --filter 'trouble/*')

@@ -24,11 +24,13 @@ bool run(const std::string& arguments, std::string& output) {
 }
 
 // If they cannot be listed, the one test that is left fails.
-criterion_test_params list(const std::string& script, criterion::parameters<Name>& names) {
+criterion_test_params list(const std::string& script, criterion::parameters<Name>& names, bool in_trouble = false) {
   std::string output;
   std::istringstream lines(run(script + " --list", output) ? output : "the-list-cannot-be-read");
-  for (std::string line; std::getline(lines, line);)
-    std::snprintf(names.emplace_back().text, sizeof(Name), "%s", line.c_str());
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with("trouble/") == in_trouble)
+      std::snprintf(names.emplace_back().text, sizeof(Name), "%s", line.c_str());
+  }
   return names;
 }
 
@@ -46,6 +48,14 @@ ParameterizedTestParameters(jobs, end_as_the_table_says) {
   return list("jobs/run cpu", names);
 }
 ParameterizedTest(Name* name, jobs, end_as_the_table_says, .timeout = 150) { expect_success("jobs/run cpu", *name); }
+
+ParameterizedTestParameters(trouble, ends_as_the_table_says) {
+  static criterion::parameters<Name> names;
+  return list("jobs/run cpu", names, true);
+}
+ParameterizedTest(Name* name, trouble, ends_as_the_table_says, .timeout = 150) {
+  expect_success("jobs/run cpu", *name);
+}
 
 ParameterizedTestParameters(tools, do_as_their_check_says) {
   static criterion::parameters<Name> names;

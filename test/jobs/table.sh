@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # Every job that the tests launch, for the platform in $platform. `run` reads this, and defines:
 #   job NAME PES SETTINGS STATUS PATTERN PROGRAM [ARGUMENT...]
-# The job must end with STATUS and print a match for each line of PATTERN. NO_MPS=1 among the settings keeps MPS off.
+# The job must end with STATUS, print a match for each line of PATTERN, and leave nothing behind. Among the settings,
+# NO_MPS=1 keeps MPS off, and MPIRUN=1 starts it with plain mpirun.
 : "${platform:?}"
 programs=$platform/test/programs examples=$platform/examples
 
@@ -65,10 +66,10 @@ for where in kernel host; do
   mistake $where address 'shmem_long_put: address 0x[0-9a-f]+ is not symmetric'
   job "misuse/$where/exit" 2 '' 7 '' "$programs/misuse" $where exit
   job "misuse/$where/room" 2 '' 0 'returns NULL: asked for 1 PiB, but only [0-9.]+ .iB is free' "$programs/misuse" $where room
-  [[ $platform == cpu ]] || continue
-  mistake $where negative-pe 'shmem_long_get: PE -1 is out of range'
   mistake $where length 'shmem_long_put: .* run past the end of symmetric memory'
   mistake $where alignment 'shmem_long_atomic_add: .* is misaligned; it must be a multiple of 8'
+  [[ $platform == cpu ]] || continue
+  mistake $where negative-pe 'shmem_long_get: PE -1 is out of range'
   mistake $where null 'shmem_putmem: the local buffer is NULL'
   mistake $where team 'shmem_team_sync: the team is SHMEM_TEAM_INVALID'
   mistake $where context 'shmem_ctx_long_p: the context is SHMEM_CTX_INVALID'
@@ -80,6 +81,8 @@ done
 
 # shellcheck source=test/jobs/triggered.sh
 source "$KSHMEM_TEST_SOURCES/jobs/triggered.sh"
+# shellcheck source=test/jobs/trouble.sh
+source "$KSHMEM_TEST_SOURCES/jobs/trouble.sh"
 
 if [[ $platform == cuda ]]; then
   job jacobi/rdc/direct/2 2 "${way[direct]}" 0 "persistent.*$matches" "$examples/jacobi-rdc" 2048

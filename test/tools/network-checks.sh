@@ -22,15 +22,15 @@ check_each_failing_set_up_call_ends_in_a_cause_or_in_staging() {
 }
 
 # Two network namespaces with a cable between them are two hosts to mpirun and to kshmem.
-check_jacobi_runs_on_two_hosts_with_two_pes_each() {
-  local hosts=("kshmem$$a" "kshmem$$b") i transport output
+make_two_hosts() {
+  hosts=("kshmem$$a" "kshmem$$b")
+  local i
   if ! ip netns add "${hosts[0]}" 2>/dev/null; then
     [[ -z ${KSHMEM_TEST_NEEDS_NAMESPACES:-} ]]
     echo 'SKIPPED: making network namespaces needs root and iproute2'
-    return
+    exit
   fi
-  # shellcheck disable=SC2064 # the names are local
-  trap "ip netns delete ${hosts[0]}; ip netns delete ${hosts[1]}; rm -rf '$scratch'" EXIT
+  trap 'ip netns delete "${hosts[0]}"; ip netns delete "${hosts[1]}"; rm -rf "$scratch"' EXIT
   ip netns add "${hosts[1]}"
   ip link add cable netns "${hosts[0]}" type veth peer name cable netns "${hosts[1]}"
   for i in 0 1; do
@@ -45,10 +45,33 @@ shift
 exec ip netns exec "$host" unshare -u sh -c "hostname $host; $*"
 END
   chmod +x "$scratch/on-host"
+}
+
+# on_two_hosts PES_ON_EACH SETTINGS PROGRAM...
+on_two_hosts() {
+  "$scratch/on-host" "${hosts[0]}" "$2" timeout 60 bin/oshrun -n $((2 * $1)) --mca plm_rsh_agent "$scratch/on-host" \
+    --host "${hosts[0]}:$1,${hosts[1]}:$1" "${@:3}" 2>&1
+}
+
+check_jacobi_runs_on_two_hosts_with_two_pes_each() {
+  local transport output
+  make_two_hosts
   for transport in auto ucx; do
-    output=$("$scratch/on-host" "${hosts[0]}" KSHMEM_TRANSPORT=$transport SHMEM_DEBUG=1 timeout 60 bin/oshrun -n 4 \
-      --mca plm_rsh_agent "$scratch/on-host" --host "${hosts[0]}:2,${hosts[1]}:2" cpu/examples/jacobi 301 12 2>&1) || true
+    output=$(on_two_hosts 2 "KSHMEM_TRANSPORT=$transport SHMEM_DEBUG=1 KSHMEM_TRACE=$scratch/trace" cpu/examples/jacobi 301 12) || true
     echo "$output"
     [[ $output == *'PE 3: transport: '*cable* && $output == *'each step'*matches*persistent*matches* ]]
   done
+  read_trace "$scratch/trace.2"
+  (($(spans finished) == 1 && $(spans 'PE 3 | host | shmem_finalize') == 1 && $(spans 'PE 0') == 0))
+}
+
+check_a_cut_link_is_reported_and_the_job_goes_on_when_it_is_back() {
+  make_two_hosts
+  on_two_hosts 1 KSHMEM_PATIENCE=1 cpu/test/programs/absence traffic late >"$scratch/log" &
+  eventually grep -q 'trouble at' "$scratch/log"
+  ip -n "${hosts[1]}" link set cable down
+  eventually grep -q 'PE 0: shmem_long_atomic_fetch_inc: has waited 1 s for an answer from PE 1; .*network down' "$scratch/log"
+  ip -n "${hosts[1]}" link set cable up
+  wait $!
+  grep -q 'the wait has ended' "$scratch/log"
 }

@@ -1,21 +1,14 @@
 // Starts from unique ids with no launcher: this process makes the ids and forks the PEs. It prints how they ended.
 //   by_id SCENE PES
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <map>
+#include <csignal>
 #include <string>
 
+#include "forked.hpp"
 #include "ring.hpp"
 
-namespace {
+using namespace test;
 
-void join(nvshmemx_uniqueid_t id, int rank, int size) {
-  nvshmemx_init_attr_t attr;
-  std::memset(&attr, 0x5a, sizeof(attr));  // programs leave it uninitialized
-  nvshmemx_set_attr_uniqueid_args(rank, size, &id, &attr);
-  nvshmemx_init_attr(NVSHMEMX_INIT_WITH_UNIQUEID, &attr);
-}
+namespace {
 
 bool play(const std::string& scene, nvshmemx_uniqueid_t* ids, int rank, int size) {
   if (scene == "early") nvshmem_malloc(1);
@@ -46,19 +39,6 @@ int main(int argc, char** argv) {
   if (argc != 3) return 2;
   const std::string scene = argv[1];
   const int size = std::stoi(argv[2]);
-  unsetenv("PMIX_NAMESPACE");
-  setenv("KSHMEM_ID_INTERFACE", "=lo", 1);
-  nvshmemx_uniqueid_t ids[2];
-  for (nvshmemx_uniqueid_t& id : ids) nvshmemx_get_uniqueid(&id);
-  for (int rank = 0; rank < size + (scene == "stranger" ? 1 : 0); ++rank) {
-    if (fork() != 0) continue;
-    alarm(60);
-    return play(scene, ids, rank, size) ? 0 : 3;
-  }
-  std::map<int, int> endings;
-  for (int status = 0; wait(&status) > 0;) ++endings[WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status)];
-  std::printf("endings:");
-  for (const auto& [status, count] : endings) std::printf(" %d x %d", count, status);
-  std::printf(".\n");
-  return 0;
+  nvshmemx_uniqueid_t ids[] = {make_id(), make_id()};
+  return play(scene, ids, fork_pes(size + (scene == "stranger" ? 1 : 0)), size) ? 0 : 3;
 }

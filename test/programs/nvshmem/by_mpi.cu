@@ -1,7 +1,9 @@
 // Starts from MPI communicators: the two halves of the job side by side, and then the world.
+//   by_mpi [killed | launcher]    the last PE then kills itself or the launcher
 #define OMPI_SKIP_MPICXX 1
 #include <mpi.h>
 
+#include "../trouble.hpp"
 #include "ring.hpp"
 
 namespace {
@@ -15,6 +17,17 @@ bool works_on(MPI_Comm communicator) {
   return nvshmemx_init_attr(NVSHMEMX_INIT_WITH_MPI_COMM, &attr) == NVSHMEMX_SUCCESS && ring_works(rank, size);
 }
 
+void make_trouble(const std::string& deed) {
+  test::bypass_launcher();
+  nvshmem_barrier_all();
+  if (nvshmem_my_pe() == nvshmem_n_pes() - 1) {
+    test::trouble_begins();
+    kill(deed == "launcher" ? test::launcher() : getpid(), SIGKILL);
+    for (;;) pause();
+  }
+  nvshmem_barrier_all();
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -26,6 +39,7 @@ int main(int argc, char** argv) {
   bool right = works_on(half);
   nvshmem_finalize();
   right = works_on(MPI_COMM_WORLD) && right;
+  if (argc > 1) make_trouble(argv[1]);
   MPI_Finalize();  // some programs finalize in this order
   nvshmem_finalize();
   if (right) std::printf("both jobs work\n");
