@@ -45,7 +45,11 @@ KSHMEM_DEVICE u32 part_bytes(u64 left) { return static_cast<u32>(smaller<u64>(le
 
 template <class Group, class Op>
 KSHMEM_DEVICE void combine_vectors(Op op, Spread from, Spread to, u64 count) {
+#ifdef KSHMEM_LEAN
+  constexpr u32 kDepth = 3;  // a fourth would take the kernel past 96 registers
+#else
   constexpr u32 kDepth = 4;
+#endif
   KSHMEM_NO_UNROLL
   for (u64 turn = Group::rank();; turn += Group::size()) {
     const u64 first = first_in_tile<Group, kDepth>(turn);
