@@ -1,6 +1,6 @@
 kernel_tests = $(addprefix test/programs/,transfers atomics ordering collectives misuse plans learning plan_misuse \
   absence discord unordered observed cycles random/program nvshmem/families nvshmem/by_id nvshmem/by_mpi)
-cuda_tests = $(addprefix test/programs/cuda/,blocked graphs driver stopped)
+cuda_tests = $(addprefix test/programs/cuda/,blocked costs graphs driver stopped)
 test_headers = $(addprefix test/programs/,harness.hpp trouble.hpp nvshmem/forked.hpp nvshmem/ring.hpp random/script.hpp)
 EXTRA_DIST += $(kernel_tests:%=%.cu) $(cuda_tests:%=%.cu) $(test_headers) \
   test/programs/linking/main.c test/programs/linking/part.cu

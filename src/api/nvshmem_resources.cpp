@@ -57,7 +57,10 @@ void* adopt(const HostAgent& agent, void* memory, size_t bytes, int /*flags*/) n
 int disown(const HostAgent& agent, void* block, size_t bytes) noexcept {
   return guarded(agent.call, [&] {
     GpuSession& session = agent.runtime().connect_gpu();
-    session.gpu().synchronize();  // unmapping would fault a kernel that still uses it
+    {
+      const Vigil vigil(Stall::kernels);
+      session.gpu().synchronize();  // unmapping would fault a kernel that still uses it
+    }
     if (session.heap().adopted(block, bytes)) agent.runtime().giving_back(block, bytes);
     agent.meet(kWorldSlot, terms_of(Errand::disown, bytes));
     if (!session.heap().adopted(block, bytes))

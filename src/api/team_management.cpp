@@ -64,7 +64,10 @@ bool create(const HostAgent& agent, TeamHandle parent, const std::vector<int>& p
 
 }  // namespace
 
-std::string too_many_teams() { return text("a PE can be in ", kTeamSlots, " teams at a time; destroy some"); }
+std::string too_many_teams() {
+  return text("a PE can be in ", kTeamSlots - kPredefinedSlots,
+              " teams at a time, beside the predefined ones; destroy some");
+}
 
 shmem_team_t install_team(const HostAgent& agent, u32 slot, const std::vector<int>& pes, int contexts) {
   Runtime& runtime = agent.runtime();

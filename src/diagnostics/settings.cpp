@@ -207,12 +207,17 @@ std::vector<std::string> hints_for(const char* const* environment) {
   return hints;
 }
 
-std::string Setting::value(const Settings::Lookup& lookup) const {
+const char* Setting::given_as(const Settings::Lookup& lookup) const {
   for (const char* variable : {name, other_name}) {
     const char* given = variable != nullptr ? lookup(variable) : nullptr;
-    if (given != nullptr && !normalized(given).empty()) return given;
+    if (given != nullptr && !normalized(given).empty()) return variable;
   }
-  return fallback;
+  return nullptr;
+}
+
+std::string Setting::value(const Settings::Lookup& lookup) const {
+  const char* variable = given_as(lookup);
+  return variable != nullptr ? lookup(variable) : fallback;
 }
 
 Settings Settings::read(const Lookup& lookup) {
@@ -220,7 +225,7 @@ Settings Settings::read(const Lookup& lookup) {
   for (const Setting& setting : kTable) {
     const std::string value = setting.value(lookup);
     const std::string problem = attempt([&] { setting.parse(settings, setting.verbatim ? value : normalized(value)); });
-    if (!problem.empty()) throw Error(setting.name, "=", std::quoted(value), " is not valid; ", problem);
+    if (!problem.empty()) throw Error(setting.given_as(lookup), "=", std::quoted(value), " is not valid; ", problem);
   }
   if (settings.nvtx == "auto" && lookup("NVTX_INJECTION64_PATH") == nullptr) settings.nvtx = "off";
   return settings;

@@ -44,6 +44,8 @@ struct Setting {
   void (*parse)(Settings& settings, std::string_view value);
   bool verbatim = false;  // else the value is trimmed and in lower case
 
+  // The name under which it is set, or null.
+  const char* given_as(const Settings::Lookup& lookup) const;
   // The text that was given, or the fallback.
   std::string value(const Settings::Lookup& lookup) const;
 };

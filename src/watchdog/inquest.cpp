@@ -199,7 +199,7 @@ std::string Inquest::explain(const Wait& wait) {
   if (wait.stall.kind() == Stall::operations) {
     const std::vector<int> pes = scene_.engine.backlog().pes;
     return pes.empty() ? awaited(wait.stall)
-                       : text("an answer from ", name_pes(pes, pes.size()), "; is it stopped, or is the network down?");
+                       : text("an answer from ", name_pes(pes, pes.size()), ", which may be stopped or cut off");
   }
   const Notice::Wait mine = entry_for(wait);
   const Team team = mine.is_collective() ? team_of(mine) : scene_.teams[kWorldSlot];
@@ -215,7 +215,7 @@ std::string Inquest::explain(const Wait& wait) {
   }
   std::string words = awaited(wait.stall);
   if (mine.is_collective()) {
-    words = text("the other members, as it is in ", mine.call.data());
+    words = text("the other members to join it in ", mine.call.data());
     if (others.empty()) words += team.size > 2 * kReach + 1 ? "; those nearest to it have come" : "; all have come";
   }
   for (const auto& [what, pes] : others)

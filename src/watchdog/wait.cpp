@@ -39,10 +39,11 @@ std::string awaited(const Stall& stall) {
       return text("any of the ", stall.seen, " words of ", shape.size(), " bytes at ", hex(stall.subject), " to be ",
                   shape.comparison(), " its value; none is");
     case Stall::lock:
-      return text("the lock at ", hex(stall.subject), "; it is held, and ",
-                  static_cast<u32>(stall.wanted - stall.seen) - 1, " other callers come first");
+      return text("the lock at ", hex(stall.subject), "; it is held, and this caller is number ",
+                  static_cast<u32>(stall.wanted - stall.seen), " in the queue");
     case Stall::round:
-      return text("round ", stall.wanted, " of plan ", hex(stall.subject), "; has it been fired, and its gate opened?");
+      return text("round ", stall.wanted, " of plan ", hex(stall.subject),
+                  ", which may not have been fired, or be at its gate");
     case Stall::warps: return "the other warps of its group";
     case Stall::team_meeting: return text(stall.wanted, " PEs to come with the team's id; ", stall.seen, " have");
     case Stall::operations: return "this PE's operations to complete";

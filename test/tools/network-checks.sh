@@ -70,7 +70,7 @@ check_a_cut_link_is_reported_and_the_job_goes_on_when_it_is_back() {
   on_two_hosts 1 KSHMEM_PATIENCE=1 cpu/test/programs/absence traffic late >"$scratch/log" &
   eventually grep -q 'trouble at' "$scratch/log"
   ip -n "${hosts[1]}" link set cable down
-  eventually grep -q 'PE 0: shmem_long_atomic_fetch_inc: has waited 1 s for an answer from PE 1; .*network down' "$scratch/log"
+  eventually grep -q 'PE 0: shmem_long_atomic_fetch_inc: has waited 1 s for an answer from PE 1, .*cut off' "$scratch/log"
   ip -n "${hosts[1]}" link set cable up
   wait $!
   grep -q 'the wait has ended' "$scratch/log"

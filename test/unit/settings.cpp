@@ -46,6 +46,7 @@ Test(settings, the_standard_name_wins_over_the_deprecated_one, .timeout = 30) {
 Test(settings, a_bad_value_is_refused_with_what_is_allowed, .timeout = 30) {
   const std::string problem = kshmem::attempt([] { read({{"KSHMEM_NODE_SIZE", "two"}}); });
   cr_expect(problem.starts_with("KSHMEM_NODE_SIZE=\"two\" is not valid; use a whole number"), "%s", problem.c_str());
+  cr_expect(kshmem::attempt([] { read({{"SMA_SYMMETRIC_SIZE", "big"}}); }).starts_with("SMA_SYMMETRIC_SIZE="));
 }
 
 Test(settings, times_seeds_and_trace_files_are_read_as_typed, .timeout = 30) {

@@ -22,7 +22,9 @@ SCOPED(uint32_alltoall);
 SCOPED(uint32_sum_reduce);
 
 struct order : fence {
+#ifndef KSHMEM_DEVICE_PASS
   static void stream() { shmemx_quiet_on_stream(nullptr); }
+#endif
 };
 
 struct await_signal {
@@ -35,9 +37,11 @@ struct await_signal {
   __device__ static void block(uint64_t* word, uint64_t value) {
     if (threadIdx.x == 0) plain(word, value);
   }
+#ifndef KSHMEM_DEVICE_PASS
   static void stream(uint64_t* word, uint64_t value) {
     shmemx_signal_wait_until_on_stream(word, SHMEM_CMP_EQ, value, nullptr);
   }
+#endif
 };
 
 // The caller is of that scope already.
