@@ -8,9 +8,11 @@ namespace device {
 
 [[noreturn]] KSHMEM_APART void fail(const char* call, Fault fault, u64 first, u64 second) {
   const State& state = platform::state();
+#ifndef KSHMEM_ALWAYS_BOUND
   if (state.pinned == nullptr) {
     platform::halt_saying("no GPU is bound: launch kernels after init and the first allocation in the GPU heap", call);
   }
+#endif
   // Without a heap there is no word to compete for, and only one fault to report.
   if (state.control() == nullptr || platform::atomic_swap(&state.control()->failing, 1U) == 0) {
     Mailbox& mailbox = state.pinned->mailbox;

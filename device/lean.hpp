@@ -64,7 +64,8 @@ namespace device {
 template <class Group>
 KSHMEM_DEVICE void copy_directly(char* to, const char* from, u64 bytes) {
   (void)&kshmem_limiter<limiter_of(Group{})>;
-  copy_leanly<Group>(to, from, bytes);
+  // A call saves some 50 bytes of registers for each thread, which is more than a brief copy moves.
+  if (!copy_briefly<Group>(to, from, bytes)) copy_leanly<Group>(to, from, bytes);
 }
 
 // Nothing calls it: naming the limiter is enough.

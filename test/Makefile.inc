@@ -7,7 +7,7 @@ EXTRA_DIST += $(kernel_tests:%=%.cu) $(cuda_tests:%=%.cu) $(test_headers) \
 
 # Everything that the jobs run, for one platform.
 programs_for = $(addprefix $(1)/,$(kernel_tests) $(example_names) test/programs/linking/main \
-  $(if $(filter cuda,$(1)),$(cuda_tests) examples/jacobi-rdc test/programs/transfers-rdc))
+  $(if $(filter cuda,$(1)),$(cuda_tests) examples/jacobi-rdc examples/moe-rdc test/programs/transfers-rdc))
 $(foreach platform,$(platforms),$(addprefix $(platform)/,$(kernel_tests) $(cuda_tests))): $(test_headers)
 cpu/test/%: cpu_level = -O1
 %/nvshmem/by_mpi: extra_flags = $(MPI_CFLAGS) $(filter -L% -l%,$(MPI_LIBS))

@@ -6,9 +6,18 @@
 namespace kshmem {
 namespace platform {
 
+// ThreadSanitizer does not follow fences, so under it each access carries the order that a fence would lend it.
+#ifdef __SANITIZE_THREAD__
+constexpr int kLoad = __ATOMIC_ACQUIRE, kStore = __ATOMIC_RELEASE, kUpdate = __ATOMIC_ACQ_REL,
+              kFetch = __ATOMIC_ACQ_REL;
+#else
+constexpr int kLoad = __ATOMIC_RELAXED, kStore = __ATOMIC_RELAXED, kUpdate = __ATOMIC_RELAXED,
+              kFetch = __ATOMIC_ACQUIRE;
+#endif
+
 template <class T>
 KSHMEM_DEVICE T load_relaxed(const T* from) {
-  return __atomic_load_n(from, __ATOMIC_RELAXED);
+  return __atomic_load_n(from, kLoad);
 }
 template <class T>
 KSHMEM_DEVICE T load_acquire(const T* from) {
@@ -16,7 +25,7 @@ KSHMEM_DEVICE T load_acquire(const T* from) {
 }
 template <class T>
 KSHMEM_DEVICE void store_relaxed(T* to, T value) {
-  __atomic_store_n(to, value, __ATOMIC_RELAXED);
+  __atomic_store_n(to, value, kStore);
 }
 KSHMEM_DEVICE Vector load_relaxed(const Vector* from) { return {load_relaxed(&from->low), load_relaxed(&from->high)}; }
 KSHMEM_DEVICE Vector load_acquire(const Vector* from) { return {load_acquire(&from->low), load_acquire(&from->high)}; }
@@ -28,27 +37,27 @@ KSHMEM_DEVICE void store_relaxed(Vector* to, Vector value) {
 // An atomic that fetches also acquires, since programs build their own locks and flags from them.
 template <bool Fetch, class T>
 KSHMEM_DEVICE T atomic_add(T* to, T value) {
-  return __atomic_fetch_add(to, value, Fetch ? __ATOMIC_ACQUIRE : __ATOMIC_RELAXED);
+  return __atomic_fetch_add(to, value, Fetch ? kFetch : kUpdate);
 }
 template <bool Fetch, class T>
 KSHMEM_DEVICE T atomic_and(T* to, T value) {
-  return __atomic_fetch_and(to, value, Fetch ? __ATOMIC_ACQUIRE : __ATOMIC_RELAXED);
+  return __atomic_fetch_and(to, value, Fetch ? kFetch : kUpdate);
 }
 template <bool Fetch, class T>
 KSHMEM_DEVICE T atomic_or(T* to, T value) {
-  return __atomic_fetch_or(to, value, Fetch ? __ATOMIC_ACQUIRE : __ATOMIC_RELAXED);
+  return __atomic_fetch_or(to, value, Fetch ? kFetch : kUpdate);
 }
 template <bool Fetch, class T>
 KSHMEM_DEVICE T atomic_xor(T* to, T value) {
-  return __atomic_fetch_xor(to, value, Fetch ? __ATOMIC_ACQUIRE : __ATOMIC_RELAXED);
+  return __atomic_fetch_xor(to, value, Fetch ? kFetch : kUpdate);
 }
 template <class T>
 KSHMEM_DEVICE T atomic_swap(T* to, T value) {
-  return __atomic_exchange_n(to, value, __ATOMIC_ACQUIRE);
+  return __atomic_exchange_n(to, value, kFetch);
 }
 template <class T>
 KSHMEM_DEVICE T atomic_compare_swap(T* to, T expected, T value) {
-  __atomic_compare_exchange_n(to, &expected, value, false, __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE);
+  __atomic_compare_exchange_n(to, &expected, value, false, kFetch, __ATOMIC_ACQUIRE);
   return expected;
 }
 

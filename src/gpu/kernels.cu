@@ -1,3 +1,7 @@
+// These kernels never run without a state. The means of saying so would add to their stack, and CUDA sets aside the
+// largest stack for every thread that the GPU can hold: 92 MiB more on an H100.
+#define KSHMEM_ALWAYS_BOUND 1
+
 #include "kernels.hpp"
 
 #include "device/agent.hpp"

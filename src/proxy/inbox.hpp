@@ -38,11 +38,10 @@ class Inbox {
     const Cell cell = Cell::make(inbox_mark(index), command, 0, address, operand, expected);
     Cell* cells = pinned_->inbox;
     if (reach > 8) prefetch_to_write(&cells[(index + 48) % kInboxCells]);
-    // The fence pairs with the one before a signal in serve().
-    std::atomic_thread_fence(std::memory_order_release);
+    // The release pairs with the fence before a signal in serve().
 #pragma GCC unroll 4
     for (int i = 0; i < 4; ++i)
-      std::atomic_ref(cells[index % kInboxCells].word[i]).store(cell.word[i], std::memory_order_relaxed);
+      std::atomic_ref(cells[index % kInboxCells].word[i]).store(cell.word[i], std::memory_order_release);
     return pushed_ = count + 1;
   }
 

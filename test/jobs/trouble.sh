@@ -41,7 +41,7 @@ for wait in host-word kernel-word kernel-barrier; do
 done
 absence stream-word finalize 1 "$error shmemx_long_wait_until_on_stream in a kernel: PE 2 is in shmem_finalize, while"
 absence kernel-word killed '1|137' "$died"$'\nnever error: .*(proxy|libfabric)' shm "${way[shm]}"
-absence kernel-word launcher 137 "$error the job ends: the launcher has gone" shm "${way[shm]}"
+absence kernel-word launcher 137 "($error|^oshrun:) the job ends: the launcher has gone" shm "${way[shm]}"
 absence kernel-word finalize '3 x 1' "$error .*PE 2 is in shmem_finalize"$'\n'"$one_cause" by-id '' 3
 absence kernel-word killed '2 x 1 1 x 137' "$gone"$'\n'"$one_cause" by-id '' 3
 for path in direct shm; do absence none all-return 0 'never kshmem: ' $path "${way[$path]}"; done
@@ -89,6 +89,15 @@ if [[ $platform != cpu ]]; then
   job cycles/direct 2 '' 0 '^cycles: ' "$programs/cycles" "${KSHMEM_TEST_CYCLES:-30}"
   return
 fi
+# For ThreadSanitizer, which sees only one process.
+for path in direct shm ucx queue; do
+  job "alone/$path" 1 "${way[$path]}" 0 '^random: [0-9]+ rounds match' "$programs/random/program" 8 10
+done
+job alone/shuffled 1 "${way[tcp]} KSHMEM_SHUFFLE=8 KSHMEM_PROXY_THREADS=2" 0 '^random: [0-9]+ rounds match' "$programs/random/program" 9 10
+job alone/plans 1 "${way[queue]} KSHMEM_TEST_ROUNDS=200" 0 'cases passed' "$programs/plans" \
+  every_scope_fires_and_the_payload_is_read_then atomics_take_effect_once_a_round many_threads_fire_one_plan_without_waiting \
+  no_round_is_lost_when_firing_outruns_the_arming rounds_that_were_armed_and_never_fired_write_nothing
+
 job cycles/direct 2 '' 0 '^cycles: 1000' "$programs/cycles" 1000
 job cycles/ucx 2 "${way[ucx]}" 0 '^cycles: ' "$programs/cycles" "${KSHMEM_TEST_CYCLES:-20}"
 job cycles/shm 2 "${way[shm]}" 0 '^cycles: ' "$programs/cycles" "${KSHMEM_TEST_CYCLES:-20}"

@@ -15,6 +15,17 @@
 namespace kshmem::cpu {
 namespace {
 
+// A copy engine moves an aligned word whole, so kernels may update or await it meanwhile.
+void copy_as_an_engine(void* to, const void* from, u64 bytes) {
+  const auto whole = [=]<class Word>(Word /*type*/) {
+    if (bytes != sizeof(Word) || (address_bits(to) | address_bits(from)) % sizeof(Word) != 0) return false;
+    __atomic_store_n(static_cast<Word*>(to), __atomic_load_n(static_cast<const Word*>(from), __ATOMIC_ACQUIRE),
+                     __ATOMIC_RELEASE);
+    return true;
+  };
+  if (!whole(u64{}) && !whole(u32{}) && !whole(u16{})) std::memmove(to, from, bytes);
+}
+
 // Copies wait for the next poll, and the two directions take turns at going first. Code that forgets to wait for a
 // copy then fails here too.
 class CpuAperture final : public Aperture {
@@ -50,7 +61,7 @@ class CpuAperture final : public Aperture {
 
  private:
   void later(Queue queue, void* to, const void* from, u64 bytes) {
-    work_[queue].emplace_back([=] { std::memmove(to, from, bytes); });
+    work_[queue].emplace_back([=] { copy_as_an_engine(to, from, bytes); });
   }
 
   std::deque<std::function<void()>> work_[2];

@@ -1,4 +1,4 @@
-// What a PE costs beyond its CUDA context, before it has allocated anything. It builds against NVSHMEM too.
+// What a PE that puts and meets costs beyond its CUDA context. It builds against NVSHMEM too.
 #include <nvshmem.h>
 #include <unistd.h>
 
@@ -12,6 +12,11 @@
 namespace {
 
 __global__ void nothing() {}
+
+__global__ void put_and_meet(long* word) {
+  nvshmem_long_p(word, 1, (nvshmem_my_pe() + 1) % nvshmem_n_pes());
+  nvshmem_barrier_all();
+}
 
 struct Usage {
   double gpu_mib = 0, resident_mib = 0;
@@ -43,14 +48,18 @@ int main() {
   if (cudaDeviceSynchronize() != cudaSuccess) return 1;
   const Usage before = settled_usage(), start;
   nvshmem_init();
-  nvshmem_free(nvshmem_malloc(8));
-  const Usage started, after = settled_usage(), end;
+  auto* word = static_cast<long*>(nvshmem_malloc(sizeof(long)));
+  const Usage started;
+  put_and_meet<<<1, 1>>>(word);
+  if (cudaDeviceSynchronize() != cudaSuccess) return 1;
+  const Usage idle, after = settled_usage(), end;
   if (nvshmem_my_pe() == 0) {
     std::printf("costs: init %.0f ms; %.0f MiB of GPU memory and %.0f MiB resident a PE; %.1f%% of a core when idle\n",
                 started.milliseconds - start.milliseconds, (after.gpu_mib - before.gpu_mib) / nvshmem_n_pes(),
                 after.resident_mib - before.resident_mib,
-                100 * (end.cpu_milliseconds - started.cpu_milliseconds) / (end.milliseconds - started.milliseconds));
+                100 * (end.cpu_milliseconds - idle.cpu_milliseconds) / (end.milliseconds - idle.milliseconds));
   }
+  nvshmem_free(word);
   nvshmem_finalize();
   return 0;
 }
