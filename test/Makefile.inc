@@ -66,8 +66,8 @@ test_suite_CXXFLAGS = $(AM_CXXFLAGS) -fvisibility=default -Wno-missing-field-ini
 test_suite_LDADD = libcore.la $(CRITERION_LIBS)
 endif
 
-# Most jobs have more busy threads than a small machine has cores, and run one at a time. Those in trouble only wait.
+# Most jobs have more busy threads than a small machine has cores, so few run at a time. Those in trouble only wait.
 check-local: $(check_PROGRAMS) $(if $(can_check),cpu-programs $(host_tests:%=host/%) $(fakes))
 	@test -n '$(can_check)' || { echo 'make check needs Criterion, libfabric, UCX, MPI and Boost.Context; see ./configure --help'; exit 1; }
-	KSHMEM_TEST_SOURCES='$(abs_srcdir)/test' test/suite --jobs 1 --filter '!($(if $(no_jobs),jobs/*|)trouble/*)'
+	KSHMEM_TEST_SOURCES='$(abs_srcdir)/test' test/suite --jobs 2 --filter '!($(if $(no_jobs),jobs/*|)trouble/*)'
 	$(if $(no_jobs),,KSHMEM_TEST_SOURCES='$(abs_srcdir)/test' test/suite --jobs 4 --filter 'trouble/*')

@@ -8,7 +8,6 @@
 #include "src/support/cores.hpp"
 #include "src/support/error.hpp"
 #include "src/support/plugin.hpp"
-#include "src/support/thread.hpp"
 #include "stripes.hpp"
 
 namespace kshmem {
@@ -90,12 +89,6 @@ void try_out(Transport& transport, const Node& node, std::span<char> memory) {
   }
 }
 
-// A PE whose own messages are through may still owe a neighbour an acknowledgement.
-void keep_answering(Transport& transport, const std::stop_token& stop) {
-  Transport::Event events[2];
-  for (Backoff backoff; !stop.stop_requested(); backoff.pause()) transport.poll(events);
-}
-
 // Collective. Throws on every PE or on none.
 std::unique_ptr<Transport> connect(const std::string& candidate, const NetworkRequest& request,
                                    Transport::Transfers transfers) {
@@ -111,14 +104,7 @@ std::unique_ptr<Transport> connect(const std::string& candidate, const NetworkRe
   });
   AddressBook addresses(bootstrap.allgather(address));
   bootstrap.together([&] { transport->set_peers(std::move(addresses)); });
-  std::jthread answering;
-  bootstrap.together([&] {
-    try_out(*transport, node, request.memory);
-    // An error here is the neighbour's to report, when its trial fails.
-    answering = start_thread("kshmem-trial", [&transport = *transport](const std::stop_token& stop) {
-      attempt([&] { keep_answering(transport, stop); });
-    });
-  });
+  bootstrap.together([&] { try_out(*transport, node, request.memory); });
   return transport;
 }
 

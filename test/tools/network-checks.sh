@@ -21,6 +21,10 @@ check_each_failing_set_up_call_ends_in_a_cause_or_in_staging() {
   ((ended >= 12 && staged >= 6))
 }
 
+cable_is_up() {
+  [[ $(ip -n "${hosts[0]}" link show cable) == *'state UP'* && $(ip -n "${hosts[1]}" link show cable) == *'state UP'* ]]
+}
+
 # Two network namespaces with a cable between them are two hosts to mpirun and to kshmem.
 make_two_hosts() {
   hosts=("kshmem$$a" "kshmem$$b")
@@ -38,6 +42,7 @@ make_two_hosts() {
     ip -n "${hosts[i]}" link set cable up
     ip -n "${hosts[i]}" link set lo up
   done
+  eventually cable_is_up
   cat >"$scratch/on-host" <<'END'
 #!/bin/sh
 host=$1
@@ -56,7 +61,7 @@ on_two_hosts() {
 check_jacobi_runs_on_two_hosts_with_two_pes_each() {
   local transport output
   make_two_hosts
-  for transport in auto ucx; do
+  for transport in ofi ucx; do
     output=$(on_two_hosts 2 "KSHMEM_TRANSPORT=$transport SHMEM_DEBUG=1 KSHMEM_TRACE=$scratch/trace" cpu/examples/jacobi 301 12) || true
     echo "$output"
     [[ $output == *'PE 3: transport: '*cable* && $output == *'each step'*matches*persistent*matches* ]]

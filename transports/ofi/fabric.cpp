@@ -5,17 +5,21 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <stdexcept>
 
 namespace kshmem::ofi {
 namespace {
 
+bool is_loopback(const fi_info& info) {
+  return info.domain_attr->name != nullptr && std::strcmp(info.domain_attr->name, "lo") == 0;
+}
+
 // A job on one machine stays on the loopback device, and any other must not be on it. IPv6 comes second, since its
 // link-local addresses often do not reach the other nodes.
 int merit(const fi_info& info, bool one_host) {
-  const bool loopback = info.domain_attr->name != nullptr && std::strcmp(info.domain_attr->name, "lo") == 0;
-  return (loopback == one_host ? 2 : 0) + (info.addr_format != FI_SOCKADDR_IN6 ? 1 : 0);
+  return (is_loopback(info) == one_host ? 2 : 0) + (info.addr_format != FI_SOCKADDR_IN6 ? 1 : 0);
 }
 
 // Null if nothing matches.
@@ -66,6 +70,8 @@ Owned<fi_info> best_of(const fi_info* all, const Transport::Options& options) {
     best.push_back(info);
     devices.push_back(device);
   }
+  if (!options.one_host && is_loopback(*best[0]) && std::getenv("FI_TCP_IFACE") == nullptr)
+    throw std::runtime_error("no network device is up but the loopback, which does not reach the other hosts");
   // Ordinary network devices need not reach each other, so there every PE takes the first.
   Owned<fi_info> chosen(
       fi_dupinfo(best[is_hardware(options.provider) && options.choose ? options.choose(devices) : 0]));
