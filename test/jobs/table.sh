@@ -19,6 +19,9 @@ declare -A way=(
   [nodes-of-1]='KSHMEM_NODE_SIZE=1 KSHMEM_TRANSPORT=ofi:tcp'
   [nodes-of-2]='KSHMEM_NODE_SIZE=2'
 )
+# These run programs that other jobs run too, by another way or for longer. `make check` leaves them to CI.
+# shellcheck disable=SC2034 # `run` reads it
+slow_variants='^(alone/|cycles/direct|probe/host-heap|ordering/.*/shuffled)|/(fake-efa/2|fake-verbs/2|sockets/2|10|2/registered|2/threads|ofi:sockets)$'
 matches='matches the one-PE run'
 fake=LD_PRELOAD=$PWD/host/fake-fabric.so
 
