@@ -14,7 +14,13 @@ bool writes(const Operation& operation) {
   return is_put(operation) || (operation.command.request() == Request::word && operation.command.op() != Atomic::load);
 }
 
+// The runtime sets up its lanes in several steps, and counts on their order.
+bool is_on_board(const Operation& operation) {
+  return operation.far - make_address(kGpuHeap, offsetof(Control, board)) < sizeof(Board);
+}
+
 bool clash(const Operation& one, const Operation& other) {
+  if (is_on_board(one) && is_on_board(other)) return true;
   if (one.command.bits == other.command.bits && one.command.op() == Atomic::add && !one.command.fetches()) return false;
   return one.far < other.far + other.bytes && other.far < one.far + one.bytes && (writes(one) || writes(other));
 }

@@ -200,7 +200,7 @@ job misuse/setting 2 KSHMEM_PATH=fast 1 'KSHMEM_PATH="fast" is not valid; use on
 job misuse/provider 2 KSHMEM_TRANSPORT=ofi:nonesuch 1 'ofi:nonesuch: .*has no provider "nonesuch"' "$examples/ring"
 job misuse/direct-across-nodes 2 'KSHMEM_PATH=direct KSHMEM_NODE_SIZE=1' 1 'direct cannot be had: .*on another node' "$examples/ring"
 job misuse/example-size 2 '' 2 '"1e3" is not a whole number' "$examples/jacobi" 1e3
-job tools/info 4 KSHMEM_NODE_SIZE=2 0 'PE 2 +GPU heap by proxy over ofi:shm, staged \(it is on another node\)
+job tools/info 4 'KSHMEM_NODE_SIZE=2 KSHMEM_SHUFFLE=off' 0 'PE 2 +GPU heap by proxy over ofi:shm, staged \(it is on another node\)
   ofi:shm +chosen
   ofi:tcp +works
   registered +rejected: with no RDMA NIC.*Cure: ' bin/kshmem-info

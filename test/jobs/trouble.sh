@@ -98,7 +98,8 @@ job alone/plans 1 "${way[queue]} KSHMEM_TEST_ROUNDS=200" 0 'cases passed' "$prog
   every_scope_fires_and_the_payload_is_read_then atomics_take_effect_once_a_round many_threads_fire_one_plan_without_waiting \
   no_round_is_lost_when_firing_outruns_the_arming rounds_that_were_armed_and_never_fired_write_nothing
 
-job cycles/direct 2 '' 0 '^cycles: 1000' "$programs/cycles" 1000
+# Shuffling would open a transport, and libfabric's shm keeps 280 bytes for each endpoint that it has ever had.
+job cycles/direct 2 KSHMEM_SHUFFLE=off 0 '^cycles: 1000' "$programs/cycles" 1000
 job cycles/ucx 2 "${way[ucx]}" 0 '^cycles: ' "$programs/cycles" "${KSHMEM_TEST_CYCLES:-20}"
 job cycles/shm 2 "${way[shm]}" 0 '^cycles: ' "$programs/cycles" "${KSHMEM_TEST_CYCLES:-20}"
 

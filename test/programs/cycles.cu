@@ -2,6 +2,7 @@
 //   cycles COUNT
 #include <dirent.h>
 #include <malloc.h>
+#include <unistd.h>
 
 #include <fstream>
 
@@ -12,6 +13,7 @@ using namespace test;
 namespace {
 
 long entries_in(const char* folder) {
+  usleep(20000);  // a thread that has been joined stays listed for a moment
   long count = 0;
   DIR* listing = opendir(folder);
   while (listing != nullptr && readdir(listing) != nullptr) ++count;

@@ -8,11 +8,25 @@
 
 #include "src/support/backoff.hpp"
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): it is there in a program built with ASan
+extern "C" [[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* start, std::size_t bytes);
+
 namespace kshmem::cpu {
 namespace {
 
 constexpr std::size_t kStackBytes = 256 << 10;
 thread_local Multiprocessor* active = nullptr;
+
+// A fiber ends with frames on its stack, whose red zones ASan would hold against the next user of those addresses.
+struct Stack : boost::context::protected_fixedsize_stack {
+  Stack() : basic_protected_fixedsize_stack(kStackBytes) {}
+
+  void deallocate(boost::context::stack_context& stack) noexcept {
+    if (__asan_unpoison_memory_region != nullptr)
+      __asan_unpoison_memory_region(static_cast<char*>(stack.sp) - stack.size, stack.size);
+    basic_protected_fixedsize_stack::deallocate(stack);
+  }
+};
 
 dim3 position(u64 index, dim3 shape) {
   return {static_cast<unsigned>(index % shape.x), static_cast<unsigned>(index / shape.x % shape.y),
@@ -35,8 +49,7 @@ Multiprocessor::Fiber* Multiprocessor::idle_fiber() {
     return fiber;
   }
   Fiber* fiber = fibers_.emplace_back(std::make_unique<Fiber>()).get();
-  fiber->context = {std::allocator_arg, boost::context::protected_fixedsize_stack(kStackBytes),
-                    [this, fiber](boost::context::fiber&& scheduler) {
+  fiber->context = {std::allocator_arg, Stack(), [this, fiber](boost::context::fiber&& scheduler) {
                       fiber->scheduler = std::move(scheduler);
                       while (!closing_) run_threads(*fiber);
                       return std::move(fiber->scheduler);
