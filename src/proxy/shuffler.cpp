@@ -14,13 +14,14 @@ bool writes(const Operation& operation) {
   return is_put(operation) || (operation.command.request() == Request::word && operation.command.op() != Atomic::load);
 }
 
-// The runtime sets up its lanes in several steps, and counts on their order.
-bool is_on_board(const Operation& operation) {
-  return operation.far - make_address(kGpuHeap, offsetof(Control, board)) < sizeof(Board);
+// The runtime sets up and tries out its lanes in several steps, and counts on their order. Collectives use fences.
+bool is_runtimes_own(const Operation& operation) {
+  const u64 offset = operation.far - make_address(kGpuHeap, 0);
+  return offset < sizeof(Control) && offset - offsetof(Control, areas) >= sizeof(Control::areas);
 }
 
 bool clash(const Operation& one, const Operation& other) {
-  if (is_on_board(one) && is_on_board(other)) return true;
+  if (is_runtimes_own(one) && is_runtimes_own(other)) return true;
   if (one.command.bits == other.command.bits && one.command.op() == Atomic::add && !one.command.fetches()) return false;
   return one.far < other.far + other.bytes && other.far < one.far + one.bytes && (writes(one) || writes(other));
 }
