@@ -19,6 +19,10 @@ struct Warp {
   KSHMEM_DEVICE static platform::Mask lanes() { return ~platform::Mask{0} >> (8 * sizeof(platform::Mask) - size()); }
   KSHMEM_DEVICE static void sync() { platform::sync_lanes(lanes()); }
   KSHMEM_DEVICE static u32 from_leader(u32 value) { return platform::shuffle(lanes(), value, 0); }
+  KSHMEM_DEVICE static u64 from_lane(u64 value, u32 lane) {
+    const u64 high = platform::shuffle(lanes(), static_cast<u32>(value >> 32), lane);
+    return high << 32 | platform::shuffle(lanes(), static_cast<u32>(value), lane);
+  }
   KSHMEM_DEVICE static bool any(bool vote) {
     sync();
     return platform::ballot(lanes(), vote) != 0;

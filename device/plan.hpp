@@ -108,7 +108,7 @@ KSHMEM_DEVICE void carry_out(u32 index, u64 round) {
 KSHMEM_DEVICE u64 from_leader(Thread /*group*/, u64 value) { return value; }
 KSHMEM_DEVICE u64 from_leader(Warp /*group*/, u64 value) {
   Warp::sync();
-  return u64{Warp::from_leader(static_cast<u32>(value >> 32))} << 32 | Warp::from_leader(static_cast<u32>(value));
+  return Warp::from_lane(value, 0);
 }
 // The sync at the start of the next call keeps the leader from writing it too soon.
 KSHMEM_DEVICE u64 from_leader(Block /*group*/, u64 value) {

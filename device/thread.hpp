@@ -15,6 +15,7 @@ struct Thread {
   KSHMEM_DEVICE static u32 size() { return 1; }
   KSHMEM_DEVICE static void sync() {}
   KSHMEM_DEVICE static u32 from_leader(u32 value) { return value; }
+  KSHMEM_DEVICE static u64 from_lane(u64 value, u32 /*lane*/) { return value; }
   KSHMEM_DEVICE static bool any(bool vote) { return vote; }
   using Squad = Thread;
   KSHMEM_DEVICE static u32 squad_index() { return 0; }

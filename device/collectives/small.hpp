@@ -45,19 +45,36 @@ struct Courier {
   }
 };
 
-// Everybody sends to everybody. Nobody can be more than one exchange ahead, so two sets of rows are enough.
-template <class Agent, class Op>
-KSHMEM_DEVICE Vector exchange(const Courier<Agent>& courier, const Team& team, Op op, Vector mine) {
-  PacketRow* rows = courier.signals->from_peer[courier.flag & 1];
-  KSHMEM_NO_UNROLL
-  for (int step = 1; step < team.size; ++step) courier.send(&rows[team.rank], mine, team.pe(member_after(team, step)));
+// Combines the values of the first lanes in their order, for all of the squad.
+template <class Squad, class Op>
+KSHMEM_DEVICE Vector fold_lanes(Op op, Vector mine, int lanes) {
+  Squad::sync();
   Vector total{0, 0};
   KSHMEM_NO_UNROLL
-  for (int member = 0; member < team.size; ++member) {
-    const Vector next = member == team.rank ? mine : courier.receive(&rows[member]);
-    total = member == 0 ? next : op(total, next);
+  for (int lane = 0; lane < lanes; ++lane) {
+    const Vector next{Squad::from_lane(mine.low, lane), Squad::from_lane(mine.high, lane)};
+    total = lane == 0 ? next : op(total, next);
   }
   return total;
+}
+
+// Everybody sends to everybody. Nobody can be more than one exchange ahead, so two sets of rows are enough.
+// If it is `spread`, the whole squad has the same bytes, and each lane deals with one member.
+template <class Squad, class Agent, class Op>
+KSHMEM_DEVICE Vector exchange(const Courier<Agent>& courier, const Team& team, Op op, Vector mine, bool spread) {
+  PacketRow* rows = courier.signals->from_peer[courier.flag & 1];
+  const int first = spread ? static_cast<int>(Squad::rank()) : 0;
+  const int end = spread ? smaller(first + 1, team.size) : team.size;
+  KSHMEM_NO_UNROLL
+  for (int step = first == 0 ? 1 : first; step < end; ++step)
+    courier.send(&rows[team.rank], mine, team.pe(member_after(team, step)));
+  Vector total{0, 0};
+  KSHMEM_NO_UNROLL
+  for (int member = first; member < end; ++member) {
+    const Vector next = member == team.rank ? mine : courier.receive(&rows[member]);
+    total = member == first ? next : op(total, next);
+  }
+  return spread ? fold_lanes<Squad>(op, total, team.size) : total;
 }
 
 // The PE that is child `index` in a tree within each node, joined by a tree over the nodes' first members. Or -1.
@@ -96,6 +113,7 @@ template <class Agent, class Op>
 KSHMEM_DEVICE void reduce_small(const TeamParty<Agent>& party, Op op, char* dest, const char* source, u32 bytes,
                                 Terms terms) {
   using Group = typename Agent::Group;
+  using Squad = typename Group::Squad;
   const Agent& agent = party.agent;
   const Team& team = party.team;
   TeamSignals* signals = &party.area->signals;
@@ -108,16 +126,19 @@ KSHMEM_DEVICE void reduce_small(const TeamParty<Agent>& party, Op op, char* dest
   party.state(terms);
   Group::sync();
   u64 turn = 0;
+  // One thread would wait for memory once for each member.
+  const bool spread = bytes <= 16 && team.size > 2 && team.size <= smaller<int>(kRadix, Squad::size());
   KSHMEM_NO_UNROLL
-  for (u32 at = 16 * Group::rank(); at < bytes; at += 16 * Group::size()) {
+  for (u32 at = 16 * (spread ? Group::squad_index() : Group::rank()); at < bytes; at += 16 * Group::size()) {
     turn = platform::load_relaxed(&signals->exchanges) + 1;
     const u32 part = part_bytes(bytes - at);
     const Vector mine = source != nullptr ? load_part(source + at, part) : Vector{0, 0};
     // The top bit keeps the flag apart from fresh memory.
     const Courier<decltype(agent.alone())> courier{
         agent.alone(), signals, static_cast<u32>(turn) | 1U << 31, static_cast<u32>(terms.seal() >> 32), at / 4, part};
-    store_part(result + at, team.size <= kRadix ? exchange(courier, team, op, mine) : climb(courier, team, op, mine),
-               part);
+    const Vector total =
+        team.size <= kRadix ? exchange<Squad>(courier, team, op, mine, spread) : climb(courier, team, op, mine);
+    if (!spread || Squad::rank() == 0) store_part(result + at, total, part);
   }
   Group::sync();
   if (Group::rank() == 0) platform::store_relaxed(&signals->exchanges, turn);
