@@ -19,12 +19,20 @@ KSHMEM_APART void copy_leanly(char* to, const char* from, u64 bytes) {
   copy<Group, kLeanDepth>(to, from, bytes);
 }
 
+// That one saves some 50 bytes of registers for each thread, which is more than a brief copy moves. This saves none.
+// Inlined, it would take kernels past the limit.
+template <class Group>
+KSHMEM_APART void copy_few_vectors(char* to, const char* from, u32 bytes) {
+  copy_as<Group, Vector>(to, from, bytes);
+}
+
 // Each group has a limiter of its own, so that a file compiles only those that it uses.
 template <class Group>
 struct LeanTransfers {
   KSHMEM_DEVICE static void make(char* pointer, u64 bytes, int number) {
     char* other = pointer + number;
     copy_leanly<Group>(pointer, other, bytes);
+    copy_few_vectors<Group>(other, pointer, static_cast<u32>(number));
     transfer_by_proxy<Group>(pointer, number > 0, Route{~bytes}, other, bytes, number, static_cast<Completion>(number));
   }
 };
@@ -64,8 +72,8 @@ namespace device {
 template <class Group>
 KSHMEM_DEVICE void copy_directly(char* to, const char* from, u64 bytes) {
   (void)&kshmem_limiter<limiter_of(Group{})>;
-  // A call saves some 50 bytes of registers for each thread, which is more than a brief copy moves.
-  if (!copy_briefly<Group>(to, from, bytes)) copy_leanly<Group>(to, from, bytes);
+  if (is_brief<Group>(to, from, bytes)) return copy_few_vectors<Group>(to, from, static_cast<u32>(bytes));
+  copy_leanly<Group>(to, from, bytes);
 }
 
 // Nothing calls it: naming the limiter is enough.

@@ -85,14 +85,19 @@ KSHMEM_DEVICE int child_in_tree(const Team& row, const Team& column, int index) 
   return member < level.size ? level.pe(static_cast<int>(member)) : -1;
 }
 
+// The index to look at after a child that is missing. A level's children have no gaps.
+KSHMEM_DEVICE int next_level(int index) { return (index / kRadix + 1) * kRadix; }
+
 // Up that tree and down again. A row is written again only after its reader has answered, so one set is enough.
 template <class Agent, class Op>
 KSHMEM_SLOW Vector climb(Courier<Agent> courier, Team team, Op op, Vector total) {
   TeamSignals* signals = courier.signals;
   const Team row = team.row(), column = team.column();
   KSHMEM_NO_UNROLL
-  for (int i = 0; i < 2 * kRadix; ++i) {
-    if (child_in_tree(row, column, i) >= 0) total = op(total, courier.receive(&signals->from_child[i]));
+  for (int i = 0; i < 2 * kRadix;) {
+    const bool exists = child_in_tree(row, column, i) >= 0;
+    if (exists) total = op(total, courier.receive(&signals->from_child[i]));
+    i = exists ? i + 1 : next_level(i);
   }
   if (team.rank != 0) {
     const int place = (row.rank != 0 ? row.rank : column.rank) - 1;
@@ -101,9 +106,10 @@ KSHMEM_SLOW Vector climb(Courier<Agent> courier, Team team, Op op, Vector total)
     total = courier.receive(&signals->from_parent);
   }
   KSHMEM_NO_UNROLL
-  for (int i = 2 * kRadix; i-- > 0;) {
-    const int child = child_in_tree(row, column, i);
+  for (int i = 0; i < 2 * kRadix;) {
+    const int child = child_in_tree(row, column, i ^ kRadix);  // other nodes first
     if (child >= 0) courier.send(&signals->from_parent, total, child);
+    i = child >= 0 ? i + 1 : next_level(i);
   }
   return total;
 }

@@ -72,21 +72,24 @@ KSHMEM_DEVICE void copy_vectors(Vector* to, Source source, u64 count) {
   }
 }
 
-// Does the copy if that takes at most two whole vectors a thread, and tells whether it did.
+// At most two whole vectors for each thread.
 template <class Group>
-KSHMEM_DEVICE bool copy_briefly(char* to, const char* from, u64 bytes) {
-  if ((address_bits(to) | address_bits(from) | bytes) % 16 != 0 || bytes > 32 * Group::size()) return false;
+KSHMEM_DEVICE bool is_brief(const char* to, const char* from, u64 bytes) {
+  return (address_bits(to) | address_bits(from) | bytes) % 16 == 0 && bytes <= 32 * Group::size();
+}
+
+template <class Group>
+KSHMEM_DEVICE void copy_briefly(char* to, const char* from, u32 bytes) {
   const u32 first = 16 * Group::rank(), second = first + 16 * Group::size();
-  if (first >= bytes) return true;
+  if (first >= bytes) return;
   const Vector one = *reinterpret_cast<const Vector*>(from + first);
   if (second < bytes) *reinterpret_cast<Vector*>(to + second) = *reinterpret_cast<const Vector*>(from + second);
   *reinterpret_cast<Vector*>(to + first) = one;
-  return true;
 }
 
 template <class Group, u32 Depth = Group::kDepth>
 KSHMEM_DEVICE void copy(char* to, const char* from, u64 bytes) {
-  if (copy_briefly<Group>(to, from, bytes)) return;
+  if (is_brief<Group>(to, from, bytes)) return copy_briefly<Group>(to, from, static_cast<u32>(bytes));
   if (bytes < 64) return copy_plainly<Group>(to, from, static_cast<u32>(bytes));
   const bool aligned = (address_bits(to) ^ address_bits(from)) % 16 == 0;
   // Shifted loads reach up to 3 bytes before their vector and 4 after it, so the edges are made at least that wide.
