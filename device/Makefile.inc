@@ -9,6 +9,7 @@ nobase_kshmeminclude_HEADERS = \
   device/calls/nvshmem.hpp \
   device/calls/plans.hpp \
   device/calls/queries.hpp \
+  device/calls/remote.hpp \
   device/calls/transfers.hpp \
   device/calls/waits.hpp \
   device/collectives/arithmetic.hpp \

@@ -15,7 +15,7 @@ class Module {
   Module& operator=(const Module&) = delete;
 
  private:
-  kshmem_module entry_{kDeviceAbi, platform::kName, platform::write_state};
+  kshmem_module entry_{kDeviceAbi, platform::kName, platform::write_state, platform::take_error};
 };
 
 const Module this_module;

@@ -24,6 +24,7 @@ kshmeminclude_HEADERS = \
   include/kshmem/nvshmem_types.h \
   include/kshmem/overloads.h \
   include/kshmem/plans.h \
+  include/kshmem/remote.h \
   include/kshmem/shims.h \
   include/kshmem/tables.h \
   include/kshmem/types.h \

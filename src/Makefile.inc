@@ -42,6 +42,8 @@ libcore_la_SOURCES = \
   src/memory/heap.hpp \
   src/memory/host_backing.cpp \
   src/memory/host_backing.hpp \
+  src/memory/program.cpp \
+  src/memory/program.hpp \
   src/memory/segment.hpp \
   src/memory/window.cpp \
   src/memory/window.hpp \
@@ -91,6 +93,8 @@ libcore_la_SOURCES = \
   src/gpu/job.hpp \
   src/gpu/modules.cpp \
   src/gpu/modules.hpp \
+  src/gpu/none.cpp \
+  src/gpu/none.hpp \
   src/gpu/queues.hpp \
   src/trigger/alias.hpp \
   src/trigger/learner.cpp \
@@ -165,7 +169,14 @@ libkshmem_la_SOURCES = \
   src/api/survey.cpp \
   src/api/survey.hpp \
   src/api/team_management.cpp \
-  src/api/team_meeting.cpp
+  src/api/team_meeting.cpp \
+  src/remote/bindings.cpp \
+  src/remote/bindings.hpp \
+  src/remote/desk.hpp \
+  src/remote/fair_queue.hpp \
+  src/remote/layer.cpp \
+  src/remote/server.cpp \
+  src/remote/server.hpp
 libkshmem_la_LIBADD = libcore.la
 libkshmem_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/api/libkshmem.map -Wl,-z,nodelete
 EXTRA_libkshmem_la_DEPENDENCIES = src/api/libkshmem.map

@@ -1,12 +1,13 @@
 kernel_tests = $(addprefix test/programs/,transfers atomics ordering collectives misuse plans learning plan_misuse \
-  absence discord unordered observed cycles random/program nvshmem/families nvshmem/by_id nvshmem/by_mpi)
-cuda_tests = $(addprefix test/programs/cuda/,blocked costs graphs driver stopped)
+  absence discord unordered observed cycles remote_calls random/program nvshmem/families nvshmem/by_id nvshmem/by_mpi)
+cuda_tests = $(addprefix test/programs/cuda/,blocked costs graphs driver stopped trap)
 test_headers = $(addprefix test/programs/,harness.hpp trouble.hpp nvshmem/forked.hpp nvshmem/ring.hpp random/script.hpp)
 EXTRA_DIST += $(kernel_tests:%=%.cu) $(cuda_tests:%=%.cu) $(test_headers) \
   test/programs/linking/main.c test/programs/linking/part.cu
 
+mixed = host/test/programs/host/mixed host/test/programs/host/mixed-second
 # Everything that the jobs run, for one platform.
-programs_for = $(addprefix $(1)/,$(kernel_tests) $(example_names) test/programs/linking/main \
+programs_for = host/examples/offload/client $(mixed) $(addprefix $(1)/,$(kernel_tests) $(example_names) test/programs/linking/main \
   $(if $(filter cuda,$(1)),$(cuda_tests) examples/jacobi-rdc examples/moe-rdc test/programs/transfers-rdc))
 $(foreach platform,$(platforms),$(addprefix $(platform)/,$(kernel_tests) $(cuda_tests))): $(test_headers)
 cpu/test/%: cpu_level = -O1
@@ -33,12 +34,15 @@ cuda-programs: all $(call programs_for,cuda)
 hip-programs: all $(call programs_for,hip)
 
 host_tests = $(addprefix test/programs/host/,types setup deprecated)
-EXTRA_DIST += $(host_tests:%=%.c) test/programs/host/harness.h test/gpu-suite test/jobs/run test/jobs/table.sh \
-  test/jobs/triggered.sh test/jobs/trouble.sh test/tools/diagnosis-checks.sh test/tools/read-trace.py \
+EXTRA_DIST += $(host_tests:%=%.c) test/programs/host/mixed.c test/programs/host/harness.h test/gpu-suite test/jobs/run test/jobs/table.sh \
+  test/jobs/mixed.sh test/jobs/triggered.sh test/jobs/trouble.sh test/tools/diagnosis-checks.sh test/tools/read-trace.py \
   test/tools/checks test/tools/nvshmem-checks.sh test/tools/network-checks.sh test/tools/bench-checks.sh \
   test/tools/results-v1.json test/tools/fake-mps test/tools/registers test/programs/cuda/registers.cu
+compile_c = $(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshcc -std=c11 -pthread -fPIE -pie $(warnings) $< -o $@ $(LDFLAGS)
 host/%: %.c test/programs/host/harness.h $(public_headers) | bin/oshcc libkshmem.la
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshcc -std=c11 -pthread -fPIE -pie $(warnings) $< -o $@ $(LDFLAGS)
+	$(compile_c)
+host/%-second: %.c test/programs/host/harness.h $(public_headers) | bin/oshcc libkshmem.la
+	$(compile_c) -DSECOND
 
 fakes = host/fake-fabric.so host/fake-cxi-triggers.so host/gdrcopy/libgdrapi.so.2
 EXTRA_DIST += test/fakes/fabric.cpp test/fakes/cxi_triggers.cpp test/fakes/preload.hpp test/fakes/gdrapi.cpp \
@@ -59,7 +63,7 @@ check_PROGRAMS = test/suite test/contract
 test_contract_SOURCES = test/programs/contract.cpp
 test_contract_LDADD = libcore.la
 test_suite_SOURCES = test/unit/allocator.cpp test/unit/engine.cpp test/unit/formats.cpp test/unit/settings.cpp \
-  test/unit/nearness.cpp test/jobs/jobs.cpp
+  test/unit/fair_queue.cpp test/unit/nearness.cpp test/jobs/jobs.cpp
 test_suite_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS)
 # Criterion's macros leave most fields of their structs to be zeroed.
 test_suite_CXXFLAGS = $(AM_CXXFLAGS) -fvisibility=default -Wno-missing-field-initializers

@@ -64,6 +64,8 @@ static inline const char* write_state(const State* value, void* /*stream*/) {
   own_state = *value;
   return nullptr;
 }
+// The only way to launch is one that reports its own errors.
+inline const char* take_error() { return nullptr; }
 
 template <class... Parameters>
 const char* launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared, Stream stream, bool together,

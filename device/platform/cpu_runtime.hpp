@@ -39,6 +39,7 @@ kshmem_cpu_stream* kshmem_cpu_stream_create();
 const char* kshmem_cpu_stream_destroy(kshmem_cpu_stream* stream);
 const char* kshmem_cpu_copy(void* to, const void* from, size_t bytes, kshmem_cpu_stream* stream);
 const char* kshmem_cpu_synchronize(kshmem_cpu_stream* stream);
+bool kshmem_cpu_is_idle(kshmem_cpu_stream* stream);
 void kshmem_cpu_synchronize_all();
 }
 #pragma GCC visibility pop

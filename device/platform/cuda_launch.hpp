@@ -17,6 +17,8 @@ KSHMEM_LOCAL const char* reason(cudaError_t status) {
   return cudaGetErrorString(status);
 }
 
+KSHMEM_LOCAL const char* take_error() { return reason(cudaGetLastError()); }
+
 template <class... Parameters>
 KSHMEM_LOCAL const char* launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared, Stream stream,
                                 bool together, Parameters... arguments) {

@@ -55,6 +55,7 @@ inline const char* reason(hipError_t status) {
   (void)hipGetLastError();
   return hipGetErrorString(status);
 }
+inline const char* take_error() { return reason(hipGetLastError()); }
 
 static inline const char* write_state(const State* value, void* stream) {
   const char* error = reason(hipMemcpyToSymbolAsync(HIP_SYMBOL(own_state), value, sizeof(State), 0,

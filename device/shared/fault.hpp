@@ -20,6 +20,7 @@ enum class Fault : u32 {
   bad_stride,      // the stride, the least allowed
   bad_root,        // the root, the size of the team
   bad_plan,        // the handle, whether its memory has been freed
+  other_program,   // the pointer, the PE
   no_gpu_heap,
   global_exit,  // no misuse, but it ends the job the same way: the status
 };

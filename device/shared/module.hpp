@@ -10,6 +10,7 @@ struct kshmem_module {
   unsigned abi;
   const char* platform;
   const char* (*write)(const kshmem::State* state, void* stream);  // returns null, or why it failed
+  const char* (*take_error)();  // why this thread's last launch failed, if nobody has asked yet
 };
 __attribute__((visibility("default"))) void kshmem_module_add(const kshmem_module* module);
 __attribute__((visibility("default"))) void kshmem_module_remove(const kshmem_module* module);

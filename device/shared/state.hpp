@@ -7,7 +7,7 @@
 namespace kshmem {
 
 // Raised with every change to a struct in this folder.
-constexpr u32 kDeviceAbi = 3;
+constexpr u32 kDeviceAbi = 4;
 
 struct Control {
   alignas(128) u32 ring_tail;

@@ -40,6 +40,9 @@ void kshmem_warn(const char* call, const char* message) {
   kshmem::say("warning", HostAgent{call}.world().rank, kshmem::text(call, ": ", message));
 }
 
-[[noreturn]] void kshmem_fail(const char* call, const char* cause) { Process::get().fail(call, cause); }
+[[noreturn]] void kshmem_fail(const char* call, const char* cause) {
+  if (kshmem::Rescue::active()) throw kshmem::Error(call, ": ", cause);
+  Process::get().fail(call, cause);
+}
 }
 #pragma GCC visibility pop

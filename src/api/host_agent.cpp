@@ -2,6 +2,7 @@
 #include "host_agent.hpp"
 
 #include "device/word.hpp"
+#include "host_calls.hpp"
 #include "src/diagnostics/messages.hpp"
 #include "src/runtime/process.hpp"
 
@@ -13,7 +14,7 @@ constexpr u64 kLeastCopyOnGpu = 256 << 10;
 
 // Null if the operation must go through the engine. Either way, it is counted.
 char* reach(const Runtime& runtime, Address address, u64 bytes, int pe, Local local = {}) {
-  const bool by_cpu = space_of(address) != kGpuHeap && !local.on_gpu && !runtime.settings.shuffle;
+  const bool by_cpu = !runtime.spaces.on_gpu(address) && !local.on_gpu && !runtime.settings.shuffle;
   char* base = by_cpu ? runtime.spaces[space_of(address)].of(pe) : nullptr;
   Process::get().observers.count(base != nullptr ? kDirect : kProxy, bytes);
   return base != nullptr ? base + offset_of(address) : nullptr;
@@ -26,7 +27,7 @@ Local classify(const HostAgent& agent, const Runtime& runtime, const void* buffe
   if (session == nullptr) return local;
   if (const auto address = runtime.spaces.find(buffer)) {
     if (!runtime.spaces.holds(*address, bytes)) agent.fail(Fault::past_end, address_bits(buffer), bytes);
-    local.on_gpu = space_of(*address) == kGpuHeap;
+    local.on_gpu = runtime.spaces.on_gpu(*address);
   } else {
     local.on_gpu = guarded_unseen(agent.call, [&] { return session->gpu().classify(buffer); }) == Gpu::Memory::device;
   }
@@ -36,8 +37,7 @@ Local classify(const HostAgent& agent, const Runtime& runtime, const void* buffe
 void transfer_by_engine(Runtime& runtime, bool put, Address far, Local local, u64 bytes, int pe,
                         Completion completion) {
   const Segment& segment = runtime.spaces[space_of(far)];
-  if (space_of(far) == kGpuHeap && local.on_gpu && bytes >= kLeastCopyOnGpu && segment.mapped(pe) &&
-      !runtime.settings.shuffle) {
+  if (segment.on_gpu && local.on_gpu && bytes >= kLeastCopyOnGpu && segment.mapped(pe) && !runtime.settings.shuffle) {
     char* mapped = segment.of(pe) + offset_of(far);
     runtime.engine.copy_on_gpu(put ? mapped : local.data, put ? local.data : mapped, bytes);
   } else if (put) {
@@ -147,6 +147,9 @@ Address HostAgent::check(const void* pointer, u64 bytes) const noexcept {
 Address HostAgent::check(const void* pointer, u64 bytes, int pe) const noexcept {
   const int n_pes = runtime().teams[kWorldSlot].size;
   if (pe < 0 || pe >= n_pes) fail(Fault::bad_pe, static_cast<u64>(pe), static_cast<u64>(n_pes));
+  const Spaces& spaces = runtime().spaces;
+  if (const auto found = spaces.find(pointer); found && !spaces[space_of(*found)].shared_with(pe))
+    fail(Fault::other_program, address_bits(pointer), static_cast<u64>(pe));
   return check(pointer, bytes);
 }
 
@@ -248,6 +251,7 @@ void HostAgent::quiet() const noexcept {
 Backoff HostAgent::patience() const noexcept { return Backoff(runtime().engine.own_cores()); }
 
 void HostAgent::pause(Backoff& backoff) const noexcept {
+  if (drowsy) return std::this_thread::sleep_for(std::chrono::milliseconds(1));
   if (guarded_unseen(call, [&] { return runtime().engine.progress(); })) return backoff.reset();
   backoff.pause();
 }
@@ -266,7 +270,7 @@ bool HostAgent::symmetric(const void* pointer) const noexcept { return runtime()
 
 bool HostAgent::addressable(const void* pointer) const noexcept {
   const auto address = runtime().spaces.find(pointer);
-  return !address || space_of(*address) != kGpuHeap;
+  return !address || !runtime().spaces.on_gpu(*address);
 }
 
 // For the GPU heap it is a pointer for kernels.
@@ -282,8 +286,18 @@ void* HostAgent::pointer(const void* object, int pe) const noexcept {
 
 Spread HostAgent::spread(const Team& team, const void* object) const noexcept {
   const Address address = check(object, 1);
-  return space_of(address) == kGpuHeap ? Spread{}
-                                       : runtime().spaces[space_of(address)].spread(team, offset_of(address));
+  const Segment& segment = runtime().spaces[space_of(address)];
+  return segment.on_gpu ? Spread{} : segment.spread(team, offset_of(address));
+}
+
+int calls::pe_accessible(const HostAgent& agent, int pe) noexcept {
+  return pe >= 0 && pe < agent.world().size && agent.runtime().spaces[kGlobals].shared_with(pe) ? 1 : 0;
+}
+
+int calls::addr_accessible(const HostAgent& agent, const void* addr, int pe) noexcept {
+  const Spaces& spaces = agent.runtime().spaces;
+  const auto address = spaces.find(addr);
+  return address && pe >= 0 && pe < agent.world().size && spaces[space_of(*address)].shared_with(pe) ? 1 : 0;
 }
 
 }  // namespace kshmem

@@ -16,6 +16,7 @@ class Runtime;
 struct HostAgent {
   using Group = Thread;
   const char* call;
+  bool drowsy = false;  // its waits leave the core and the engine to other threads
 
   // Fails before init and after finalize.
   Runtime& runtime() const noexcept;

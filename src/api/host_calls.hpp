@@ -32,6 +32,10 @@ void start_pes(const HostAgent& agent, int npes) noexcept;
 // It is there for profiling tools to intercept.
 inline void pcontrol(const HostAgent& /*agent*/, int /*level*/) {}
 
+// host_agent.cpp. Only the host knows which PEs run its executable.
+int pe_accessible(const HostAgent& agent, int pe) noexcept;
+int addr_accessible(const HostAgent& agent, const void* addr, int pe) noexcept;
+
 // allocation.cpp
 void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool zeroed) noexcept;
 void* realloc(const HostAgent& agent, void* block, size_t size) noexcept;

@@ -68,6 +68,14 @@ Team team_of(const HostAgent& agent, const calls::ActiveSet& set) {
   return team;
 }
 
+void require_one_format(const HostAgent& agent, const Team& team, Reduction reduction) {
+  for (int member = 0; reduction.number == Number::long_double && member < team.size; ++member) {
+    if (agent.runtime().node.same_architecture(team.pe(member))) continue;
+    Process::get().fail(
+        agent.call, text("PE ", team.pe(member), " is of another architecture, whose long double differs; use double"));
+  }
+}
+
 }  // namespace
 
 void HostAgent::meet(u32 slot, Terms terms, bool complete) const noexcept {
@@ -82,6 +90,7 @@ void HostAgent::collective(Pattern pattern, Reduction reduction, const Team& tea
   const Terms terms = Terms::of(pattern, reduction, c.bytes, c.root);
   if (is_meeting(pattern)) return meet(c.slot, terms, pattern == Pattern::barrier);
   const Span shown = span(-1, c.bytes);
+  require_one_format(*this, team, reduction);
   if (!check_collective(*this, pattern, team, c)) return;
   const TeamParty<HostAgent> party{*this, team, runtime().area(c.slot)};
   visit(pattern, [&](auto tag) { run_checked(tag, party, HostArithmetic::of(reduction), c, terms); });
@@ -97,6 +106,7 @@ void calls::run_on_set(const HostAgent& agent, const ActiveSet& set, Pattern pat
                          reinterpret_cast<char*>(staging.get()),
                          SetCode::of(set.start, set.log_stride, set.size),
                          Terms::of(pattern, reduction, c.bytes, c.root)};
+    require_one_format(agent, party.team, reduction);
     if (!check_collective(agent, pattern, party.team, c)) return;
     if (pattern == Pattern::broadcast) return broadcast_large(party, c.dest, c.source, c.bytes, c.root, false);
     visit(pattern, [&](auto tag) { run_large(tag, party, HostArithmetic::of(reduction), c); });

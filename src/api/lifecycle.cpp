@@ -36,6 +36,7 @@ void trace_proxy(Clock::time_point from, Clock::time_point to) {
 void shut_down(const HostAgent& agent) {
   Process& process = Process::get();
   Runtime& runtime = agent.runtime();
+  process.close_layer(agent.call);
   process.kernel_steps = {};
   if (const GpuSession* session = runtime.gpu()) {
     const Vigil vigil(Stall::kernels);
@@ -68,6 +69,7 @@ void at_exit(int status, void* /*unused*/) {
     if (process.bootstrap->size() > 1)
       process.end_job(status,
                       text("exit: the program ends with status ", status, " before finalize, and so does the job"));
+    process.layer.reset();
     process.watchdog.reset();
     process.runtime->stop();
     process.observers.finish(process.runtime->node);

@@ -12,6 +12,7 @@ constexpr u64 kLeastForGrid = 512 << 10;  // below this, one block is done befor
 GpuSession& session_of(const StreamAgent& agent) {
   GpuSession* session = agent.host.runtime().gpu();
   if (session == nullptr) agent.fail(Fault::no_gpu_heap, 0, 0);
+  if (!session->gpu().absence().empty()) Process::get().fail(agent.host.call, text(session->gpu().absence()));
   return *session;
 }
 

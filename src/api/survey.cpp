@@ -64,6 +64,7 @@ void kshmem_survey(std::vector<kshmem::SurveySection>& sections) {
   using namespace kshmem;  // NOLINT(google-build-using-namespace)
   guarded("kshmem-info", [&] {
     Runtime& runtime = HostAgent{"kshmem-info"}.runtime();
+    runtime.platform(true);
     GpuSession& gpu = runtime.connect_gpu();
     SurveySection settings{"settings", {}};
     for (const Setting& setting : settings_table())

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
 #include <cstring>
@@ -26,6 +27,13 @@ std::string host_identity() {
   struct stat network{};
   stat("/proc/self/ns/net", &network);
   return text(name, ' ', boot, ' ', network.st_ino);
+}
+
+// Under an emulator, that which is emulated.
+std::string architecture() {
+  utsname system{};
+  uname(&system);
+  return system.machine;
 }
 
 // The kernel picks an abstract name, so no file is left behind however the process ends.
@@ -95,18 +103,21 @@ std::optional<std::pair<int, Descriptor>> receive_descriptor(int socket) {
 
 Node::Node(Bootstrap& bootstrap, int node_size)
     : bootstrap_(bootstrap), socket_(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)), host_(host_identity()) {
-  const std::vector<std::string> all = bootstrap.allgather(host_ + '\n' + bind_somewhere(socket_.get()));
+  const std::string mine = architecture(), place = text(mine, ' ', host_);
+  const std::vector<std::string> all = bootstrap.allgather(place + '\n' + bind_somewhere(socket_.get()));
   std::map<std::pair<std::string, int>, int> first_of;
   for (int pe = 0; pe < n_pes(); ++pe) {
-    const std::string host = all[pe].substr(0, all[pe].find('\n'));
-    leaders_.push_back(first_of.try_emplace({host, node_size > 0 ? pe / node_size : 0}, pe).first->second);
+    const std::string theirs = all[pe].substr(0, all[pe].find('\n'));
+    const std::size_t gap = theirs.find(' ');
+    foreign_.push_back(theirs.substr(0, gap) != mine);
+    leaders_.push_back(first_of.try_emplace({theirs, node_size > 0 ? pe / node_size : 0}, pe).first->second);
     if (pe == my_pe()) rank_on_host_ = pes_on_host_;
-    if (host == host_) ++pes_on_host_;
+    if (theirs.substr(gap + 1) == host_) ++pes_on_host_;
   }
   for (int pe = 0; pe < n_pes(); ++pe) {
     if (leaders_[pe] != leaders_[my_pe()]) continue;
     pes_.push_back(pe);
-    sockets_.push_back(all[pe].substr(host_.size() + 1));
+    sockets_.push_back(all[pe].substr(place.size() + 1));
   }
 }
 

@@ -1,6 +1,7 @@
 // Which PEs share a node, and the socket over which they hand each other file descriptors.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,10 @@ class Node {
   bool one_host() const { return pes_on_host_ == n_pes(); }
   int rank_on_host() const { return rank_on_host_; }
 
+  // Whether a PE's processor is of this one's architecture. PEs that differ in it are never of one node.
+  bool same_architecture(int pe) const { return !foreign_[pe]; }
+  bool one_architecture() const { return std::ranges::find(foreign_, true) == foreign_.end(); }
+
   // Collective over the node. Returns each PE's descriptor in the order of pes(), and none for this PE.
   // The PEs must agree on something between two exchanges, so that their messages cannot mix.
   std::vector<Descriptor> exchange(int fd) const;
@@ -39,6 +44,7 @@ class Node {
   Descriptor socket_;
   std::string host_;
   std::vector<int> pes_, leaders_;
+  std::vector<bool> foreign_;
   std::vector<std::string> sockets_;
   int pes_on_host_ = 0, rank_on_host_ = 0;
 };

@@ -50,6 +50,9 @@ std::string describe(Fault fault, u64 first, u64 second) {
     case Fault::bad_plan:
       return second != 0 ? text("plan ", pointer, " uses memory that has been freed; destroy it, and record another")
                          : text("plan ", pointer, " is not valid; it is not committed, or was destroyed");
+    case Fault::other_program:
+      return text(first != 0 ? text("address ", pointer, " is") : "a kernel has named", " a global variable, and PE ",
+                  second, " runs another executable, so the two have none in common; use memory from shmem_malloc");
     case Fault::no_gpu_heap:
       return "the GPU heap is not set up; call shmemx_malloc_gpu or nvshmem_malloc first, or choose a GPU before init";
     case Fault::global_exit: return text("exit with status ", number);

@@ -34,6 +34,19 @@ class Aperture {
   virtual void admit_network_writes() = 0;
 };
 
+// A stream in the application's context, which waits for none of the application's own.
+class WorkStream {
+ public:
+  WorkStream() = default;
+  WorkStream(const WorkStream&) = delete;
+  WorkStream& operator=(const WorkStream&) = delete;
+  virtual ~WorkStream() = default;
+
+  virtual void* handle() const = 0;
+  // Whether its work is done. Throws if that has failed.
+  virtual bool idle() = 0;
+};
+
 // A CUmodule, or a CUlibrary.
 struct LoadedCode {
   void* handle;
@@ -54,6 +67,8 @@ class Gpu : public Backing {
   };
 
   virtual Facts facts() const = 0;
+  // Empty, but for the stand-in on a PE that has no GPU: there it says why.
+  virtual std::string_view absence() const { return {}; }
   // Those that one of `sharers` processes can fill while the others do the same.
   virtual int multiprocessors(int sharers) const = 0;
   // Makes it the calling thread's GPU.
@@ -82,6 +97,7 @@ class Gpu : public Backing {
   // kernels, so it cannot be left until it is needed.
   virtual std::unique_ptr<Aperture> open_aperture(bool isolated) = 0;
   virtual void launch(const Job& job, void* stream) = 0;
+  virtual std::unique_ptr<WorkStream> open_stream() = 0;
 
   // Opening them waits for running kernels.
   virtual std::unique_ptr<Queues> open_queues() { throw Error("this platform's queues cannot be armed"); }

@@ -53,6 +53,15 @@ std::string Modules::platform() const {
   return modules_.empty() ? "" : modules_.front()->platform;
 }
 
+const char* Modules::take_error() const {
+  const std::lock_guard lock(mutex_);
+  const char* found = nullptr;
+  for (const kshmem_module* module : modules_) {
+    if (const char* error = module->take_error()) found = error;
+  }
+  return found;
+}
+
 // A module that cannot be written has no code for this GPU, or its linker has dropped a state that nothing uses.
 // The first shows at its launch, and the second is harmless.
 void Modules::write_all() {

@@ -22,6 +22,9 @@ class Modules {
   // Empty if the program has no kernels.
   std::string platform() const;
 
+  // Why a launch by this thread has failed, if the program has not asked. Each library may have its own GPU runtime.
+  const char* take_error() const;
+
   // Writes the state into every module, now and as more are loaded.
   void publish(Gpu& gpu, const State& state);
   // Makes kernels fail with a message, where they would otherwise use memory that is gone.

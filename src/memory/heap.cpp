@@ -14,10 +14,11 @@ constexpr u64 kBeyondAnyMachine = u64{1} << 60;
 
 }  // namespace
 
-Heap::Heap(Segment& segment, Backing& backing, const Node& node, u64 head, u64 initial, bool share)
+Heap::Heap(Segment& segment, Backing& backing, const Node& node, u64 head, u64 initial, bool share,
+           const Window::Veto& veto)
     : segment_(segment),
       backing_(backing),
-      window_(segment, backing, node, round_up(head + initial + kGranule, kGranule), share),
+      window_(segment, backing, node, round_up(head + initial + kGranule, kGranule), share, veto),
       allocator_(head, kUnit) {
   allocator_.extend_to(segment.size);
 }

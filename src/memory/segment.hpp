@@ -16,6 +16,10 @@ struct Segment {
   char* first_slot = nullptr;
   std::vector<int> slots;              // by PE; -1 for one that is not mapped
   int near_first = 0, near_count = 0;  // the run of PEs around this one that are all mapped
+  bool on_gpu = false;                 // if not, the CPU reads, writes and updates it, and the copies that are mapped
+  std::vector<bool> strangers;         // by PE, those that have no such space in common with this one; empty if none
+
+  bool shared_with(int pe) const { return strangers.empty() || !strangers[pe]; }
 
   bool mapped(int pe) const { return !slots.empty() && slots[pe] >= 0; }
   char* of(int pe) const { return slots[pe] < 0 ? nullptr : first_slot + static_cast<u64>(slots[pe]) * reserved; }
@@ -42,6 +46,8 @@ struct Spaces {
     }
     return std::nullopt;
   }
+
+  bool on_gpu(Address address) const { return segments[space_of(address)].on_gpu; }
 
   bool holds(Address address, u64 bytes) const {
     return space_of(address) < kSpaces &&

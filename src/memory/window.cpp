@@ -14,7 +14,7 @@ std::vector<Descriptor> exchange(const Node& node, const Descriptor& file) {
 
 }  // namespace
 
-Window::Window(Segment& segment, Backing& backing, const Node& node, u64 bytes, bool share)
+Window::Window(Segment& segment, Backing& backing, const Node& node, u64 bytes, bool share, const Veto& veto)
     : segment_(segment), backing_(backing), node_(node), share_(share) {
   const std::vector<int>& pes = node.pes();
   const int my_slot = share ? static_cast<int>(std::ranges::find(pes, node.my_pe()) - pes.begin()) : 0;
@@ -34,7 +34,7 @@ Window::Window(Segment& segment, Backing& backing, const Node& node, u64 bytes, 
     close();
     throw Error(problem);
   }
-  if (share) probe_peers(bytes, file);
+  if (share) probe_peers(bytes, file, veto);
 
   int first = node.my_pe(), end = first + 1;
   while (first > 0 && segment.mapped(first - 1)) --first;
@@ -71,14 +71,15 @@ void Window::attach(std::size_t slot, u64 offset, u64 bytes, int fd) {
 }
 
 // Two PEs count as mapped only if it works both ways, so that both ends choose the same path.
-void Window::probe_peers(u64 bytes, const Descriptor& file) {
+void Window::probe_peers(u64 bytes, const Descriptor& file, const Veto& veto) {
   const std::vector<int>& pes = node_.pes();
   const std::vector<Descriptor> files = exchange(node_, file);
   std::string worked(pes.size(), 'n');
   for (std::size_t slot = 0; slot < pes.size(); ++slot) {
     if (pes[slot] == node_.my_pe()) continue;
-    const std::string problem =
-        file ? attempt([&] { attach(slot, 0, bytes, files[slot].get()); }) : "this memory cannot be shared";
+    std::string problem = veto ? veto(pes[slot]) : "";
+    if (problem.empty())
+      problem = file ? attempt([&] { attach(slot, 0, bytes, files[slot].get()); }) : "this memory cannot be shared";
     if (problem.empty()) {
       worked[slot] = 'y';
     } else {

@@ -1,6 +1,7 @@
 // One address range with a slot for each PE of the node, into which a symmetric space is mapped as it grows.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -18,9 +19,12 @@ constexpr u64 kMaxAlignment = u64{1} << 30;
 
 class Window {
  public:
+  // Says why a PE's memory is not to be mapped, or nothing.
+  using Veto = std::function<std::string(int pe)>;
+
   // Collective. Maps the first `bytes` and finds out by trial which peers can be mapped, if `share`. Throws on every PE
   // or on none. It keeps `segment` up to date.
-  Window(Segment& segment, Backing& backing, const Node& node, u64 bytes, bool share);
+  Window(Segment& segment, Backing& backing, const Node& node, u64 bytes, bool share, const Veto& veto = {});
   Window(const Window&) = delete;
   Window& operator=(const Window&) = delete;
   ~Window();
@@ -50,7 +54,7 @@ class Window {
 
   std::string create(u64 offset, u64 bytes, void* memory, Descriptor& file);
   void attach(std::size_t slot, u64 offset, u64 bytes, int fd);
-  void probe_peers(u64 bytes, const Descriptor& file);
+  void probe_peers(u64 bytes, const Descriptor& file, const Veto& veto);
   void detach_after(std::size_t count) noexcept;
   void close() noexcept;
 

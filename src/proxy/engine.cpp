@@ -9,7 +9,13 @@ class Engine::Call {
  public:
   explicit Call(Engine& engine) : engine_(engine) {
     engine.callers_.fetch_add(1, std::memory_order_relaxed);
-    lock_ = std::unique_lock(engine.mutex_);
+    // Those who only poll give way within a turn, which is shorter than being woken.
+    lock_ = std::unique_lock(engine.mutex_, std::try_to_lock);
+    if (!lock_ && engine.own_cores_) {
+      const Clock::time_point until = Clock::now() + std::chrono::microseconds(30);
+      for (Backoff backoff(true); !lock_.try_lock() && Clock::now() < until;) backoff.pause();
+    }
+    if (!lock_) lock_.lock();
     engine.driven_.store(true, std::memory_order_relaxed);
   }
   Call(const Call&) = delete;
@@ -132,7 +138,7 @@ void Engine::try_transfers(int pe, const std::string& key, Address address, u64 
                   carrier_.seal(pe),
                   nullptr,
                   &trials_,
-                  space_of(address) == kGpuHeap,
+                  spaces_.on_gpu(address),
                   true});
     call.drive_until([&] { return trials_ == 0 || Clock::now() > deadline; });
     const std::string failure = trials_ != 0 ? "no answer within 10 s" : haulier_.take_trial_failure();
@@ -180,8 +186,7 @@ bool Engine::turn() {
 bool Engine::progress() {
   if (!in_use_.load(std::memory_order_relaxed)) return false;
   driven_.store(true, std::memory_order_relaxed);
-  const std::unique_lock lock(mutex_, std::try_to_lock);
-  return lock && turn();
+  return serve();
 }
 
 bool Engine::serve() {

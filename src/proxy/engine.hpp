@@ -75,9 +75,9 @@ class Engine {
   };
   Backlog backlog();
 
-  // One turn, unless another thread is at it. Returns whether anything happened.
+  // One turn, unless another thread is at it or has a call to make. Returns whether anything happened.
   bool progress();
-  // The same for the proxy thread, which gives way to the host's calls.
+  // The same for the proxy thread.
   bool serve();
   // Whether the proxy thread and the program's have a core each.
   bool own_cores() const { return own_cores_; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "device/word.hpp"
+#include "src/diagnostics/messages.hpp"
 
 namespace kshmem {
 namespace {
@@ -47,6 +48,9 @@ void Executor::check(const Batch& requests) const {
         (lease && tenant_ == nullptr)) {
       wire::refuse("a record that is no request");
     }
+    // The host's calls have been checked, so this comes from a kernel.
+    if (space_of(record.address) == kGlobals && !spaces_[kGlobals].shared_with(requests.pe))
+      throw Error(describe(Fault::other_program, 0, static_cast<u64>(requests.pe)));
     if (spaces_.holds(record.address, lease ? record.expected : record.bytes)) continue;
     throw Error("a request from PE ", requests.pe, " lies outside symmetric memory (space ", space_of(record.address),
                 ", offset ", offset_of(record.address), ", ", record.bytes,
@@ -90,7 +94,7 @@ void Executor::push(int pe, Source& source, const wire::Decoded& record) {
 
 // The short way for a run of words for the GPU heap that wait for nothing. The batch has been checked.
 bool Executor::push_plain_words(int pe, Source& source, const Batch& batch) {
-  if (!source.delayed.empty()) return false;
+  if (!source.delayed.empty() || !spaces_[kGpuHeap].on_gpu) return false;
   const char *const start = batch.data + source.offset, *heap = nullptr;
   const char* const end = start + std::min<u64>(batch.bytes - source.offset, inbox_.room() * sizeof(wire::PlainWord));
   const char* at = start;
@@ -122,7 +126,7 @@ bool Executor::push_delayed(int pe, Source& source) {
 
 // Returns false if the record has to wait.
 bool Executor::execute(int pe, Source& source, const wire::Decoded& record) {
-  const bool on_gpu = space_of(record.address) == kGpuHeap, for_inbox = on_gpu && record.kind == wire::Kind::word;
+  const bool on_gpu = spaces_.on_gpu(record.address), for_inbox = on_gpu && record.kind == wire::Kind::word;
   const bool signal = record.command.ordered();
   if (record.fenced || (signal && !for_inbox)) {
     if (!copier_.written(source.write_ticket) || !source.delayed.empty()) return false;

@@ -18,7 +18,7 @@ RingReader::RingReader(int n_pes, Pinned& pinned, const Spaces& spaces, Initiato
 
 Local RingReader::symmetric_buffer(const Cell& cell) const {
   if (!spaces_.holds(cell.a(), cell.b())) throw Error("a kernel has overwritten the proxy's ring");
-  return {spaces_[space_of(cell.a())].base + offset_of(cell.a()), space_of(cell.a()) == kGpuHeap};
+  return {spaces_[space_of(cell.a())].base + offset_of(cell.a()), spaces_.on_gpu(cell.a())};
 }
 
 bool RingReader::transfer(const Cell& cell, Local local, bool put) {

@@ -1,7 +1,8 @@
-// The format of a batch: a header, then records. Every field has a fixed width, and every record begins at a multiple
-// of 8.
+// The format of a batch: a header, then records. Every field has a fixed width and is little-endian, and every record
+// begins at a multiple of 8.
 #pragma once
 
+#include <bit>
 #include <cstring>
 #include <span>
 
@@ -41,6 +42,11 @@ struct Record {
   u32 bytes;
   Address address;
 };
+
+static_assert(std::endian::native == std::endian::little && sizeof(void*) == 8,
+              "kshmem needs a little-endian 64-bit CPU");
+static_assert(sizeof(Header) == 16 && sizeof(Record) == 16 && std::has_unique_object_representations_v<Header> &&
+              std::has_unique_object_representations_v<Record>);
 
 constexpr u32 padded(u32 bytes) { return (bytes + 7) / 8 * 8; }
 

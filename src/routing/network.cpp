@@ -98,6 +98,7 @@ std::unique_ptr<Transport> connect(const std::string& candidate, const NetworkRe
   std::string address;
   bootstrap.together([&] {
     if (candidate == "ofi:shm" && !node.one_host()) throw Error("it reaches only the PEs of one machine");
+    if (candidate == "ofi:shm" && !node.one_architecture()) throw Error("it reaches only PEs of one architecture");
     const auto choose = [&](const auto& devices) { return nearest_device(devices, request.gpu, node.rank_on_host()); };
     transport = open(candidate, {"", node.one_host(), request.memory, request.in_flight, transfers, choose});
     address = transport->address();

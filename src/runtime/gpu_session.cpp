@@ -27,9 +27,10 @@ GpuSession::GpuSession(std::unique_ptr<Gpu> gpu, const Node& node, Spaces& space
 
 GpuSession::~GpuSession() { modules_.withdraw(); }
 
-void GpuSession::count_sharers() {
+// Counts those who share this GPU. Returns, by PE, who has one at all.
+std::vector<bool> GpuSession::take_census() {
   const Gpu::Facts facts = gpu_->facts();
-  const std::string mine = node_.host() + facts.identity;
+  const std::string mine = gpu_->absence().empty() ? node_.host() + facts.identity : "";
   const std::vector<std::string> all = node_.bootstrap().allgather(mine);
   const auto sharers = static_cast<int>(std::ranges::count(all, mine));
   multiprocessors_ = gpu_->multiprocessors(sharers);
@@ -39,14 +40,22 @@ void GpuSession::count_sharers() {
              " PEs share a GPU without MPS, so their kernels take turns and each exchange costs milliseconds. "
              "Start the job with oshrun, which sets up MPS, or give each PE its own GPU"));
   }
+  std::vector<bool> has_gpu;
+  for (const std::string& theirs : all) {
+    if (theirs.empty() && first_without_gpu_ < 0) first_without_gpu_ = static_cast<int>(has_gpu.size());
+    job_has_gpu_ = job_has_gpu_ || !theirs.empty();
+    has_gpu.push_back(!theirs.empty());
+  }
+  return has_gpu;
 }
 
 void GpuSession::open_heap(const Settings& settings) {
   const bool share = settings.path != "proxy";
-  count_sharers();
+  const std::vector<bool> has_gpu = take_census();
+  const bool on_gpu = spaces_[kGpuHeap].on_gpu = gpu_->absence().empty();
   const auto n_pes = static_cast<std::size_t>(node_.n_pes());
-  heap_ =
-      std::make_unique<Heap>(spaces_[kGpuHeap], *gpu_, node_, sizeof(Control) + n_pes * sizeof(long long), 0, share);
+  heap_ = std::make_unique<Heap>(spaces_[kGpuHeap], *gpu_, node_, sizeof(Control) + n_pes * sizeof(long long), 0, share,
+                                 [&](int pe) { return has_gpu[pe] == on_gpu ? "" : "only one of the two has a GPU"; });
   shared_ = !settings.forbids_direct();
   const Segment& segment = spaces_[kGpuHeap];
 
@@ -80,7 +89,7 @@ void GpuSession::warm_aperture() {
 }
 
 void GpuSession::connect(Engine& engine, const Settings& settings) {
-  isolated_ = state_.proxied || settings.aperture == "private";
+  isolated_ = state_.proxied || !spaces_[kGpuHeap].on_gpu || settings.aperture == "private";
   buffers_.emplace(*gpu_, engine.buffers_in_use());
   aperture_ = gpu_->open_aperture(isolated_);
   if (state_.proxied) warm_aperture();

@@ -40,6 +40,9 @@ class GpuSession {
   // A copy of a call's name in pinned memory.
   const char* name_for_kernels(const char* call);
   const Exposure& exposure() const { return *exposure_; }
+  // These two hold once the heap is open. The second is -1 if every PE has a GPU.
+  bool job_has_gpu() const { return job_has_gpu_; }
+  int first_without_gpu() const { return first_without_gpu_; }
   bool isolated() const { return isolated_; }
   int multiprocessors() const { return multiprocessors_; }
 
@@ -70,7 +73,7 @@ class GpuSession {
   };
 
   Control* control() const { return reinterpret_cast<Control*>(spaces_[kGpuHeap].base); }
-  void count_sharers();
+  std::vector<bool> take_census();
   void warm_aperture();
 
   std::unique_ptr<Gpu> gpu_;
@@ -89,7 +92,8 @@ class GpuSession {
   std::unique_ptr<Aperture> aperture_, later_aperture_;
   std::unique_ptr<Exposure> exposure_;
   State state_{};
-  bool shared_ = false, isolated_ = false;
+  bool shared_ = false, isolated_ = false, job_has_gpu_ = false;
+  int first_without_gpu_ = -1;
   int multiprocessors_;
 };
 

@@ -37,6 +37,11 @@ void Process::end_job(int status, const std::string& cause) noexcept {
   _exit(status);
 }
 
+void Process::close_layer(const char* call) {
+  if (layer) layer->close(call);
+  layer.reset();
+}
+
 void Process::watch(const Settings& settings, bool with_runtime) {
   const Watchdog::Handlers handlers{
       [this] { return my_pe.load(); },

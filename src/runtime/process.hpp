@@ -8,6 +8,30 @@
 
 namespace kshmem {
 
+// What is built on top of the calls, and so must end before they do.
+class Layer {
+ public:
+  Layer() = default;
+  Layer(const Layer&) = delete;
+  Layer& operator=(const Layer&) = delete;
+  virtual ~Layer() = default;
+  // Collective.
+  virtual void close(const char* call) = 0;
+};
+
+// While one lives, a launch helper that fails on its thread throws, where it would end the job.
+class Rescue {
+ public:
+  Rescue() { active_ = true; }
+  Rescue(const Rescue&) = delete;
+  Rescue& operator=(const Rescue&) = delete;
+  ~Rescue() { active_ = false; }
+  static bool active() { return active_; }
+
+ private:
+  static inline thread_local bool active_ = false;
+};
+
 struct Process {
   // Never destroyed, because libraries unload and exit handlers run in no order that could be relied on.
   [[gnu::always_inline]] static Process& get() {
@@ -22,6 +46,7 @@ struct Process {
   [[noreturn]] void end_job(int status, const std::string& cause = {}) noexcept;
   // Starts the watchdog anew, on the runtime if `with_runtime`.
   void watch(const Settings& settings, bool with_runtime);
+  void close_layer(const char* call);
 
   Modules modules;
   Globals globals;
@@ -29,6 +54,7 @@ struct Process {
   std::shared_ptr<Bootstrap> launcher;   // neither PMIx nor MPI can be started a second time
   std::shared_ptr<Bootstrap> bootstrap;  // the launcher's, or one that lasts until finalize
   std::unique_ptr<Runtime> runtime;
+  std::unique_ptr<Layer> layer;  // remote calls
   Vigils vigils;
   Observers observers;
   std::optional<Watchdog> watchdog;
@@ -36,7 +62,7 @@ struct Process {
   std::atomic<u32*> node_ending = nullptr;  // see Vitals
   std::atomic<int> my_pe = -1;
 
-  std::mutex lifecycle;
+  std::mutex lifecycle, layer_mutex;
   int inits = 0;         // that no finalize has matched yet
   bool has_run = false;  // for the message about a call that comes too late
   pid_t owner = 0;       // a forked child is no PE

@@ -1,7 +1,9 @@
 #include "runtime.hpp"
 
+#include "include/kshmem/version.h"
 #include "src/diagnostics/messages.hpp"
 #include "src/gpu/choice.hpp"
+#include "src/memory/program.hpp"
 #include "src/routing/network.hpp"
 #include "src/support/cores.hpp"
 #include "trial.hpp"
@@ -15,13 +17,13 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
       modules_(modules),
       handlers_(std::move(handlers)),
       host_memory_(node.pes_on_host()),
-      host_heap_(spaces[kHostHeap], host_memory_, agreed(globals), sizeof(HostHead), settings.symmetric_size, true),
+      host_heap_(spaces[kHostHeap], host_memory_, agreed(), sizeof(HostHead), settings.symmetric_size, true),
       teams(node),
       engine(node.my_pe(), node.n_pes(), spaces, usable_cores() >= 2 * node.pes_on_host()) {
   open_globals(globals);
   for (const int pe : node.pes()) {
     for (const Window* window : {&host_heap_.window(), globals_ ? &*globals_ : &host_heap_.window()}) {
-      if (!window->maps(pe))
+      if (!window->maps(pe) && (window == &host_heap_.window() || spaces[kGlobals].shared_with(pe)))
         throw Error("cannot map the memory of PE ", pe, ": ", window->rejection(pe), "; try KSHMEM_NODE_SIZE=1");
     }
   }
@@ -34,28 +36,43 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
 }
 
 void Runtime::connect_gpu_if_chosen() {
-  if (gpu() == nullptr && node.bootstrap().first_problem(ready_for_gpu() ? "" : "not yet").empty()) connect_gpu();
+  if (gpu() != nullptr) return;
+  std::string all;
+  for (const std::string& one : node.bootstrap().allgather(std::string(1, readiness()))) all += one;
+  if (all.find(kUndecided) == std::string::npos && all.find(kHasGpu) != std::string::npos) connect_gpu();
 }
 
 // PEs that differ in these would take different turns through start-up, and hang.
-const Node& Runtime::agreed(const Globals& globals) {
-  const std::vector<std::string> all = node.bootstrap().allgather(text(settings.shared(), '\n', globals.capacity()));
-  for (std::size_t pe = 1; pe < all.size(); ++pe) {
-    const auto settings_of = [&](std::size_t index) { return all[index].substr(0, all[index].rfind('\n')); };
-    if (settings_of(pe) != settings_of(0)) {
-      throw Error("the PEs' settings differ. PE 0 has ", settings_of(0), ", and PE ", pe, " has ", settings_of(pe));
-    }
-    same_program_ = same_program_ && all[pe] == all[0];
+const Node& Runtime::agreed() {
+  const std::string library =
+      text(KSHMEM_VERSION, " (layout ", kDeviceAbi, '.', sizeof(HostHead), '.', sizeof(Control), ')');
+  const std::vector<std::string> all =
+      node.bootstrap().allgather(text(library, '\n', settings.shared(), '\n', program_identity()));
+  // The last part may hold any bytes.
+  const auto part = [&](std::size_t pe, int index) {
+    std::string_view rest = all[pe];
+    for (int i = 0; i < index; ++i) rest.remove_prefix(rest.find('\n') + 1);
+    return index < 2 ? rest.substr(0, rest.find('\n')) : rest;
+  };
+  std::vector<bool>& strangers = spaces[kGlobals].strangers;
+  for (std::size_t pe = 0; pe < all.size(); ++pe) {
+    if (part(pe, 0) != part(0, 0))
+      throw Error("the PEs' libraries differ. PE 0 has kshmem ", part(0, 0), ", and PE ", pe, " has ", part(pe, 0));
+    if (part(pe, 1) != part(0, 1))
+      throw Error("the PEs' settings differ. PE 0 has ", part(0, 1), ", and PE ", pe, " has ", part(pe, 1));
+    if (part(pe, 2) == part(static_cast<std::size_t>(node.my_pe()), 2)) continue;
+    strangers.resize(all.size());
+    strangers[pe] = true;
   }
   return node;
 }
 
-// Different programs have no variables in common, so the space then stays empty.
 void Runtime::open_globals(Globals& globals) {
-  if (!same_program_ || settings.as_nvshmem) return;
+  if (settings.as_nvshmem) return;
   Segment& segment = spaces[kGlobals];
   globals.share(node.pes().size() > 1);
-  globals_.emplace(segment, globals, node, globals.capacity(), true);
+  globals_.emplace(segment, globals, node, globals.capacity(), true,
+                   [&](int pe) { return segment.shared_with(pe) ? "" : "it runs another executable"; });
   if (node.pes().size() == 1) segment.first_slot = globals.start();
   segment.base = globals.start();
 }
@@ -130,15 +147,29 @@ void Runtime::start_service() {
   if (!service_) service_ = std::make_unique<Service>(engine, handlers_.service);
 }
 
-Platform& Runtime::platform() {
-  if (!platform_) platform_ = choose_platform(modules_.platform(), settings.platform, platforms);
+Platform& Runtime::platform(bool may_emulate) {
+  if (!platform_) platform_ = choose_platform(modules_.platform(), settings.platform, may_emulate, platforms);
   return *platform_;
 }
 
 // A program with kernels is bound at init unless it may yet choose among several GPUs.
-bool Runtime::ready_for_gpu() {
-  return !modules_.platform().empty() && attempt([&] { platform(); }).empty() &&
-         (platform().devices() == 1 || platform().chosen() >= 0);
+Runtime::Readiness Runtime::readiness() {
+  if (settings.platform == "none") return kHasNone;
+  if (modules_.platform().empty() || !attempt([&] { platform(); }).empty()) return kUndecided;
+  if (platforms.back().candidate == "none") return kHasNone;
+  return platform().devices() == 1 || platform().chosen() >= 0 ? kHasGpu : kUndecided;
+}
+
+// A program with kernels may go without a GPU to use another PE's, but more likely something is wrong.
+void Runtime::judge_absences(const GpuSession& session) const {
+  const std::string_view absence = session.gpu().absence();
+  if (absence.empty() || settings.platform == "none") return;
+  if (settings.as_nvshmem || (!modules_.platform().empty() && !session.job_has_gpu())) throw Error(absence);
+  if (!modules_.platform().empty() && session.first_without_gpu() == node.my_pe()) {
+    say("note", node.my_pe(),
+        text("it has no GPU, so its GPU heap is host memory (", platforms.front().candidate, ": ",
+             platforms.front().detail, "). KSHMEM_PLATFORM=none says that this is meant"));
+  }
 }
 
 GpuSession& Runtime::bind_gpu() {
@@ -152,7 +183,7 @@ GpuSession& Runtime::bind_gpu() {
   }
   handlers_.gpu_is_bound();
   start_service();
-  service_->watch(gpu_->mailbox());
+  if (gpu_->gpu().absence().empty()) service_->watch(gpu_->mailbox());
   return *gpu_;
 }
 
@@ -161,6 +192,7 @@ GpuSession& Runtime::connect_gpu() {
   Bootstrap& bootstrap = node.bootstrap();
   GpuSession& session = bind_gpu();
   session.open_heap(settings);
+  judge_absences(session);
 
   std::string missing;
   for (int pe = 0; pe < node.n_pes() && missing.empty(); ++pe) {
@@ -170,7 +202,7 @@ GpuSession& Runtime::connect_gpu() {
   missing = bootstrap.first_problem(missing);
   if (!missing.empty()) {
     if (settings.path == "direct") throw Error("KSHMEM_PATH=direct cannot be had: ", missing);
-    if (!settings.forbids_direct() && node.whole_job() && node.my_pe() == 0)
+    if (!settings.forbids_direct() && node.whole_job() && session.first_without_gpu() < 0 && node.my_pe() == 0)
       say("note", -1, missing + "; the proxy takes over");
     open_transport();
     for (const int pe : node.pes()) {

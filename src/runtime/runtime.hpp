@@ -24,7 +24,8 @@ class Runtime {
   // Collective, once every PE's operations are complete. The destructor then needs no other PE.
   void stop();
 
-  Platform& platform();
+  // A program with no kernels and no GPU gets the CPU platform only if the first to ask allows that.
+  Platform& platform(bool may_emulate = false);
   // Binds this PE to a GPU, if it has none yet.
   GpuSession& bind_gpu();
   // Collective. Also sets up the GPU heap and the routes to it.
@@ -52,9 +53,12 @@ class Runtime {
   Spaces spaces;
 
  private:
-  const Node& agreed(const Globals& globals);
+  enum Readiness : char { kUndecided = '?', kHasGpu = 'y', kHasNone = 'n' };
+
+  const Node& agreed();
   void open_globals(Globals& globals);
-  bool ready_for_gpu();
+  Readiness readiness();
+  void judge_absences(const GpuSession& session) const;
   int likely_device();
   std::string gpu_address();
   void try_host_transfers();
@@ -64,7 +68,6 @@ class Runtime {
 
   Modules& modules_;
   Handlers handlers_;
-  bool same_program_ = true;
   std::size_t host_chunks_ = 0;  // that are registered
   HostBacking host_memory_;
   Heap host_heap_;

@@ -15,6 +15,8 @@ enum class Errand : u8 {
   disown,  // the bytes
   make_team,
   destroy_team,
+  open_calls,
+  close_calls,
   inner_finalize,
   finalize,
 };

@@ -41,9 +41,10 @@ struct Notice {
 
 // For the PEs of one node.
 struct Vitals {
-  pthread_mutex_t alive;  // robust, and held by the watchdog, so that the kernel marks it if the process dies
-  u32 held;
-  u32 ending;  // on the node's first PE: 256 more than the status with which the first to fail ends the job
+  // Robust, and held by the watchdog, so that the kernel marks it if the process dies.
+  alignas(64) pthread_mutex_t alive;
+  alignas(64) u32 held;  // at one offset on every architecture, whatever the size of its mutexes
+  u32 ending;            // on the node's first PE: 256 more than the status with which the first to fail ends the job
 };
 
 }  // namespace kshmem

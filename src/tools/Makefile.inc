@@ -39,10 +39,12 @@ $(benches): extra_flags = --no-rpath $(call library_from,$(pkglibexecdir)) -Xlin
 comparedir = $(pkgdatadir)/compare
 dist_compare_DATA = src/tools/compare/__main__.py src/tools/compare/collect.py src/tools/compare/page.py \
   src/tools/compare/results.py src/tools/compare/table.py src/tools/compare/views.py
-EXTRA_DIST += src/tools/bench/host.c
-host/bench: src/tools/bench/host.c $(public_headers) | bin/oshcc libkshmem.la
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshcc -std=c11 -O2 $(warnings) $< -o $@ $(LDFLAGS)
-all-local: $(benches) host/bench
+EXTRA_DIST += src/tools/bench/host.c src/tools/bench/calls.c src/tools/bench/rows.h
+host/bench: src/tools/bench/host.c
+host/bench-calls: src/tools/bench/calls.c
+host/bench host/bench-calls: src/tools/bench/rows.h $(public_headers) | bin/oshcc libkshmem.la
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshcc -std=c11 -O2 $(warnings) $(filter %.c,$^) -o $@ $(LDFLAGS)
+all-local: $(benches) host/bench host/bench-calls
 
 install-exec-local: $(benches)
 	$(MKDIR_P) '$(DESTDIR)$(pkglibexecdir)'

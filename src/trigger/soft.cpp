@@ -3,7 +3,7 @@
 namespace kshmem {
 
 bool Pass::issue(const Site& site, Initiator& initiator, const Step& step, u64 value) {
-  const Local near{site->spaces[space_of(step.near)].base + offset_of(step.near), space_of(step.near) == kGpuHeap};
+  const Local near{site->spaces[space_of(step.near)].base + offset_of(step.near), site->spaces.on_gpu(step.near)};
   if (step.is_word())
     return initiator.word(step.pe, step.command, step.far, value, 0, {near, nullptr}, step.command.size());
   while (issued_ < step.amount) {

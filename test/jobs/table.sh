@@ -84,6 +84,8 @@ done
 
 # shellcheck source=test/jobs/triggered.sh
 source "$KSHMEM_TEST_SOURCES/jobs/triggered.sh"
+# shellcheck source=test/jobs/mixed.sh
+source "$KSHMEM_TEST_SOURCES/jobs/mixed.sh"
 # shellcheck source=test/jobs/trouble.sh
 source "$KSHMEM_TEST_SOURCES/jobs/trouble.sh"
 

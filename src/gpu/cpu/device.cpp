@@ -69,6 +69,20 @@ class CpuAperture final : public Aperture {
   unsigned polls_ = 0;
 };
 
+class CpuStream final : public WorkStream {
+ public:
+  CpuStream() = default;
+  CpuStream(const CpuStream&) = delete;
+  CpuStream& operator=(const CpuStream&) = delete;
+  ~CpuStream() override { kshmem_cpu_stream_destroy(stream_); }
+
+  void* handle() const override { return stream_; }
+  bool idle() override { return kshmem_cpu_is_idle(stream_); }
+
+ private:
+  kshmem_cpu_stream* stream_ = kshmem_cpu_stream_create();
+};
+
 class CpuGpu final : public Gpu {
  public:
   explicit CpuGpu(int pes_on_host) : memory_(pes_on_host) {}
@@ -107,6 +121,7 @@ class CpuGpu final : public Gpu {
     if (const char* problem = kernels::launch(job, stream)) throw Error("cannot launch on the stream: ", problem);
   }
 
+  std::unique_ptr<WorkStream> open_stream() override { return std::make_unique<CpuStream>(); }
   std::unique_ptr<Queues> open_queues() override { return make_queues(); }
   void* map_doorbell(void* page, u64 /*bytes*/) override { return page; }
 

@@ -122,6 +122,11 @@ const char* kshmem_cpu_synchronize(kshmem_cpu_stream* stream) {
   return found ? nullptr : "that is not a stream";
 }
 
+bool kshmem_cpu_is_idle(kshmem_cpu_stream* stream) {
+  const auto found = Machine::get().find(stream);
+  return !found || found->idle();
+}
+
 void kshmem_cpu_synchronize_all() {
   for (const auto& [handle, stream] : Machine::get().all()) stream->synchronize();
 }

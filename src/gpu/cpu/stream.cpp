@@ -42,6 +42,11 @@ void Stream::synchronize() {
   work_done_.wait(lock, [&] { return work_.empty(); });
 }
 
+bool Stream::idle() {
+  const std::lock_guard lock(mutex_);
+  return work_.empty();
+}
+
 void Stream::serve() {
   std::unique_lock lock(mutex_);
   for (;;) {

@@ -22,6 +22,7 @@ class Stream {
   // `discard` is called with the kernel's closure when it is done.
   void enqueue(const Kernel& kernel, void (*discard)(void*));
   void synchronize();
+  bool idle();
 
  private:
   void serve();

@@ -12,6 +12,28 @@ namespace {
 // The least that a process got of its share, with 2 to 16 of them filling an H100 at once, was 62%.
 constexpr double kSureShare = 0.6;
 
+class CudaStream final : public WorkStream {
+ public:
+  explicit CudaStream(CUcontext context) : context_(context) {
+    const Within within(context);
+    CUstream stream = nullptr;
+    check(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "cuStreamCreate");
+    stream_.reset(stream);
+  }
+
+  void* handle() const override { return stream_.get(); }
+  bool idle() override {
+    const Within within(context_);
+    const CUresult status = cuStreamQuery(stream_.get());
+    if (status != CUDA_ERROR_NOT_READY) check(status, "a kernel");
+    return status == CUDA_SUCCESS;
+  }
+
+ private:
+  CUcontext context_;
+  OwnedStream stream_;
+};
+
 class CudaGpu final : public Gpu {
  public:
   // The primary context is never released: the application may go on using it after finalize.
@@ -216,6 +238,7 @@ class CudaGpu final : public Gpu {
     check(cuLaunchKernelEx(&config, kernel.function, arguments, nullptr), "launching on the stream");
   }
 
+  std::unique_ptr<WorkStream> open_stream() override { return std::make_unique<CudaStream>(context_); }
   std::unique_ptr<Queues> open_queues() override { return make_queues(device_); }
 
   void* map_doorbell(void* page, u64 bytes) override {

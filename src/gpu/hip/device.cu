@@ -102,6 +102,27 @@ class HipAperture final : public Aperture {
   unsigned polls_ = 0;
 };
 
+class HipStream final : public WorkStream {
+ public:
+  explicit HipStream(int device) {
+    const Within within(device);
+    hipStream_t stream = nullptr;
+    check(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking), "hipStreamCreateWithFlags");
+    stream_.reset(stream);
+  }
+
+  void* handle() const override { return stream_.get(); }
+  bool idle() override {
+    const hipError_t status = hipStreamQuery(stream_.get());
+    if (status != hipErrorNotReady) check(status, "a kernel");
+    (void)hipGetLastError();
+    return status == hipSuccess;
+  }
+
+ private:
+  OwnedStream stream_;
+};
+
 class HipGpu final : public Gpu {
  public:
   explicit HipGpu(int device) : device_(device), stream_(urgent_stream(device)) {
@@ -222,6 +243,8 @@ class HipGpu final : public Gpu {
     const Within within(device_);
     if (const char* problem = kernels::launch(job, stream)) throw Error("cannot launch on the stream: ", problem);
   }
+
+  std::unique_ptr<WorkStream> open_stream() override { return std::make_unique<HipStream>(device_); }
 
   void* map_doorbell(void* page, u64 bytes) override {
     const Within within(device_);

@@ -1,10 +1,5 @@
 /* The benchmarks between hosts. They use only the standard, so any OpenSHMEM's compiler builds them. */
-#define _POSIX_C_SOURCE 200809L
-#include <shmem.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
+#include "rows.h"
 
 enum { kWords = 2 << 20, kMiB = (1 << 20) / sizeof(long) };
 
@@ -57,12 +52,7 @@ static void stream_words(long rounds) {
   shmem_quiet();
 }
 
-static const struct Row {
-  const char *name, *unit;
-  double amount; /* of a round, in the unit's numerator; 0 for a time */
-  size_t words;  /* that PE 1 must then hold */
-  void (*run)(long rounds);
-} kRows[] = {
+static const struct Row kRows[] = {
     {"host p + wait_until round trip", "us", 0, 0, round_trip},
     {"host 8 B put + quiet", "us", 0, 1, put_word},
     {"host 8 B get", "us", 0, 0, get_word},
@@ -73,14 +63,6 @@ static const struct Row {
     {"host 16 MiB puts", "GB/s", kWords * sizeof(long) / 1e9, kWords, put_16_mib},
     {"host stream of 8 B puts", "M/s", 1000 / 1e6, 1000, stream_words},
 };
-
-static double seconds_on(clockid_t clock) {
-  struct timespec time;
-  clock_gettime(clock, &time);
-  return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-static double now(void) { return seconds_on(CLOCK_MONOTONIC); }
 
 /* What a job costs before it has allocated or done anything. */
 static void print_costs(double init) {
@@ -109,15 +91,8 @@ static double time_row(const struct Row* row, long rounds) {
   row->run(rounds);
   elapsed = now() - start;
   shmem_barrier_all();
-  if (mistakes != 0 || (me == 1 && memcmp(dest, source, row->words * sizeof(long)) != 0)) {
-    fprintf(stderr, "%s: WRONG DATA\n", row->name);
-    shmem_global_exit(1);
-  }
+  require_right_data(row, mistakes == 0 && (me != 1 || memcmp(dest, source, row->words * sizeof(long)) == 0));
   return shmem_double_g(&elapsed, 0);
-}
-
-static int ascending(const void* a, const void* b) {
-  return (*(const double*)a > *(const double*)b) - (*(const double*)a < *(const double*)b);
 }
 
 int main(void) {
@@ -133,18 +108,7 @@ int main(void) {
     return 2;
   }
   for (long i = 0; i < kWords; ++i) source[i] = i + 1;
-  for (const struct Row* row = kRows; row < kRows + sizeof(kRows) / sizeof(*kRows); ++row) {
-    long rounds = 1;
-    time_row(row, rounds);
-    while (time_row(row, rounds) < 0.02) rounds *= 4;
-    double values[5];
-    for (int i = 0; i < 5; ++i) {
-      const double each = time_row(row, rounds) / (double)rounds;
-      values[i] = row->amount == 0 ? each * 1e6 : row->amount / each;
-    }
-    qsort(values, 5, sizeof(double), ascending);
-    if (me == 0) printf("%-44s %10.3f %-5s (%.3f to %.3f)\n", row->name, values[2], row->unit, values[0], values[4]);
-  }
+  for (size_t i = 0; i < sizeof(kRows) / sizeof(*kRows); ++i) measure(&kRows[i], time_row);
   shmem_finalize();
   return 0;
 }

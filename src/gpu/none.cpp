@@ -1,0 +1,82 @@
+#include "none.hpp"
+
+#include <atomic>
+#include <cstring>
+
+#include "src/memory/host_backing.hpp"
+
+namespace kshmem {
+namespace {
+
+// The CPU reaches this heap by itself, so only start-up's trials come this way.
+class PlainAperture final : public Aperture {
+ public:
+  void write(void* gpu, const void* pinned, u64 bytes) override { std::memcpy(gpu, pinned, bytes); }
+  void copy(void* gpu, const void* other_gpu, u64 bytes) override { std::memmove(gpu, other_gpu, bytes); }
+  void read(void* pinned, const void* gpu, u64 bytes) override { std::memcpy(pinned, gpu, bytes); }
+  void serve_inbox(Control* /*control*/, Pinned* /*pinned*/) override { throw Error("a PE with no GPU has no inbox"); }
+  void mark(Queue /*queue*/, u64* pinned_word, u64 value) override {
+    std::atomic_ref(*pinned_word).store(value, std::memory_order_release);
+  }
+  void poll() override {}
+  void admit_network_writes() override {}
+};
+
+class NoGpu final : public Gpu {
+ public:
+  NoGpu(std::string absence, int pes_on_host) : absence_(std::move(absence)), memory_(pes_on_host) {}
+
+  Facts facts() const override { return {"none", {}, false, DeviceMemory::Kind::host, 0, true}; }
+  std::string_view absence() const override { return absence_; }
+  int multiprocessors(int /*sharers*/) const override { return 0; }
+  void enter() override { throw Error(absence_); }
+  void synchronize() override {}
+  void synchronize(void* /*stream*/) override {}
+
+  u64 capacity() const override { return memory_.capacity(); }
+  u64 available() const override { return memory_.available(); }
+  char* reserve(u64 bytes) override { return memory_.reserve(bytes); }
+  void release(char* range, u64 bytes) noexcept override { memory_.release(range, bytes); }
+  Descriptor create(char* at, u64 bytes) override { return memory_.create(at, bytes); }
+  void attach(char* at, u64 bytes, int fd) override { memory_.attach(at, bytes, fd); }
+  void detach(char* at, u64 bytes) noexcept override { memory_.detach(at, bytes); }
+
+  void pin(void* /*memory*/, u64 /*bytes*/) override {}
+  void unpin(void* /*memory*/) noexcept override {}
+  Memory classify(const void* /*pointer*/) const override { return Memory::pinned; }
+  void copy(void* to, const void* from, u64 bytes) override { std::memcpy(to, from, bytes); }
+  void clear(void* gpu, u64 bytes) override { std::memset(gpu, 0, bytes); }
+
+  const char* write_state(const kshmem_module* /*module*/, const State& /*state*/) override { return nullptr; }
+  std::unique_ptr<Aperture> open_aperture(bool /*isolated*/) override { return std::make_unique<PlainAperture>(); }
+  void launch(const Job& /*job*/, void* /*stream*/) override { throw Error(absence_); }
+  std::unique_ptr<WorkStream> open_stream() override { throw Error(absence_); }
+  std::unique_ptr<Queues> open_queues() override { throw Error(absence_); }
+  void* map_doorbell(void* /*page*/, u64 /*bytes*/) override { throw Error(absence_); }
+
+ private:
+  std::string absence_;
+  HostBacking memory_;
+};
+
+class NoPlatform final : public Platform {
+ public:
+  explicit NoPlatform(std::string absence) : absence_(std::move(absence)) {}
+  int devices() const override { return 1; }
+  int chosen() const override { return 0; }
+  std::string bus(int /*device*/) const override { return {}; }
+  std::unique_ptr<Gpu> open(int /*device*/, int pes_on_host) override {
+    return std::make_unique<NoGpu>(absence_, pes_on_host);
+  }
+
+ private:
+  std::string absence_;
+};
+
+}  // namespace
+
+std::unique_ptr<Platform> make_no_platform(std::string absence) {
+  return std::make_unique<NoPlatform>(std::move(absence));
+}
+
+}  // namespace kshmem
