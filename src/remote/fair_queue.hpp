@@ -1,6 +1,7 @@
 // Calls that wait their turn. The next is from the caller who has had the least time, however many it has queued.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <optional>

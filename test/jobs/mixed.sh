@@ -35,6 +35,7 @@ if [[ -n ${KSHMEM_TEST_ARM:-} ]]; then
     mixed "arm/$transport" KSHMEM_TRANSPORT=$transport 0 $'PE 0 is on x86_64\nPE 1 is on aarch64\nall 5 cases passed' $one 1 "$arm"
   done
   mixed arm/long-double '' 1 'error: .*long double' "$one long-double" 1 "$arm long-double"
+  mixed arm/char '' 1 'the PEs disagree: PE 0 is in shmem_char_max_reduce' "$one char" 1 "$arm char"
 elif [[ ${globs[0]} == @(\*|mixed/*) ]]; then
   echo 'skipped mixed/arm/*: KSHMEM_TEST_ARM does not name a build for aarch64, as .ci/arm makes one'
 fi

@@ -3,6 +3,8 @@
 
 #include <criterion/criterion.h>
 
+#include <array>
+
 using namespace kshmem;
 using namespace std::chrono_literals;
 

@@ -103,6 +103,7 @@ static void only_pes_of_one_executable_share_their_variables(void) {
 static void make_mistake(const char* which) {
   long double* words = shmem_calloc(1, sizeof(long double));
   if (strcmp(which, "long-double") == 0) shmem_sum_reduce(SHMEM_TEAM_WORLD, words, words, 1);
+  if (strcmp(which, "char") == 0) shmem_char_max_reduce(SHMEM_TEAM_WORLD, (char*)words, (char*)words, 1);
   if (strcmp(which, "variable") == 0 && ME == PES - 1) shmem_p(&variable, 1, 0);
 }
 
