@@ -22,6 +22,7 @@ struct Stall {
     operations,    // of this PE, to complete
     kernels,       // of this PE, to end
     bootstrap,     // the other PEs, to come to the same point
+    driver,        // the GPU's, to set this PE up
   };
   static constexpr u32 kDetailBits = 24;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/diagnostics/messages.hpp"
+#include "src/diagnostics/vigil.hpp"
 
 namespace kshmem {
 
@@ -91,8 +92,11 @@ void GpuSession::warm_aperture() {
 void GpuSession::connect(Engine& engine, const Settings& settings) {
   isolated_ = state_.proxied || !spaces_[kGpuHeap].on_gpu || settings.aperture == "private";
   buffers_.emplace(*gpu_, engine.buffers_in_use());
-  aperture_ = gpu_->open_aperture(isolated_);
-  if (state_.proxied) warm_aperture();
+  {
+    const Vigil vigil(Stall::driver);
+    aperture_ = gpu_->open_aperture(isolated_);
+    if (state_.proxied) warm_aperture();
+  }
   exposure_ = std::make_unique<Exposure>(*gpu_, engine, node_, heap_->window(), spaces_[kGpuHeap].base);
   engine.attach_gpu(exposure_->try_gdrcopy(*aperture_, settings.gdrcopy), isolated_, pinned(), control());
   update_sizes();
@@ -108,6 +112,7 @@ void GpuSession::use_triggers() {
 
 void GpuSession::isolate(Engine& engine) {
   if (isolated_) return;
+  const Vigil vigil(Stall::driver);
   later_aperture_ = gpu_->open_aperture(true);
   engine.isolate(*later_aperture_);
   isolated_ = true;

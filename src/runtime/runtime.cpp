@@ -2,6 +2,7 @@
 
 #include "include/kshmem/version.h"
 #include "src/diagnostics/messages.hpp"
+#include "src/diagnostics/vigil.hpp"
 #include "src/gpu/choice.hpp"
 #include "src/memory/program.hpp"
 #include "src/routing/network.hpp"
@@ -148,8 +149,9 @@ void Runtime::start_service() {
 }
 
 Platform& Runtime::platform(bool may_emulate) {
-  if (!platform_) platform_ = choose_platform(modules_.platform(), settings.platform, may_emulate, platforms);
-  return *platform_;
+  if (platform_) return *platform_;
+  const Vigil vigil(Stall::driver);
+  return *(platform_ = choose_platform(modules_.platform(), settings.platform, may_emulate, platforms));
 }
 
 // A program with kernels is bound at init unless it may yet choose among several GPUs.
@@ -176,7 +178,10 @@ GpuSession& Runtime::bind_gpu() {
   const std::lock_guard lock(binding_);
   if (gpu_) return *gpu_;
   const int device = likely_device();
-  gpu_.emplace(platform().open(device, node.pes_on_host()), node, spaces, teams, modules_, settings.as_nvshmem);
+  {
+    const Vigil vigil(Stall::driver);
+    gpu_.emplace(platform().open(device, node.pes_on_host()), node, spaces, teams, modules_, settings.as_nvshmem);
+  }
   debug(text("GPU: ", platforms.back().candidate, " device ", device, ", ", gpu_->gpu().facts().name));
   if (platforms.size() > 1 && platforms.back().candidate == "cpu" && node.my_pe() == 0) {
     say("note", -1, "no GPU was found, so the CPU platform emulates one");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "src/diagnostics/vigil.hpp"
 #include "src/support/thread.hpp"
 
 namespace kshmem {
@@ -10,6 +11,11 @@ namespace {
 // That wait in one queue. The driver blocks whoever adds to a full one, and an armed round may never be fired.
 constexpr std::size_t kMostCommands = 288;
 constexpr int kGatePe = -1;
+
+std::unique_ptr<Queues> open_queues(Gpu& gpu) {
+  const Vigil vigil(Stall::driver);
+  return gpu.open_queues();
+}
 
 }  // namespace
 
@@ -32,7 +38,7 @@ QueueEngine::Scratch::~Scratch() {
 }
 
 QueueEngine::QueueEngine(const Site& site)
-    : site_(site), queues_(site->gpu.open_queues()), scratch_(site->gpu), taken_(queues_->count()) {}
+    : site_(site), queues_(open_queues(site->gpu)), scratch_(site->gpu), taken_(queues_->count()) {}
 
 void QueueEngine::begin_service(u32 independent_queues) {
   taken_.resize(independent_queues);

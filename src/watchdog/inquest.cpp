@@ -101,8 +101,9 @@ Notice Inquest::compose(const std::vector<Wait>& waits) {
   for (const Wait& wait : waits) {
     if (notice.count < notice.waits.size()) notice.waits[notice.count++] = entry_for(wait);
     if (notice.idle || leaver_ == 0 || !scene_.one_thread) continue;
-    // The first two end by themselves.
-    if (wait.stall.kind() == Stall::operations || wait.stall.kind() == Stall::kernels) continue;
+    const Stall::Kind kind = wait.stall.kind();
+    if (kind == Stall::operations || kind == Stall::kernels || kind == Stall::driver)
+      continue;  // they end by themselves
     notice.idle = (wait.side == kInKernel || gpu_is_idle(wait.identity)) && wait.age >= kIdleAfter;
   }
   if (notice.leaving) notice.steps[kInKernel] = scene_.kernel_steps;

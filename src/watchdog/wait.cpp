@@ -48,6 +48,7 @@ std::string awaited(const Stall& stall) {
     case Stall::team_meeting: return text(stall.wanted, " PEs to come with the team's id; ", stall.seen, " have");
     case Stall::operations: return "this PE's operations to complete";
     case Stall::kernels: return "this PE's kernels to end";
+    case Stall::driver: return "the GPU's driver to set this PE up; other processes may be holding the GPU";
     default: return "the other PEs to come to the same call";
   }
 }
