@@ -21,7 +21,7 @@ declare -A way=(
 )
 # These run programs that other jobs run too, by another way or for longer. `make check` leaves them to CI.
 # shellcheck disable=SC2034 # `run` reads it
-slow_variants='^(alone/|cycles/direct|probe/host-heap|ordering/.*/shuffled)|/(fake-efa/2|fake-verbs/2|sockets/2|10|2/registered|2/threads|ofi:sockets)$'
+slow_variants='^(alone/|cycles/direct|probe/host-heap|ordering/.*/shuffled|mixed/bench|remote_calls/shm)|/(fake-efa/2|fake-verbs/2|sockets/2|10|2/registered|2/threads|ofi:sockets)$'
 matches='matches the one-PE run'
 fake=LD_PRELOAD=$PWD/host/fake-fabric.so
 
