@@ -40,6 +40,7 @@ nobase_kshmeminclude_HEADERS = \
   device/platform/cuda_launch.hpp \
   device/platform/cuda_memory.hpp \
   device/platform/hip.hpp \
+  device/platform/hip_launch.hpp \
   device/platform/host.hpp \
   device/platform/integers.h \
   device/platform/qualifiers.hpp \

@@ -80,7 +80,7 @@ struct Agent {
     if (check_collective(*this, P, team, c))
       run_checked(tag, party(team, c.slot), op, c, Terms::of(P, Op::reduction(), c.bytes, c.root));
   }
-  KSHMEM_DEVICE u64 fire(u64 plan) const { return plans::fire<G>(call, plan); }
+  KSHMEM_DEVICE u64 fire(u64 plan) const { return plans::fire(G{}, call, plan); }
   KSHMEM_DEVICE bool await_round(u64 plan, u64 round, Completion completion) const {
     return G::any(G::rank() == 0 && plans::await(call, plan, round, completion));
   }
@@ -108,6 +108,21 @@ struct Agent {
   template <class Done, class Describe>
   KSHMEM_DEVICE void wait(Done done, Describe describe) const {
     device::wait(platform::state().proxied, done, call, describe);
+  }
+  // No lane in lock step can use its lock until all have theirs. So they must want different ones, and take them in an
+  // order that all warps agree on.
+  template <class Acquire>
+  KSHMEM_DEVICE void locking(const long* lock, Acquire acquire) const {
+    if (!platform::in_lock_step()) return acquire();
+    const Lanes lanes;
+    const u64 mine = symmetric_address(call, lock, sizeof(long));
+    u32 turn = 0, same = 0;
+    lanes.visit_all(mine, [&](u64 theirs, u32 /*rank*/) {
+      turn += theirs < mine ? 1 : 0;
+      same += theirs == mine ? 1 : 0;
+    });
+    if (same > 1) fail(Fault::lanes_share_lock, address_bits(lock), same);
+    lanes.take_turns(turn, acquire);
   }
   KSHMEM_DEVICE static void idle() { device::idle(platform::state().proxied); }
 

@@ -70,11 +70,39 @@ class Lanes {
     const platform::Mask votes = platform::ballot(lanes_, vote);
     return votes == 0 ? size() : before(platform::lowest_lane(votes));
   }
+  // Every lane gets every lane's value, with that lane's rank.
+  template <class Visit>
+  KSHMEM_DEVICE void visit_all(u64 value, Visit visit) const {
+    KSHMEM_NO_UNROLL
+    for (platform::Mask left = lanes_; left != 0; left &= left - 1) {
+      const u32 lane = platform::lowest_lane(left);
+      const u64 high = platform::shuffle(lanes_, static_cast<u32>(value >> 32), lane);
+      visit(high << 32 | platform::shuffle(lanes_, static_cast<u32>(value), lane), before(lane));
+    }
+  }
+  // Each lane's `turn` is another number below the size.
+  template <class Action>
+  KSHMEM_DEVICE void take_turns(u32 turn, Action action) const {
+    KSHMEM_NO_UNROLL
+    for (u32 now = 0; now < size(); ++now) {
+      if (now == turn) action();
+      sync();
+    }
+  }
 
  private:
   KSHMEM_DEVICE u32 before(u32 lane) const { return platform::count_lanes(lanes_ & ((platform::Mask{1} << lane) - 1)); }
   platform::Mask lanes_;
 };
+
+// Lanes in lock step leave a wait only together. So where one may wait for what another does after its own wait, they
+// must go one at a time.
+template <class Action>
+KSHMEM_DEVICE void without_lock_step(Action action) {
+  if (!platform::in_lock_step()) return action();
+  const Lanes lanes;
+  lanes.take_turns(lanes.rank(), action);
+}
 
 }  // namespace device
 }  // namespace kshmem

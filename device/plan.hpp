@@ -119,11 +119,18 @@ KSHMEM_DEVICE u64 from_leader(Block /*group*/, u64 value) {
 }
 
 template <class Group>
-KSHMEM_DEVICE u64 fire(const char* call, u64 handle) {
+KSHMEM_DEVICE u64 fire(Group group, const char* call, u64 handle) {
   Group::sync();
-  const u64 ticket = from_leader(Group{}, Group::rank() == 0 ? arrive(call, handle) : 0);
+  const u64 ticket = from_leader(group, Group::rank() == 0 ? arrive(call, handle) : 0);
   if (ticket % 2 != 0) carry_out<Group>(lane_of_plan(handle), ticket / 2);
   return ticket / 2;
+}
+
+// A lane's round waits for the one before, which may be its neighbour's.
+KSHMEM_DEVICE u64 fire(Thread thread, const char* call, u64 handle) {
+  u64 round = 0;
+  without_lock_step([&] { round = fire<Thread>(thread, call, handle); });
+  return round;
 }
 
 }  // namespace plans

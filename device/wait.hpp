@@ -44,6 +44,7 @@ constexpr u32 kLazyPoll = 256;
 template <class Done, class NowAndThen>
 KSHMEM_DEVICE void spin(bool eager, Done done, NowAndThen now_and_then) {
   const u32 poll_mask = eager ? 0 : kLazyPoll - 1;
+  const platform::Mask lanes = platform::enter_loop();
   KSHMEM_NO_UNROLL
   for (u32 spins = 1; !done(); ++spins) {
     if ((spins & poll_mask) == 0) {
@@ -52,6 +53,7 @@ KSHMEM_DEVICE void spin(bool eager, Done done, NowAndThen now_and_then) {
     }
     platform::relax();
   }
+  platform::leave_loop(lanes);
   platform::resume();
 }
 

@@ -19,6 +19,7 @@ kshmeminclude_HEADERS = \
   include/kshmem/generics.h \
   include/kshmem/hooks.h \
   include/kshmem/launch.hpp \
+  include/kshmem/locks.hpp \
   include/kshmem/nvshmem_calls.h \
   include/kshmem/nvshmem_launch.hpp \
   include/kshmem/nvshmem_types.h \

@@ -21,6 +21,9 @@ KSHMEM_PLAN_KERNEL_CALLS
 KSHMEM_REMOTE_CALLS
 KSHMEM_REMOTE_KERNEL_CALLS
 
+#ifdef KSHMEM_HAS_KERNELS
+#include "kshmem/locks.hpp"
+#endif
 #if defined(KSHMEM_HAS_KERNELS) && !defined(KSHMEM_KERNELS_ONLY)
 #include "kshmem/launch.hpp"
 #endif

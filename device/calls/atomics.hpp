@@ -64,10 +64,12 @@ KSHMEM_DEVICE u32* lock_turn(long* lock) { return reinterpret_cast<u32*>(lock) +
 
 template <class Agent>
 KSHMEM_DEVICE void set_lock(const Agent& agent, long* lock) {
-  const u32 ticket = fetch_increment(agent, lock_tickets(lock), kLockHome);
-  u32 turn = 0;
-  agent.wait([&] { return (turn = fetch_update<Atomic::load>(agent, lock_turn(lock), 0U, kLockHome)) == ticket; },
-             [&] { return Stall::of(Stall::lock, 0, address_bits(lock), ticket, turn); });
+  agent.locking(lock, [&] {
+    const u32 ticket = fetch_increment(agent, lock_tickets(lock), kLockHome);
+    u32 turn = 0;
+    agent.wait([&] { return (turn = fetch_update<Atomic::load>(agent, lock_turn(lock), 0U, kLockHome)) == ticket; },
+               [&] { return Stall::of(Stall::lock, 0, address_bits(lock), ticket, turn); });
+  });
 }
 
 template <class Agent>

@@ -39,12 +39,25 @@ KSHMEM_APART u32 reserve_cell() {
   return ticket;
 }
 
+// Lanes in lock step publish only once all have room. If other warps' messages came between theirs, the last could wait
+// for the first to be dealt with.
+KSHMEM_DEVICE u32 take_as_one(u32 cells) {
+  static_assert(64 * (1 + kMaxInline / sizeof(Cell)) <= kRingCells, "a whole wavefront's messages must fit");
+  const Lanes lanes;
+  u32 before = 0, total = 0;
+  lanes.visit_all(cells, [&](u64 theirs, u32 rank) {
+    if (rank == lanes.rank()) before = total;
+    total += static_cast<u32>(theirs);
+  });
+  return lanes.from_leader(lanes.rank() == 0 ? take(total) : 0) + before;
+}
+
 // One message for the whole squad.
 template <class Squad>
 KSHMEM_DEVICE u32 reserve_message(u32 bytes) {
   u32 ticket = 0;
   if (Squad::rank() == 0) {
-    ticket = take(cells_for(bytes));
+    ticket = platform::in_lock_step() ? take_as_one(cells_for(bytes)) : take(cells_for(bytes));
     await_room(ticket + cells_for(bytes));
   }
   Squad::sync();

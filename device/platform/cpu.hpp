@@ -23,9 +23,10 @@ constexpr u32 kTileLanes = 4;
 
 inline bool in_kernel() { return kshmem_cpu_self() != nullptr; }
 
+inline bool in_lock_step() { return kshmem_cpu_self()->in_lock_step; }
 inline u32 warp_width() { return kshmem_cpu_self()->warp_width; }
 inline u32 lane() { return kshmem_cpu_self()->lane; }
-inline Mask active_lanes() { return Mask{1} << lane(); }  // fibers never run in step
+inline Mask active_lanes() { return in_lock_step() ? kshmem_cpu_converge() : Mask{1} << lane(); }
 inline u32 count_lanes(Mask lanes) { return static_cast<u32>(__builtin_popcountll(lanes)); }
 inline u32 lowest_lane(Mask lanes) { return static_cast<u32>(__builtin_ctzll(lanes)); }
 inline u32 shuffle(Mask lanes, u32 value, u32 from) { return static_cast<u32>(kshmem_cpu_meet(lanes, value)[from]); }
@@ -47,6 +48,11 @@ inline u32 milliseconds() {
 inline void await_earlier_kernel() {}
 inline void relax() { kshmem_cpu_yield(); }
 inline void resume() { kshmem_cpu_resume(); }
+// Lanes in lock step leave a loop together. A GPU sees to that by itself.
+inline Mask enter_loop() { return in_lock_step() ? kshmem_cpu_converge() : 0; }
+inline void leave_loop(Mask lanes) {
+  if (lanes != 0) sync_lanes(lanes);
+}
 inline void sleep(u32 nanoseconds) {
   if (nanoseconds >= 100000) usleep(nanoseconds / 1000);  // a shorter one is left to the next relax()
 }

@@ -16,6 +16,7 @@ struct kshmem_cpu_thread {
   dim3 thread, block, block_shape, grid_shape;
   unsigned lane, warp_width;
   void* dynamic_shared;
+  bool in_lock_step;
 };
 
 struct kshmem_cpu_stream;
@@ -29,6 +30,8 @@ void kshmem_cpu_resume();
 unsigned kshmem_cpu_sync_block(bool vote);
 // Waits for the lanes named that have not returned. Returns each lane's value, good until this lane's next call.
 const unsigned long long* kshmem_cpu_meet(unsigned long long lanes, unsigned long long value);
+// Returns the lanes that have come to the same place by the same calls, once all others have had a turn.
+unsigned long long kshmem_cpu_converge();
 
 // On the host. Those that return text return null, or why they failed. A null stream is the default one.
 // `run` is called for every thread of the grid and `discard` once afterwards, both with `closure`.

@@ -20,7 +20,9 @@ static __global__ __maxnreg__(32) void kshmem_limiter(char* pointer, kshmem::u64
 }
 #endif
 
-#ifndef KSHMEM_KERNELS_ONLY
+#ifdef KSHMEM_HIP_ON_NVIDIA
+#include "hip_launch.hpp"
+#elif !defined(KSHMEM_KERNELS_ONLY)
 #include "cuda_launch.hpp"
 #endif
 
@@ -32,6 +34,7 @@ KSHMEM_DEVICE const State& state() { return kshmem_state<0>; }
 using Mask = u32;
 constexpr u32 kTileLanes = 32;
 
+KSHMEM_DEVICE constexpr bool in_lock_step() { return false; }
 KSHMEM_DEVICE u32 warp_width() { return 32; }
 KSHMEM_DEVICE u32 lane() {
   u32 id;
@@ -76,6 +79,8 @@ KSHMEM_DEVICE void await_earlier_kernel() {
 // Between two looks at a flag, and after the last. The hardware already shares its time among warps and lanes.
 KSHMEM_DEVICE void relax() {}
 KSHMEM_DEVICE void resume() {}
+KSHMEM_DEVICE Mask enter_loop() { return 0; }
+KSHMEM_DEVICE void leave_loop(Mask /*lanes*/) {}
 KSHMEM_DEVICE void sleep(u32 nanoseconds) { __nanosleep(nanoseconds); }
 [[noreturn]] KSHMEM_DEVICE void halt() {
   __trap();

@@ -22,7 +22,8 @@ enum class Fault : u32 {
   bad_plan,        // the handle, whether its memory has been freed
   other_program,   // the pointer, the PE
   no_gpu_heap,
-  global_exit,  // no misuse, but it ends the job the same way: the status
+  global_exit,       // no misuse, but it ends the job the same way: the status
+  lanes_share_lock,  // the lock, how many
 };
 
 // Where a kernel leaves a fault for the host. It writes `fault` last.

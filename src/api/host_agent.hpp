@@ -59,6 +59,10 @@ struct HostAgent {
       if (vigil.due()) note(vigil, describe());
     }
   }
+  template <class Acquire>
+  static void locking(const long* /*lock*/, Acquire acquire) {
+    acquire();
+  }
   void idle() const noexcept;
 
   Address check(const void* pointer, u64 bytes) const noexcept;

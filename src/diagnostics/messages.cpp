@@ -53,6 +53,9 @@ std::string describe(Fault fault, u64 first, u64 second) {
     case Fault::other_program:
       return text(first != 0 ? text("address ", pointer, " is") : "a kernel has named", " a global variable, and PE ",
                   second, " runs another executable, so the two have none in common; use memory from shmem_malloc");
+    case Fault::lanes_share_lock:
+      return text(second, " lanes of one wavefront ask for the lock at ", pointer,
+                  ". They run in lock step, so none could return while another waits; use shmemx::with_lock");
     case Fault::no_gpu_heap:
       return "the GPU heap is not set up; call shmemx_malloc_gpu or nvshmem_malloc first, or choose a GPU before init";
     case Fault::global_exit: return text("exit with status ", number);

@@ -132,6 +132,8 @@ constexpr Setting kTable[] = {
      [](Settings& s, Value v) { s.interface = v; }},
     {"KSHMEM_CPU_WARP", nullptr, "32", "the warp width of the CPU platform: 32 or 64",
      [](Settings& s, Value v) { s.cpu_warp = std::stoi(one_of(v, {"32", "64"})); }},
+    {"KSHMEM_CPU_LOCK_STEP", nullptr, "off", "whether the CPU platform's warps wait in lock step, as AMD's do",
+     [](Settings& s, Value v) { s.cpu_lock_step = flag(v); }},
     {"KSHMEM_CPU_MULTIPROCESSORS", nullptr, "4", "how many blocks of a kernel the CPU platform runs at once",
      [](Settings& s, Value v) { s.cpu_multiprocessors = count(v, 1, 1024); }},
     {"SHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE", "0", "the host heap's size at the start; it grows on demand",

@@ -1,5 +1,7 @@
 #include "multiprocessor.hpp"
 
+#include <execinfo.h>
+
 #include <algorithm>
 #include <bit>
 #include <boost/context/protected_fixedsize_stack.hpp>
@@ -33,6 +35,13 @@ dim3 position(u64 index, dim3 shape) {
           static_cast<unsigned>(index / shape.x / shape.y)};
 }
 
+u64 hash_of_call_stack() {
+  void* frames[64];
+  u64 hash = 0;
+  for (int i = backtrace(frames, std::size(frames)); i-- > 0;) hash = stir(hash + address_bits(frames[i]));
+  return hash;
+}
+
 }  // namespace
 
 Multiprocessor* Multiprocessor::current() { return active; }
@@ -57,17 +66,29 @@ Multiprocessor::Fiber* Multiprocessor::idle_fiber() {
   return fiber;
 }
 
+// In lock step the warps take turns at starting a lane, so that their lanes' atomics interleave as much as they can.
+unsigned Multiprocessor::next_rank() {
+  if (!kernel_->in_lock_step) return started_++;
+  ++started_;
+  const auto warps = static_cast<unsigned>(warps_.size());
+  for (;;) {
+    const unsigned place = places_++, rank = place % warps * kernel_->warp_width + place / warps;
+    if (rank < threads_) return rank;
+  }
+}
+
 void Multiprocessor::run_threads(Fiber& fiber) {
   const unsigned width = kernel_->warp_width;
   while (started_ < threads_) {
-    fiber.rank = started_++;
+    fiber.rank = next_rank();
     fiber.thread = {position(fiber.rank, kernel_->block),
                     block_index_,
                     kernel_->block,
                     kernel_->grid,
                     fiber.rank % width,
                     width,
-                    shared_.data()};
+                    shared_.data(),
+                    kernel_->in_lock_step};
     kernel_->run(kernel_->closure);
 
     // Those that wait no longer wait for this thread.
@@ -89,7 +110,7 @@ void Multiprocessor::run_block(const Kernel& kernel, u64 index) {
   block_index_ = position(index, kernel.grid);
   shared_.resize((kernel.shared_bytes + sizeof(Vector) - 1) / sizeof(Vector));
   threads_ = kernel.block.x * kernel.block.y * kernel.block.z;
-  started_ = finished_ = 0;
+  started_ = finished_ = places_ = 0;
   warps_.resize((threads_ + kernel.warp_width - 1) / kernel.warp_width);
   for (unsigned i = 0; i < warps_.size(); ++i) {
     warps_[i].alive = ~u64{0} >> (kMaxLanes - std::min(kernel.warp_width, threads_ - i * kernel.warp_width));
@@ -179,6 +200,27 @@ const u64* Multiprocessor::meet(u64 lanes, u64 value) {
   release_lanes(warp, fiber.awaited_lanes);
   suspend();
   return fiber.values;
+}
+
+u64 Multiprocessor::converge() {
+  Fiber& fiber = *running_;
+  Warp& warp = warps_[fiber.rank / kernel_->warp_width];
+  const u64 own = u64{1} << fiber.thread.lane;
+  if (warp.alive == own) return own;
+  fiber.place = hash_of_call_stack();
+  warp.fibers[fiber.thread.lane] = &fiber;
+  warp.converging |= own;
+  yield();
+  if ((warp.converging & own) == 0) return fiber.company;
+
+  // The first to come back gathers the others.
+  u64 lanes = 0;
+  for (u64 left = warp.converging; left != 0; left &= left - 1) {
+    if (warp.fibers[std::countr_zero(left)]->place == fiber.place) lanes |= left & -left;
+  }
+  for (u64 left = lanes; left != 0; left &= left - 1) warp.fibers[std::countr_zero(left)]->company = lanes;
+  warp.converging &= ~lanes;
+  return lanes;
 }
 
 }  // namespace kshmem::cpu

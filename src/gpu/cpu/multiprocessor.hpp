@@ -15,6 +15,7 @@ struct Kernel {
   dim3 grid, block;
   std::size_t shared_bytes;
   unsigned warp_width;
+  bool in_lock_step;
   void (*run)(void*);
   void* closure;
 };
@@ -37,6 +38,7 @@ class Multiprocessor {
   void resume() { advanced_ = true; }
   unsigned sync_block(bool vote);
   const u64* meet(u64 lanes, u64 value);
+  u64 converge();
 
  private:
   static constexpr unsigned kMaxLanes = 64;
@@ -47,16 +49,18 @@ class Multiprocessor {
     unsigned rank = 0;
     boost::context::fiber context, scheduler;
     u64 awaited_lanes = 0;
+    u64 place = 0, company = 0;  // while it converges, and afterwards
     u64 values[kMaxLanes] = {};
   };
 
   struct Warp {
-    u64 alive = 0, waiting = 0;
+    u64 alive = 0, waiting = 0, converging = 0;
     u64 values[kMaxLanes] = {};
     Fiber* fibers[kMaxLanes] = {};
   };
 
   Fiber* idle_fiber();
+  unsigned next_rank();
   void run_threads(Fiber& fiber);
   void suspend();
   void release_block();
@@ -65,7 +69,7 @@ class Multiprocessor {
   const Kernel* kernel_ = nullptr;
   dim3 block_index_;
   std::vector<Vector> shared_;
-  unsigned threads_ = 0, started_ = 0, finished_ = 0;
+  unsigned threads_ = 0, started_ = 0, finished_ = 0, places_ = 0;
   unsigned votes_ = 0, result_ = 0;
   bool advanced_ = false, closing_ = false;
   Fiber* running_ = nullptr;

@@ -90,6 +90,8 @@ const unsigned long long* kshmem_cpu_meet(unsigned long long lanes, unsigned lon
   return Multiprocessor::current()->meet(lanes, value);
 }
 
+unsigned long long kshmem_cpu_converge() { return Multiprocessor::current()->converge(); }
+
 const char* kshmem_cpu_launch(dim3 grid, dim3 block, size_t shared, kshmem_cpu_stream* stream, bool together,
                               void (*run)(void*), void (*discard)(void*), void* closure) {
   const auto found = Machine::get().find(stream);
@@ -97,7 +99,8 @@ const char* kshmem_cpu_launch(dim3 grid, dim3 block, size_t shared, kshmem_cpu_s
     discard(closure);
     return problem;
   }
-  found->enqueue({grid, block, shared, static_cast<unsigned>(Machine::get().settings().cpu_warp), run, closure},
+  const kshmem::Settings& settings = Machine::get().settings();
+  found->enqueue({grid, block, shared, static_cast<unsigned>(settings.cpu_warp), settings.cpu_lock_step, run, closure},
                  discard);
   return nullptr;
 }
