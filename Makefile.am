@@ -17,6 +17,7 @@ noinst_LTLIBRARIES =
 pkglib_LTLIBRARIES =
 platforms =
 CLEANFILES =
+noinst_DATA =
 EXTRA_DIST = README.md autogen.sh quickstart build-aux/install-packages docs
 
 plugin_version = src/support/plugin_version.cpp
@@ -43,6 +44,7 @@ include src/Makefile.inc
 include src/gpu/Makefile.inc
 include src/tools/Makefile.inc
 include src/nvshmem/Makefile.inc
+include src/packages/Makefile.inc
 include examples/Makefile.inc
 include test/Makefile.inc
 include man/Makefile.inc

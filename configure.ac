@@ -72,6 +72,7 @@ KSHMEM_OUTCOME([cpu], [Boost.Context (libboost-context-dev)])
 KSHMEM_WITH([cuda], [the CUDA toolkit, 12.3 or later])
 KSHMEM_COMPILER([cuda], [NVCC], [nvcc], [${CUDA_HOME:-/usr/local/cuda}])
 AC_ARG_VAR([CUDA_ARCH], [compute capabilities to build for, such as "80 90"; by default those of this machine's GPUs])
+CUDA_ARCH=`echo "$CUDA_ARCH" | tr ",;" "  " | sed 's/sm_//g; s/\.//g'`
 AS_IF([test "$have_cuda" = yes], [
   AC_MSG_CHECKING([for CUDA 12.3 or later])
   # nvcc knows where its toolkit is, also when it is reached through a link or a wrapper.
@@ -92,12 +93,26 @@ KSHMEM_OUTCOME([cuda], [nvcc of CUDA 12.3 or later])
 
 KSHMEM_WITH([hip], [HIP, 5.2 or later])
 KSHMEM_COMPILER([hip], [HIPCC], [hipcc], [${ROCM_PATH:-/opt/rocm}])
-AC_ARG_VAR([HIP_ARCH], [AMD GPUs to build for; by default gfx90a])
-: ${HIP_ARCH:=gfx90a}
-hip_libraries=`dirname "$HIPCC"`/../lib
-AS_IF([test -f "$hip_libraries/libamdhip64.so"], [HIP_LDFLAGS="-L$hip_libraries -R$hip_libraries"])
-AC_SUBST([HIP_LDFLAGS])
-KSHMEM_OUTCOME([hip], [hipcc])
+AC_ARG_VAR([HIP_ARCH], [AMD GPUs to build for, such as "gfx90a gfx1030"; by default gfx90a])
+HIP_ARCH=`echo "${HIP_ARCH:-gfx90a}" | tr ",;" "  "`
+AC_ARG_VAR([HIP_CPPFLAGS], [how the host compiler finds HIP's headers; by default beside hipcc])
+AC_ARG_VAR([HIP_LIBS], [how it links HIP's runtime; likewise])
+AS_IF([test "$have_hip" = yes], [
+  hip_root=`dirname "$HIPCC"`/..
+  AS_IF([test -z "$HIP_CPPFLAGS"], [
+    HIP_CPPFLAGS=-D__HIP_PLATFORM_AMD__
+    AS_IF([test ! "$hip_root" -ef /usr], [HIP_CPPFLAGS="$HIP_CPPFLAGS -isystem $hip_root/include"])
+  ])
+  AS_IF([test -z "$HIP_LIBS"], [
+    HIP_LIBS=-lamdhip64
+    AS_IF([test -f "$hip_root/lib/libamdhip64.so"], [HIP_LIBS="-L$hip_root/lib -R$hip_root/lib $HIP_LIBS"])
+  ])
+  kshmem_saved_flags=$CPPFLAGS
+  CPPFLAGS="$CPPFLAGS $HIP_CPPFLAGS"
+  AC_CHECK_DECL([hipMemCreate], [], [have_hip=no HIPCC=], [#include <hip/hip_runtime_api.h>])
+  CPPFLAGS=$kshmem_saved_flags
+])
+KSHMEM_OUTCOME([hip], [HIP 5.2 or later (hipcc and libamdhip64-dev)])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

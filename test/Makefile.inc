@@ -1,5 +1,5 @@
 kernel_tests = $(addprefix test/programs/,transfers atomics ordering collectives misuse plans learning plan_misuse \
-  absence discord unordered observed cycles remote_calls random/program nvshmem/families nvshmem/by_id nvshmem/by_mpi)
+  absence discord unordered observed cycles remote_calls wavefronts random/program nvshmem/families nvshmem/by_id nvshmem/by_mpi)
 cuda_tests = $(addprefix test/programs/cuda/,blocked costs graphs driver stopped trap)
 test_headers = $(addprefix test/programs/,harness.hpp trouble.hpp nvshmem/forked.hpp nvshmem/ring.hpp random/script.hpp)
 EXTRA_DIST += $(kernel_tests:%=%.cu) $(cuda_tests:%=%.cu) $(test_headers) \
@@ -7,7 +7,7 @@ EXTRA_DIST += $(kernel_tests:%=%.cu) $(cuda_tests:%=%.cu) $(test_headers) \
 
 mixed = host/test/programs/host/mixed host/test/programs/host/mixed-second
 # Everything that the jobs run, for one platform.
-programs_for = host/examples/offload/client $(mixed) $(addprefix $(1)/,$(kernel_tests) $(example_names) test/programs/linking/main \
+programs_for = $(host_examples) $(mixed) $(addprefix $(1)/,$(kernel_tests) $(example_names) test/programs/linking/main \
   $(if $(filter cuda,$(1)),$(cuda_tests) examples/jacobi-rdc examples/moe-rdc test/programs/transfers-rdc))
 $(foreach platform,$(platforms),$(addprefix $(platform)/,$(kernel_tests) $(cuda_tests))): $(test_headers)
 cpu/test/%: cpu_level = -O1
@@ -35,9 +35,10 @@ hip-programs: all $(call programs_for,hip)
 
 host_tests = $(addprefix test/programs/host/,types setup deprecated)
 EXTRA_DIST += $(host_tests:%=%.c) test/programs/host/mixed.c test/programs/host/harness.h test/gpu-suite test/jobs/run test/jobs/table.sh \
-  test/jobs/mixed.sh test/jobs/triggered.sh test/jobs/trouble.sh test/tools/diagnosis-checks.sh test/tools/read-trace.py \
-  test/tools/checks test/tools/nvshmem-checks.sh test/tools/network-checks.sh test/tools/bench-checks.sh \
-  test/tools/results-v1.json test/tools/fake-mps test/tools/registers test/programs/cuda/registers.cu
+  test/jobs/amd.sh test/jobs/mixed.sh test/jobs/triggered.sh test/jobs/trouble.sh test/tools/diagnosis-checks.sh test/tools/read-trace.py \
+  test/tools/checks test/tools/install-checks.sh test/tools/nvshmem-checks.sh test/tools/network-checks.sh test/tools/bench-checks.sh \
+  test/tools/results-v1.json test/tools/fake-mps test/tools/registers test/programs/cuda/registers.cu \
+  test/tools/flushes.py test/programs/hip/flushes.cu
 compile_c = $(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshcc -std=c11 -pthread -fPIE -pie $(warnings) $< -o $@ $(LDFLAGS)
 host/%: %.c test/programs/host/harness.h $(public_headers) | bin/oshcc libkshmem.la
 	$(compile_c)
@@ -57,6 +58,16 @@ host/gdrcopy/libgdrapi.so.2: test/fakes/gdrapi.cpp
 $(fakes):
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(CXXCOMPILE) $(OFI_CFLAGS) $(CUDA_CPPFLAGS) -shared -fPIC $(filter %.cpp,$^) -o $@ -ldl
 
+# The HIP plug-in with the CPU platform's kernels, under that platform's name, beside a copy of the library.
+EXTRA_DIST += test/fakes/hip.cpp test/hip-on-nvidia
+if HAVE_HIP
+fake_hip = host/fake-hip/kshmem_cpu.so
+host/fake-hip/kshmem_cpu.so: test/fakes/hip.cpp $(lib_LTLIBRARIES) $(pkglib_LTLIBRARIES)
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && cp .libs/libkshmem.so.0 $(@D) && ln -sf ../../.libs/kshmem_ofi.so $(@D) && \
+	  $(CXXCOMPILE) $(HIP_CPPFLAGS) -shared -fPIC -Wl,--no-undefined $< src/gpu/hip/.libs/kshmem_hip_la-*.o \
+	    src/support/.libs/kshmem_hip_la-*.o src/gpu/cpu/.libs/kernels.o .libs/libkshmem_cpu.so -o $@
+endif
+
 can_check = $(and $(CRITERION_LIBS),$(OFI_LIBS),$(UCX_LIBS),$(MPICC),$(filter cpu,$(platforms)))
 if HAVE_CRITERION
 check_PROGRAMS = test/suite test/contract
@@ -71,7 +82,7 @@ test_suite_LDADD = libcore.la $(CRITERION_LIBS)
 endif
 
 # Most jobs have more busy threads than a small machine has cores, so few run at a time. Those in trouble only wait.
-check-local: $(check_PROGRAMS) $(if $(can_check),cpu-programs $(host_tests:%=host/%) $(fakes))
+check-local: $(check_PROGRAMS) $(if $(can_check),cpu-programs $(host_tests:%=host/%) $(fakes) $(fake_hip))
 	@test -n '$(can_check)' || { echo 'make check needs Criterion, libfabric, UCX, MPI and Boost.Context; see ./configure --help'; exit 1; }
 	KSHMEM_TEST_SOURCES='$(abs_srcdir)/test' test/suite --jobs 2 --filter '!($(if $(no_jobs),jobs/*|)trouble/*)'
 	$(if $(no_jobs),,KSHMEM_TEST_SOURCES='$(abs_srcdir)/test' test/suite --jobs 4 --filter 'trouble/*')

@@ -1,6 +1,6 @@
 # The GPU plug-ins. Each compiles kernels.cu with its own compiler.
-EXTRA_DIST += src/gpu/kernels.cu src/gpu/kernels.hpp src/gpu/hip/device.cu
-CLEANFILES += src/gpu/*/kernels.lo src/gpu/hip/device.lo src/gpu/hip/.libs/*.o
+EXTRA_DIST += src/gpu/kernels.cu src/gpu/kernels.hpp
+CLEANFILES += src/gpu/*/kernels.lo src/gpu/hip/.libs/*.o
 plugin_headers = $(public_headers) src/gpu/kernels.hpp src/gpu/job.hpp src/gpu/gpu.hpp src/gpu/queues.hpp src/memory/backing.hpp
 compile_kernels = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(LIBTOOL) $(AM_V_lt) --tag=CXX --mode=compile
 
@@ -20,15 +20,13 @@ endif
 if HAVE_HIP
 platforms += hip
 pkglib_LTLIBRARIES += kshmem_hip.la
-kshmem_hip_la_SOURCES = $(plugin_version)
-kshmem_hip_la_LIBADD = src/gpu/hip/kernels.lo src/gpu/hip/device.lo -lamdhip64
-kshmem_hip_la_LDFLAGS = $(plugin_flags) $(HIP_LDFLAGS)
-compile_hip = $(compile_kernels) $(HIPCC) -std=c++17 -O2 $(hip_warnings) $(HIP_ARCH:%=--offload-arch=%) $(AM_CPPFLAGS) \
-  -x hip -c $< -o $@
+hip_sources = src/gpu/hip/aperture.cpp src/gpu/hip/device.cpp src/gpu/hip/runtime.hpp $(plugin_version)
+kshmem_hip_la_SOURCES = $(hip_sources)
+kshmem_hip_la_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
+kshmem_hip_la_LIBADD = src/gpu/hip/kernels.lo $(HIP_LIBS)
+kshmem_hip_la_LDFLAGS = $(plugin_flags)
 src/gpu/hip/kernels.lo: src/gpu/kernels.cu $(plugin_headers)
-	$(compile_hip)
-src/gpu/hip/device.lo: src/gpu/hip/device.cu $(plugin_headers)
-	$(compile_hip)
+	$(compile_kernels) $(HIPCC) -std=c++17 -O2 $(hip_warnings) $(HIP_ARCH:%=--offload-arch=%) $(AM_CPPFLAGS) -x hip -c $< -o $@
 endif
 
 if HAVE_CPU
@@ -42,7 +40,7 @@ libkshmem_cpu_la_SOURCES = \
   src/gpu/cpu/stream.hpp
 libkshmem_cpu_la_CPPFLAGS = $(AM_CPPFLAGS) $(BOOST_CPPFLAGS)
 libkshmem_cpu_la_LIBADD = libdiagnostics.la $(BOOST_LIBS)
-libkshmem_cpu_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,nodelete
+libkshmem_cpu_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/api/libkshmem.map -Wl,-z,nodelete
 
 # It names libkshmem_cpu by hand and looks for it beside and above itself, so that the installed tree can be moved.
 pkglib_LTLIBRARIES += kshmem_cpu.la

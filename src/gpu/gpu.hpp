@@ -69,6 +69,10 @@ class Gpu : public Backing {
   virtual Facts facts() const = 0;
   // Empty, but for the stand-in on a PE that has no GPU: there it says why.
   virtual std::string_view absence() const { return {}; }
+  // Why kernels must not use the heap of the GPU with that identity even if it can be mapped, or nothing.
+  virtual std::string refusal_of_peer(const std::string& /*identity*/) const { return {}; }
+  // What may go wrong with the heap that has been made, or nothing.
+  virtual std::string caveat() const { return {}; }
   // Those that one of `sharers` processes can fill while the others do the same.
   virtual int multiprocessors(int sharers) const = 0;
   // Makes it the calling thread's GPU.

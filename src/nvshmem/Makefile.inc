@@ -4,11 +4,10 @@ nvshmemcmakedir = $(libdir)/cmake/nvshmem
 nvshmemcmake_DATA = install/NVSHMEMConfig.cmake
 dist_nvshmemcmake_DATA = src/nvshmem/NVSHMEMConfigVersion.cmake
 install/NVSHMEMConfig.cmake: src/nvshmem/NVSHMEMConfig.cmake.in Makefile
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
-	  sed 's|@include_from_lib[@]|$(shell realpath -ms --relative-to='$(libdir)' '$(includedir)')|' $< >$@
+	$(fill_in_package)
 
 # The device library is header-only. Its archive holds one empty object, since nvlink warns of one that holds none.
-noinst_DATA = install/libnvshmem_device.a
+noinst_DATA += install/libnvshmem_device.a
 install/libnvshmem_device.a:
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(CC) -x c -c /dev/null -o install/empty.o && $(AR) rcs $@ install/empty.o
 

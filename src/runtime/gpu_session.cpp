@@ -28,11 +28,11 @@ GpuSession::GpuSession(std::unique_ptr<Gpu> gpu, const Node& node, Spaces& space
 
 GpuSession::~GpuSession() { modules_.withdraw(); }
 
-// Counts those who share this GPU. Returns, by PE, who has one at all.
-std::vector<bool> GpuSession::take_census() {
+// Counts those who share this GPU. Returns each PE's host and GPU, or nothing for one that has none.
+std::vector<std::string> GpuSession::take_census() {
   const Gpu::Facts facts = gpu_->facts();
   const std::string mine = gpu_->absence().empty() ? node_.host() + facts.identity : "";
-  const std::vector<std::string> all = node_.bootstrap().allgather(mine);
+  std::vector<std::string> all = node_.bootstrap().allgather(mine);
   const auto sharers = static_cast<int>(std::ranges::count(all, mine));
   multiprocessors_ = gpu_->multiprocessors(sharers);
   if (sharers > 1 && facts.takes_turns && node_.my_pe() == 0) {
@@ -41,22 +41,25 @@ std::vector<bool> GpuSession::take_census() {
              " PEs share a GPU without MPS, so their kernels take turns and each exchange costs milliseconds. "
              "Start the job with oshrun, which sets up MPS, or give each PE its own GPU"));
   }
-  std::vector<bool> has_gpu;
-  for (const std::string& theirs : all) {
-    if (theirs.empty() && first_without_gpu_ < 0) first_without_gpu_ = static_cast<int>(has_gpu.size());
-    job_has_gpu_ = job_has_gpu_ || !theirs.empty();
-    has_gpu.push_back(!theirs.empty());
+  for (int pe = node_.n_pes(); pe-- > 0;) {
+    if (all[pe].empty()) first_without_gpu_ = pe;
+    job_has_gpu_ = job_has_gpu_ || !all[pe].empty();
   }
-  return has_gpu;
+  return all;
 }
 
 void GpuSession::open_heap(const Settings& settings) {
   const bool share = settings.path != "proxy";
-  const std::vector<bool> has_gpu = take_census();
+  const std::vector<std::string> gpus = take_census();
   const bool on_gpu = spaces_[kGpuHeap].on_gpu = gpu_->absence().empty();
   const auto n_pes = static_cast<std::size_t>(node_.n_pes());
+  const auto veto = [&](int pe) -> std::string {
+    if (gpus[pe].empty() == on_gpu) return "only one of the two has a GPU";
+    return on_gpu ? gpu_->refusal_of_peer(gpus[pe].substr(node_.host().size())) : "";
+  };
   heap_ = std::make_unique<Heap>(spaces_[kGpuHeap], *gpu_, node_, sizeof(Control) + n_pes * sizeof(long long), 0, share,
-                                 [&](int pe) { return has_gpu[pe] == on_gpu ? "" : "only one of the two has a GPU"; });
+                                 veto);
+  if (const std::string caveat = gpu_->caveat(); !caveat.empty() && node_.my_pe() == 0) say("warning", -1, caveat);
   shared_ = !settings.forbids_direct();
   const Segment& segment = spaces_[kGpuHeap];
 

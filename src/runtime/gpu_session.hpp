@@ -73,7 +73,7 @@ class GpuSession {
   };
 
   Control* control() const { return reinterpret_cast<Control*>(spaces_[kGpuHeap].base); }
-  std::vector<bool> take_census();
+  std::vector<std::string> take_census();
   void warm_aperture();
 
   std::unique_ptr<Gpu> gpu_;

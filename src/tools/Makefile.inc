@@ -51,5 +51,5 @@ install-exec-local: $(benches)
 	for platform in $(platforms); do \
 	  $(INSTALL_PROGRAM) $$platform/src/tools/bench/bench '$(DESTDIR)$(pkglibexecdir)'/bench-$$platform || exit; \
 	done
-uninstall-local:
+uninstall-local: uninstall-calls
 	rm -f '$(DESTDIR)$(pkglibexecdir)'/bench-*

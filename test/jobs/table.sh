@@ -39,6 +39,11 @@ for path in direct shm ucx; do
   job "moe/$path/3" 3 "${way[$path]}" 0 "$matches" "$examples/moe" "${layer[@]}"
   job "gups/$path/3" 3 "${way[$path]}" 0 "$matches" "$examples/gups" "$table"
 done
+job tutorial/hello 3 '' 0 'PE 0 of 3 has heard from PE 2' host/examples/tutorial/1-hello
+job tutorial/signal 3 '' 0 'PE 0 has received a sum of 2000' "$examples/tutorial/2-signal"
+job tutorial/steps 3 '' 0 'PE 2 has 0 wrong cells' "$examples/tutorial/3-steps"
+for path in direct shm queue; do job "tutorial/persistent/$path" 2 "${way[$path]}" 0 'PE 1 has 0 wrong' "$examples/tutorial/4-persistent"; done
+job tutorial/persistent/shuffled 3 KSHMEM_SHUFFLE=1 0 'PE 2 has 0 wrong' "$examples/tutorial/4-persistent"
 
 for program in transfers atomics ordering collectives; do
   suite $program direct 3
@@ -84,6 +89,8 @@ done
 
 # shellcheck source=test/jobs/triggered.sh
 source "$KSHMEM_TEST_SOURCES/jobs/triggered.sh"
+# shellcheck source=test/jobs/amd.sh
+source "$KSHMEM_TEST_SOURCES/jobs/amd.sh"
 # shellcheck source=test/jobs/mixed.sh
 source "$KSHMEM_TEST_SOURCES/jobs/mixed.sh"
 # shellcheck source=test/jobs/trouble.sh

@@ -1,0 +1,243 @@
+// The HIP plug-in. It has not run on AMD hardware; docs/amd.md has what it rests on.
+#include <hip/hip_version.h>
+
+#include "runtime.hpp"
+#include "src/gpu/kernels.hpp"
+
+namespace kshmem::hip {
+namespace {
+
+// By number, so that a build with older headers uses them on a newer runtime.
+const auto kUncached = static_cast<hipMemAllocationType>(0x40000000);  // NOLINT(*EnumCastOutOfRange)
+constexpr std::uint32_t kXgmiLink = 4;
+constexpr std::size_t kLargePage = 2 << 20;
+constexpr int kFirstWithDescriptorsByValue = 70100000;
+
+struct Allocation {
+  Allocation() = default;
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+  ~Allocation() {
+    if (handle) succeeds(hipMemRelease(handle));
+  }
+  hipMemGenericAllocationHandle_t handle{};
+};
+
+std::string bus_of(int device) {
+  char address[32] = {};
+  return succeeds(hipDeviceGetPCIBusId(address, sizeof(address) - 1, device)) ? address : "";
+}
+
+class HipStream final : public WorkStream {
+ public:
+  explicit HipStream(int device) {
+    const Within within(device);
+    hipStream_t stream = nullptr;
+    check(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking), "hipStreamCreateWithFlags");
+    stream_.reset(stream);
+  }
+
+  void* handle() const override { return stream_.get(); }
+  bool idle() override { return is_idle(stream_.get(), "a kernel"); }
+
+ private:
+  OwnedStream stream_;
+};
+
+class HipGpu final : public Gpu {
+ public:
+  explicit HipGpu(int device) : device_(device), stream_(urgent_stream(device)) {
+    check(hipSetDevice(device), "hipSetDevice");
+    check(hipGetDeviceProperties(&properties_, device), "hipGetDeviceProperties");
+    check(hipRuntimeGetVersion(&version_), "hipRuntimeGetVersion");
+  }
+
+  Facts facts() const override {
+    return {properties_.name,         bus_of(device_), false,
+            DeviceMemory::Kind::rocr, device_,         properties_.hdpMemFlushCntl == nullptr};
+  }
+
+  // Over PCIe there are only some atomics, and the others are dropped.
+  std::string refusal_of_peer(const std::string& identity) const override {
+    if (identity == bus_of(device_)) return {};
+    int peer = 0;
+    if (!succeeds(hipDeviceGetByPCIBusId(&peer, identity.c_str()))) return "its GPU is hidden from this PE";
+    std::uint32_t link = 0, hops = 0;
+    const bool direct = succeeds(hipExtGetLinkTypeAndHopCount(device_, peer, &link, &hops)) && link == kXgmiLink;
+    return direct ? "" : "the link between the two GPUs has no atomics";
+  }
+
+  std::string caveat() const override {
+    if (uncached_) return {};
+    return "this HIP runtime can map only coarse-grained memory, so a running kernel may not see what the host or "
+           "another GPU writes to the GPU heap. Use ROCm 7 or later";
+  }
+
+  int multiprocessors(int sharers) const override { return std::max(1, properties_.multiProcessorCount / sharers); }
+  void enter() override { check(hipSetDevice(device_), "hipSetDevice"); }
+
+  void synchronize() override {
+    const Within within(device_);
+    check(hipDeviceSynchronize(), "waiting for this PE's kernels");
+  }
+
+  void synchronize(void* stream) override {
+    const Within within(device_);
+    check(hipStreamSynchronize(static_cast<hipStream_t>(stream)), "waiting for the stream");
+  }
+
+  u64 capacity() const override { return properties_.totalGlobalMem; }
+
+  u64 available() const override {
+    const Within within(device_);
+    std::size_t free = 0, total = 0;
+    check(hipMemGetInfo(&free, &total), "hipMemGetInfo");
+    return free;
+  }
+
+  char* reserve(u64 bytes) override {
+    void* range = nullptr;
+    check(hipMemAddressReserve(&range, bytes, kLargePage, nullptr, 0), "hipMemAddressReserve");
+    return static_cast<char*>(range);
+  }
+
+  void release(char* range, u64 bytes) noexcept override { succeeds(hipMemAddressFree(range, bytes)); }
+
+  // Flags lie anywhere in the heap, so all of it must be coherent while kernels run.
+  Descriptor create(char* at, u64 bytes) override {
+    hipMemAllocationProp properties{};
+    properties.type = kUncached;
+    properties.location = {hipMemLocationTypeDevice, device_};
+    properties.requestedHandleType = hipMemHandleTypePosixFileDescriptor;
+    Allocation allocation;
+    hipError_t status = hipMemCreate(&allocation.handle, bytes, &properties, 0);
+    if (!succeeds(status) && (status == hipErrorInvalidValue || status == hipErrorNotSupported)) {
+      uncached_ = false;
+      properties.type = hipMemAllocationTypePinned;
+      status = hipMemCreate(&allocation.handle, bytes, &properties, 0);
+    }
+    check(status, "hipMemCreate");
+    map(at, bytes, allocation);
+    // Where it cannot be exported, peers come by the proxy.
+    int fd = -1;
+    status = hipMemExportToShareableHandle(&fd, allocation.handle, hipMemHandleTypePosixFileDescriptor, 0);
+    return Descriptor(succeeds(status) ? fd : -1);
+  }
+
+  void attach(char* at, u64 bytes, int fd) override {
+    const Within within(device_);
+    void* argument =
+        version_ >= kFirstWithDescriptorsByValue ? reinterpret_cast<void*>(static_cast<std::intptr_t>(fd)) : &fd;
+    Allocation allocation;
+    check(hipMemImportFromShareableHandle(&allocation.handle, argument, hipMemHandleTypePosixFileDescriptor),
+          "hipMemImportFromShareableHandle");
+    map(at, bytes, allocation);
+  }
+
+  void detach(char* at, u64 bytes) noexcept override { succeeds(hipMemUnmap(at, bytes)); }
+
+  void pin(void* memory, u64 bytes) override {
+    const Within within(device_);
+    check(hipHostRegister(memory, bytes, hipHostRegisterPortable | hipHostRegisterMapped), "hipHostRegister");
+    void* seen = nullptr;
+    if (succeeds(hipHostGetDevicePointer(&seen, memory, 0)) && seen == memory) return;
+    unpin(memory);
+    throw Error("this GPU cannot address pinned memory by its host pointers");
+  }
+
+  void unpin(void* memory) noexcept override { succeeds(hipHostUnregister(memory)); }
+
+  Memory classify(const void* pointer) const override {
+    unsigned type = 0;
+    if (!succeeds(hipPointerGetAttribute(&type, HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, const_cast<void*>(pointer))))
+      return Memory::pageable;
+    return type == hipMemoryTypeDevice ? Memory::device : type == hipMemoryTypeHost ? Memory::pinned : Memory::pageable;
+  }
+
+#if HIP_VERSION >= 70000000
+  Descriptor export_dmabuf(char* chunk, u64 bytes) const override {
+    int fd = -1;
+    return Descriptor(
+        succeeds(hipMemGetHandleForAddressRange(&fd, chunk, bytes, hipMemRangeHandleTypeDmaBufFd, 0)) ? fd : -1);
+  }
+#endif
+
+  void copy(void* to, const void* from, u64 bytes) override {
+    check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, stream_.get()), "hipMemcpyAsync");
+    check(hipStreamSynchronize(stream_.get()), "hipStreamSynchronize");
+  }
+
+  void clear(void* gpu, u64 bytes) override {
+    check(hipMemsetAsync(gpu, 0, bytes, stream_.get()), "hipMemsetAsync");
+    check(hipStreamSynchronize(stream_.get()), "hipStreamSynchronize");
+  }
+
+  const char* write_state(const kshmem_module* module, const State& state) override {
+    const Within within(device_);
+    return module != nullptr ? module->write(&state, stream_.get()) : kernels::write_state(state, stream_.get());
+  }
+
+  std::unique_ptr<Aperture> open_aperture(bool /*isolated*/) override {
+    return make_aperture(device_, properties_.hdpMemFlushCntl);
+  }
+
+  void launch(const Job& job, void* stream) override {
+    const Within within(device_);
+    if (const char* problem = kernels::launch(job, stream)) throw Error("cannot launch on the stream: ", problem);
+  }
+
+  std::unique_ptr<WorkStream> open_stream() override { return std::make_unique<HipStream>(device_); }
+
+  void* map_doorbell(void* page, u64 bytes) override {
+    const Within within(device_);
+    check(hipHostRegister(page, bytes, hipHostRegisterMapped), "hipHostRegister");
+    void* seen = nullptr;
+    const hipError_t status = hipHostGetDevicePointer(&seen, page, 0);
+    if (status != hipSuccess) unpin(page);
+    check(status, "hipHostGetDevicePointer");
+    return seen;
+  }
+
+ private:
+  void map(char* at, u64 bytes, const Allocation& allocation) const {
+    check(hipMemMap(at, bytes, 0, allocation.handle, 0), "hipMemMap");
+    const hipMemAccessDesc access{{hipMemLocationTypeDevice, device_}, hipMemAccessFlagsProtReadWrite};
+    const hipError_t status = hipMemSetAccess(at, bytes, &access, 1);
+    if (status != hipSuccess) succeeds(hipMemUnmap(at, bytes));
+    check(status, "hipMemSetAccess");
+  }
+
+  int device_;
+  OwnedStream stream_;
+  hipDeviceProp_t properties_{};
+  int version_ = 0;
+  bool uncached_ = true;
+};
+
+class HipPlatform final : public Platform {
+ public:
+  HipPlatform() {
+    check(hipGetDeviceCount(&devices_), "hipGetDeviceCount");
+    if (devices_ == 0) throw Error("there is no HIP device");
+  }
+
+  int devices() const override { return devices_; }
+
+  // HIP does not tell a choice of device 0 from none, so that choice counts only when a GPU is first needed.
+  int chosen() const override {
+    int device = 0;
+    return succeeds(hipGetDevice(&device)) && device != 0 ? device : -1;
+  }
+
+  std::string bus(int device) const override { return bus_of(device); }
+
+  std::unique_ptr<Gpu> open(int device, int /*pes_on_host*/) override { return std::make_unique<HipGpu>(device); }
+
+ private:
+  int devices_ = 0;
+};
+
+}  // namespace
+}  // namespace kshmem::hip
+
+kshmem::Platform* kshmem_open_platform() { return new kshmem::hip::HipPlatform; }

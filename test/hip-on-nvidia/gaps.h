@@ -1,0 +1,68 @@
+// HIP 5.2's headers for NVIDIA's GPUs, with what they need of CUDA 13 and what kshmem's plug-in needs of them.
+#pragma once
+#pragma GCC system_header
+
+#include <cuda.h>
+#include <cuda_runtime.h>
+#include <stdint.h>
+
+// CUDA has dropped or changed these. kshmem uses none of the calls that wrap them.
+#define cudaMemAdvise(...) cudaErrorNotSupported
+#define cudaMemPrefetchAsync(...) cudaErrorNotSupported
+#define cudaBindTexture(...) cudaErrorNotSupported
+#define cudaBindTexture2D(...) cudaErrorNotSupported
+#define cudaUnbindTexture(...) cudaErrorNotSupported
+#define cudaGetTextureAlignmentOffset(...) cudaErrorNotSupported
+#define cudaLaunchCooperativeKernelMultiDevice(...) cudaErrorNotSupported
+#define cudaDevAttrCooperativeMultiDeviceLaunch cudaDevAttrCooperativeLaunch
+#undef cuCtxCreate
+#define cuCtxCreate(...) CUDA_ERROR_NOT_SUPPORTED
+struct WiderProperties : cudaDeviceProp {
+  int clockRate, memoryClockRate, computeMode, cooperativeMultiDeviceLaunch, kernelExecTimeoutEnabled;
+};
+#define cudaDeviceProp WiderProperties
+#include <hip/hip_runtime.h>
+#undef cudaDeviceProp
+
+// The driver's calls need a context on their thread, which HIP's own would have made.
+static inline void enter_context() {
+  int device = 0;
+  if (cudaGetDevice(&device) == cudaSuccess) cudaSetDevice(device);
+}
+#define THROUGH_DRIVER(call) (enter_context(), hipCUResultTohipError(call))
+#define DEVICE_POINTER(pointer) reinterpret_cast<CUdeviceptr>(pointer)
+
+using hipMemGenericAllocationHandle_t = CUmemGenericAllocationHandle;
+using hipMemAllocationType = CUmemAllocationType;
+using hipMemAllocationProp = CUmemAllocationProp;
+using hipMemAccessDesc = CUmemAccessDesc;
+#define requestedHandleType requestedHandleTypes
+#define hipMemAllocationTypePinned CU_MEM_ALLOCATION_TYPE_PINNED
+#define hipMemLocationTypeDevice CU_MEM_LOCATION_TYPE_DEVICE
+#define hipMemHandleTypePosixFileDescriptor CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+#define hipMemAccessFlagsProtReadWrite CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+#define hipMemoryTypeHost CU_MEMORYTYPE_HOST
+#define hipMemoryTypeDevice CU_MEMORYTYPE_DEVICE
+
+// All of NVIDIA's memory is as coherent as AMD's uncached kind, and descriptors pass by value as in ROCm 7.1.
+static inline CUresult create_pinned(CUmemGenericAllocationHandle* handle, size_t bytes,
+                                     CUmemAllocationProp properties) {
+  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  return cuMemCreate(handle, bytes, &properties, 0);
+}
+#define hipRuntimeGetVersion(version) (*(version) = 70100000, hipSuccess)
+#define hipMemCreate(handle, bytes, properties, flags) THROUGH_DRIVER(create_pinned(handle, bytes, *(properties)))
+#define hipMemRelease(handle) THROUGH_DRIVER(cuMemRelease(handle))
+#define hipMemExportToShareableHandle(...) THROUGH_DRIVER(cuMemExportToShareableHandle(__VA_ARGS__))
+#define hipMemImportFromShareableHandle(...) THROUGH_DRIVER(cuMemImportFromShareableHandle(__VA_ARGS__))
+#define hipMemAddressReserve(range, bytes, alignment, wish, flags) \
+  THROUGH_DRIVER(cuMemAddressReserve(reinterpret_cast<CUdeviceptr*>(range), bytes, alignment, 0, flags))
+#define hipMemAddressFree(range, bytes) THROUGH_DRIVER(cuMemAddressFree(DEVICE_POINTER(range), bytes))
+#define hipMemMap(at, ...) THROUGH_DRIVER(cuMemMap(DEVICE_POINTER(at), __VA_ARGS__))
+#define hipMemUnmap(at, bytes) THROUGH_DRIVER(cuMemUnmap(DEVICE_POINTER(at), bytes))
+#define hipMemSetAccess(at, ...) THROUGH_DRIVER(cuMemSetAccess(DEVICE_POINTER(at), __VA_ARGS__))
+#define hipPointerGetAttribute(result, attribute, pointer) \
+  THROUGH_DRIVER(cuPointerGetAttribute(result, attribute, DEVICE_POINTER(pointer)))
+#define hipStreamWriteValue64(stream, word, ...) \
+  THROUGH_DRIVER(cuStreamWriteValue64(stream, DEVICE_POINTER(word), __VA_ARGS__))
+#define hipExtGetLinkTypeAndHopCount(one, other, link, hops) ((void)(link), (void)(hops), hipErrorNotSupported)

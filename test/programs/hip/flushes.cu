@@ -1,0 +1,16 @@
+// Kernels in whose gfx90a assembly test/tools/flushes.py looks for the cache operations.
+#include <shmemx.h>
+
+extern "C" {
+
+__global__ void put_then_signal(long* data, uint64_t* signal, int pe) {
+  shmem_long_put_signal(data, data + 8, 4, signal, 1, SHMEM_SIGNAL_ADD, pe);
+}
+
+__global__ void wait_then_read(long* flag, long* data) {
+  shmem_long_wait_until(flag, SHMEM_CMP_EQ, 1);
+  data[0] = data[1];
+}
+
+__global__ void fire_a_plan(shmemx_plan_t plan) { shmemx_plan_fire(plan); }
+}
