@@ -95,6 +95,7 @@ libcore_la_SOURCES = \
   src/gpu/modules.hpp \
   src/gpu/none.cpp \
   src/gpu/none.hpp \
+  src/gpu/on_host_memory.hpp \
   src/gpu/queues.hpp \
   src/trigger/alias.hpp \
   src/trigger/learner.cpp \

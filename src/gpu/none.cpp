@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstring>
 
-#include "src/memory/host_backing.hpp"
+#include "on_host_memory.hpp"
 
 namespace kshmem {
 namespace {
@@ -22,9 +22,9 @@ class PlainAperture final : public Aperture {
   void admit_network_writes() override {}
 };
 
-class NoGpu final : public Gpu {
+class NoGpu final : public GpuOnHostMemory {
  public:
-  NoGpu(std::string absence, int pes_on_host) : absence_(std::move(absence)), memory_(pes_on_host) {}
+  NoGpu(std::string absence, int pes_on_host) : GpuOnHostMemory(pes_on_host), absence_(std::move(absence)) {}
 
   Facts facts() const override { return {"none", {}, false, DeviceMemory::Kind::host, 0, true}; }
   std::string_view absence() const override { return absence_; }
@@ -32,20 +32,6 @@ class NoGpu final : public Gpu {
   void enter() override { throw Error(absence_); }
   void synchronize() override {}
   void synchronize(void* /*stream*/) override {}
-
-  u64 capacity() const override { return memory_.capacity(); }
-  u64 available() const override { return memory_.available(); }
-  char* reserve(u64 bytes) override { return memory_.reserve(bytes); }
-  void release(char* range, u64 bytes) noexcept override { memory_.release(range, bytes); }
-  Descriptor create(char* at, u64 bytes) override { return memory_.create(at, bytes); }
-  void attach(char* at, u64 bytes, int fd) override { memory_.attach(at, bytes, fd); }
-  void detach(char* at, u64 bytes) noexcept override { memory_.detach(at, bytes); }
-
-  void pin(void* /*memory*/, u64 /*bytes*/) override {}
-  void unpin(void* /*memory*/) noexcept override {}
-  Memory classify(const void* /*pointer*/) const override { return Memory::pinned; }
-  void copy(void* to, const void* from, u64 bytes) override { std::memcpy(to, from, bytes); }
-  void clear(void* gpu, u64 bytes) override { std::memset(gpu, 0, bytes); }
 
   const char* write_state(const kshmem_module* /*module*/, const State& /*state*/) override { return nullptr; }
   std::unique_ptr<Aperture> open_aperture(bool /*isolated*/) override { return std::make_unique<PlainAperture>(); }
@@ -56,7 +42,6 @@ class NoGpu final : public Gpu {
 
  private:
   std::string absence_;
-  HostBacking memory_;
 };
 
 class NoPlatform final : public Platform {

@@ -7,9 +7,8 @@
 
 #include "device/platform/cpu_runtime.hpp"
 #include "queues.hpp"
-#include "src/gpu/gpu.hpp"
 #include "src/gpu/kernels.hpp"
-#include "src/memory/host_backing.hpp"
+#include "src/gpu/on_host_memory.hpp"
 #include "src/support/error.hpp"
 
 namespace kshmem::cpu {
@@ -83,9 +82,9 @@ class CpuStream final : public WorkStream {
   kshmem_cpu_stream* stream_ = kshmem_cpu_stream_create();
 };
 
-class CpuGpu final : public Gpu {
+class CpuGpu final : public GpuOnHostMemory {
  public:
-  explicit CpuGpu(int pes_on_host) : memory_(pes_on_host) {}
+  using GpuOnHostMemory::GpuOnHostMemory;
 
   Facts facts() const override {
     return {"emulated on the CPU", text(getpid()), false, DeviceMemory::Kind::host, 0, true};
@@ -94,22 +93,6 @@ class CpuGpu final : public Gpu {
   void enter() override {}
   void synchronize() override { kshmem_cpu_synchronize_all(); }
   void synchronize(void* stream) override { kshmem_cpu_synchronize(static_cast<kshmem_cpu_stream*>(stream)); }
-
-  u64 capacity() const override { return memory_.capacity(); }
-  u64 available() const override { return memory_.available(); }
-  char* reserve(u64 bytes) override { return memory_.reserve(bytes); }
-  void release(char* range, u64 bytes) noexcept override { memory_.release(range, bytes); }
-  Descriptor create(char* at, u64 bytes) override { return memory_.create(at, bytes); }
-  void attach(char* at, u64 bytes, int fd) override { memory_.attach(at, bytes, fd); }
-  void detach(char* at, u64 bytes) noexcept override { memory_.detach(at, bytes); }
-
-  // Fibers address all of the process's memory.
-  void pin(void* /*memory*/, u64 /*bytes*/) override {}
-  void unpin(void* /*memory*/) noexcept override {}
-  Memory classify(const void* /*pointer*/) const override { return Memory::pinned; }
-
-  void copy(void* to, const void* from, u64 bytes) override { std::memcpy(to, from, bytes); }
-  void clear(void* gpu, u64 bytes) override { std::memset(gpu, 0, bytes); }
 
   const char* write_state(const kshmem_module* module, const State& state) override {
     return module != nullptr ? module->write(&state, nullptr) : kernels::write_state(state, nullptr);
@@ -124,9 +107,6 @@ class CpuGpu final : public Gpu {
   std::unique_ptr<WorkStream> open_stream() override { return std::make_unique<CpuStream>(); }
   std::unique_ptr<Queues> open_queues() override { return make_queues(); }
   void* map_doorbell(void* page, u64 /*bytes*/) override { return page; }
-
- private:
-  HostBacking memory_;
 };
 
 class CpuPlatform final : public Platform {
