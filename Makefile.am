@@ -18,7 +18,7 @@ pkglib_LTLIBRARIES =
 platforms =
 CLEANFILES =
 noinst_DATA =
-EXTRA_DIST = README.md autogen.sh quickstart build-aux/install-packages docs
+EXTRA_DIST = README.md autogen.sh quickstart build-aux/install-packages build-aux/draw-speed docs
 
 plugin_version = src/support/plugin_version.cpp
 plugin_flags = -module -avoid-version -Wl,--no-undefined
@@ -29,10 +29,12 @@ compile_for = $(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshc++ --gpu=$(1) -std=c++17 $(
 cpu/%: %.cu $(public_headers) | bin/oshc++ $(lib_LTLIBRARIES) $(pkglib_LTLIBRARIES)
 	$(call compile_for,cpu) $(cpu_level) $(LDFLAGS)
 cuda/%: %.cu $(public_headers) | bin/oshc++ $(lib_LTLIBRARIES) $(pkglib_LTLIBRARIES)
-	$(call compile_for,cuda) -O2
+	$(call compile_for,cuda) $(cuda_level)
 hip/%: %.cu $(public_headers) | bin/oshc++ $(lib_LTLIBRARIES) $(pkglib_LTLIBRARIES)
-	$(call compile_for,hip) -O2
+	$(call compile_for,hip) $(hip_level)
 cpu_level = -O2
+cuda_level = -O2
+hip_level = -O2
 
 clean-local:
 	rm -rf bin install cpu cuda hip host

@@ -15,7 +15,7 @@ cpu/test/%: cpu_level = -O1
 %/cuda/driver: extra_flags = $(CUDA_LDFLAGS) -lcuda -lnvrtc
 
 cuda/%-rdc: %.cu $(public_headers) test/programs/harness.hpp | bin/oshc++ $(lib_LTLIBRARIES)
-	$(call compile_for,cuda) -O2 -rdc=true
+	$(call compile_for,cuda) $(cuda_level) -rdc=true
 
 # On CUDA the library that is loaded late is built with -rdc, and the other without.
 pic_cpu = -fPIC
@@ -84,5 +84,5 @@ endif
 # Most jobs have more busy threads than a small machine has cores, so few run at a time. Those in trouble only wait.
 check-local: $(check_PROGRAMS) $(if $(can_check),cpu-programs $(host_tests:%=host/%) $(fakes) $(fake_hip))
 	@test -n '$(can_check)' || { echo 'make check needs Criterion, libfabric, UCX, MPI and Boost.Context; see ./configure --help'; exit 1; }
-	KSHMEM_TEST_SOURCES='$(abs_srcdir)/test' test/suite --jobs 2 --filter '!($(if $(no_jobs),jobs/*|)trouble/*)'
-	$(if $(no_jobs),,KSHMEM_TEST_SOURCES='$(abs_srcdir)/test' test/suite --jobs 4 --filter 'trouble/*')
+	KSHMEM_TEST_SOURCES='$(abs_srcdir)/test' test/suite --jobs 2 --filter '!(trouble/*)'
+	KSHMEM_TEST_SOURCES='$(abs_srcdir)/test' test/suite --jobs 4 --filter 'trouble/*'

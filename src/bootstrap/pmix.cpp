@@ -53,10 +53,11 @@ class Pmix final : public Bootstrap {
     if (size_ == 1) return {mine};
     if (round_ == 0) try_blackboard();
     if (!board_) return gather_by_server(mine);
-    board_->write(rank(), ++round_, mine);
+    auto& board = *board_;
+    board.write(rank(), ++round_, mine);
     meet();
     std::vector<std::string> all(static_cast<std::size_t>(size_));
-    for (int pe = 0; pe < size_; ++pe) all[pe] = board_->read(pe, round_);
+    for (int pe = 0; pe < size_; ++pe) all[pe] = board.read(pe, round_);
     return all;
   }
 

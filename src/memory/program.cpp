@@ -45,8 +45,9 @@ int identify(dl_phdr_info* program, std::size_t /*size*/, void* result) {
   }
   u64 hash = digest(0xcbf29ce484222325ULL, reinterpret_cast<const char*>(headers.data()), headers.size_bytes());
   for (const auto& header : headers) {
-    if (header.p_type == PT_LOAD && header.p_flags == PF_R)
-      hash = digest(hash, contents(*program, header).data(), header.p_filesz);
+    if (header.p_type != PT_LOAD || header.p_flags != PF_R) continue;
+    const std::string_view bytes = contents(*program, header);
+    hash = digest(hash, bytes.data(), bytes.size());
   }
   identity = std::to_string(hash);
   return 1;

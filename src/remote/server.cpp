@@ -142,10 +142,11 @@ bool Server::tend_stream() {
     bool idle = true;
     const std::string problem = attempt([&] { idle = stream_->idle(); });
     if (!idle) return false;
-    ended = std::exchange(launched_, std::nullopt);
-    const Binding& binding = bindings_.at(ended->slot);
-    if (!problem.empty()) ended->status = failure(binding, problem);
-    for_gpu_.charge(binding.pe, Clock::now() - ended->since);
+    Launched& launch = ended.emplace(*launched_);
+    launched_.reset();
+    const Binding& binding = bindings_.at(launch.slot);
+    if (!problem.empty()) launch.status = failure(binding, problem);
+    for_gpu_.charge(binding.pe, Clock::now() - launch.since);
   }
   // First, so that the GPU works while the results travel.
   const auto next = for_gpu_.pop();

@@ -178,18 +178,19 @@ GpuSession& Runtime::bind_gpu() {
   const std::lock_guard lock(binding_);
   if (gpu_) return *gpu_;
   const int device = likely_device();
-  {
+  GpuSession& session = [&]() -> GpuSession& {
     const Vigil vigil(Stall::driver);
-    gpu_.emplace(platform().open(device, node.pes_on_host()), node, spaces, teams, modules_, settings.as_nvshmem);
-  }
-  debug(text("GPU: ", platforms.back().candidate, " device ", device, ", ", gpu_->gpu().facts().name));
+    return gpu_.emplace(platform().open(device, node.pes_on_host()), node, spaces, teams, modules_,
+                        settings.as_nvshmem);
+  }();
+  debug(text("GPU: ", platforms.back().candidate, " device ", device, ", ", session.gpu().facts().name));
   if (platforms.size() > 1 && platforms.back().candidate == "cpu" && node.my_pe() == 0) {
     say("note", -1, "no GPU was found, so the CPU platform emulates one");
   }
   handlers_.gpu_is_bound();
   start_service();
-  if (gpu_->gpu().absence().empty()) service_->watch(gpu_->mailbox());
-  return *gpu_;
+  if (session.gpu().absence().empty()) service_->watch(session.mailbox());
+  return session;
 }
 
 GpuSession& Runtime::connect_gpu() {

@@ -81,7 +81,7 @@ void require(bool holds, const char* rule) {
 
 bool fails(const char* call) {
   const char* wanted = std::getenv("FAKE_FABRIC_FAIL");
-  if (++fake.set_up_calls != (wanted != nullptr ? std::atol(wanted) : 0)) return false;
+  if (++fake.set_up_calls != (wanted != nullptr ? std::stol(wanted) : 0)) return false;
   std::fprintf(stderr, "fake %s: failing %s\n", fake.rules->name, call);
   return true;
 }

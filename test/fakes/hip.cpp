@@ -326,7 +326,8 @@ hipError_t hipPointerGetAttribute(void* result, hipPointer_attribute attribute, 
 
 hipError_t hipMemAddressReserve(void** range, size_t bytes, size_t alignment, void* wish, unsigned long long flags) {
   ENTER();
-  require(bytes != 0 && bytes % kPage == 0 && (alignment & (alignment - 1)) == 0 && wish == nullptr && flags == 0,
+  if (bytes == 0) return fail(hipErrorInvalidValue);
+  require(bytes % kPage == 0 && (alignment & (alignment - 1)) == 0 && wish == nullptr && flags == 0,
           "the size, the alignment or the flags of a reservation are wrong");
   *range = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (*range == MAP_FAILED) return fail(hipErrorOutOfMemory);

@@ -17,7 +17,7 @@ struct Name {
 
 // The names come from our own scripts, and hold nothing that a shell would read.
 bool run(const std::string& arguments, std::string& output) {
-  FILE* pipe = popen(("\"$KSHMEM_TEST_SOURCES\"/" + arguments + " 2>&1").c_str(), "r");  // NOLINT(cert-env33-c)
+  FILE* pipe = popen(("\"$KSHMEM_TEST_SOURCES\"/" + arguments + " 2>&1").c_str(), "r");  // NOLINT(*command-processor)
   if (pipe == nullptr) return false;
   for (int c = 0; (c = std::fgetc(pipe)) != EOF;) output += static_cast<char>(c);
   return pclose(pipe) == 0;

@@ -75,15 +75,15 @@ for where in host kernel; do
 done
 suite ordering nodes-of-2 3 shuffled KSHMEM_SHUFFLE=2
 
-# stats WAY HOST_COUNTS KERNEL_COUNTS
+# stats WAY HOST_COUNTS KERNEL_COUNTS, in which N stands for each count
 stats() {
   job "stats/$1" 2 "${way[$1]} KSHMEM_STATS=1 KSHMEM_SHUFFLE=off" 0 "^kshmem: stats: PE 1: host's transfers: $2
-    PE 1: kernels' transfers: $(printf "$3" 1)
-    PE 1: kernels' words: $(printf "$3" 1)
-    PE 1: kernels' bytes: $(printf "$3" 408)" "$programs/observed"
+    PE 1: kernels' transfers: ${3/N/1}
+    PE 1: kernels' words: ${3/N/1}
+    PE 1: kernels' bytes: ${3/N/408}" "$programs/observed"
 }
-stats direct '3 direct, 1 by proxy' '%s direct, 0 by proxy'
-stats nodes-of-1 '0 direct, 4 by proxy' '0 direct, %s by proxy'
+stats direct '3 direct, 1 by proxy' 'N direct, 0 by proxy'
+stats nodes-of-1 '0 direct, 4 by proxy' '0 direct, N by proxy'
 
 if [[ $platform != cpu ]]; then
   job cycles/direct 2 '' 0 '^cycles: ' "$programs/cycles" "${KSHMEM_TEST_CYCLES:-30}"

@@ -223,7 +223,7 @@ TEST(the_gpu_heap_grows_and_keeps_what_it_held) {
   early.write(filled<int>(me(), 1000));
   const size_t count = (kEmulated ? size_t{12} : size_t{300}) << 20;
   auto* late = static_cast<int*>(shmemx_malloc_gpu(count * sizeof(int)));
-  EXPECT(late != nullptr);
+  if (late == nullptr) return EXPECT(false && "the heap has grown");
   call<putmem>(kBlock, late + count - 1000, early.data(), 1000 * sizeof(int), next());
   settle();
   std::vector<int> arrived(1000);

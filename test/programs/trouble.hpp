@@ -25,7 +25,8 @@ inline pid_t launcher() {
 
 // A launcher that is dead passes nothing on, so this PE writes where it would.
 inline void bypass_launcher() {
-  dup2(open(("/proc/" + std::to_string(launcher()) + "/fd/2").c_str(), O_WRONLY | O_APPEND), STDERR_FILENO);
+  const int output = open(("/proc/" + std::to_string(launcher()) + "/fd/2").c_str(), O_WRONLY | O_APPEND);
+  if (output >= 0) dup2(output, STDERR_FILENO);
 }
 
 }  // namespace test

@@ -2,8 +2,9 @@
 
 import json
 import sys
+from pathlib import Path
 
-text = open(sys.argv[1], encoding="ascii").read()
+text = Path(sys.argv[1]).read_text(encoding="ascii")
 finished = text.endswith("]\n")
 events = json.loads(text if finished else text.removesuffix(",\n") + "]")
 assert events[0]["name"] == "kshmem_trace"

@@ -79,7 +79,7 @@ class CudaAperture final : public Aperture {
 
  private:
   void write_rows(void* gpu, const void* pinned, u64 offset, u64 count, u64 width) {
-    CUDA_MEMCPY2D rows{};
+    CUDA_MEMCPY2D rows{};  // NOLINT(*invalid-enum-default-initialization)
     rows.srcMemoryType = CU_MEMORYTYPE_HOST;
     rows.srcHost = static_cast<const char*>(pinned) + offset;
     rows.dstMemoryType = CU_MEMORYTYPE_DEVICE;

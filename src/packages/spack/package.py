@@ -1,4 +1,4 @@
-"""The Spack recipe, for Spack 1.0 and later. It installs the tarball that `make dist` has left in the current folder."""
+"""The Spack recipe, for Spack 1.0 and later. It installs the tarball that `make dist` left in the current folder."""
 
 from pathlib import Path
 

@@ -94,7 +94,8 @@ TEST(the_programs_own_memory_can_be_made_symmetric) {
   for (int turn = 1; turn <= 2; ++turn) {
     int* own = make_own_memory(kBytes);
     auto* symmetric = static_cast<int*>(nvshmemx_buffer_register_symmetric(own, kBytes, 0));
-    EXPECT(symmetric != nullptr && (turn == 1 || symmetric == first_place));
+    if (symmetric == nullptr) return EXPECT(false && "it is registered");
+    EXPECT(turn == 1 || symmetric == first_place);
     first_place = symmetric;
     const Array<char> later(size_t{100} * turn << 20);
     EXPECT(later + (size_t{100} * turn << 20) <= first_place ||

@@ -65,7 +65,7 @@ static void a_child_has_its_own_global_variables(void) {
   }
   variable = 2;
   EXPECT(write(go[1], "", 1) == 1 && waitpid(child, &status, 0) == child && status == 0);
-  EXPECT(WEXITSTATUS(system("exit 3")) == 3); /* NOLINT(cert-env33-c) */
+  EXPECT(WEXITSTATUS(system("exit 3")) == 3); /* NOLINT(*command-processor) */
   shmem_barrier_all();
   EXPECT(variable == 2 && shmem_int_g(&variable, NEXT) == 2);
 }
