@@ -36,7 +36,8 @@ std::vector<TriggerEngine*> Switchboard::armed_engines() const {
   return engines;
 }
 
-void Switchboard::prepare(u32 index, Lane lane, u64 done) const {
+void Switchboard::prepare(u32 index, const Lane& model, u64 done) const {
+  Lane lane = model;
   Bells& bells = site_.bells(index);
   for (u64* round : {&bells.done, &bells.passed, &bells.rung, &bells.late}) announce(*round, done);
   lane.rung = lane.done = lane.copied = done;

@@ -28,7 +28,7 @@ class Switchboard final : public Tenant {
   Gatekeeper& gatekeeper() { return gatekeeper_; }
 
   // Starts a lane afresh after the round `done`. Kernels do not use it until its handle or its arrivals say so.
-  void prepare(u32 index, Lane lane, u64 done) const;
+  void prepare(u32 index, const Lane& model, u64 done) const;
   // The same with an engine, whose wiring it adds. Returns false if that has no room.
   bool connect(u32 index, Lane& lane, u64 done, TriggerEngine& engine, const Program& program) const;
 
