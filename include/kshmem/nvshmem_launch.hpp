@@ -3,7 +3,7 @@
 
 #include "device/platform/select.hpp"
 #include "hooks.h"
-#ifdef KSHMEM_CUDA_HEADERS
+#if defined(KSHMEM_CUDA_HEADERS) && !defined(KSHMEM_HAS_KERNELS)
 #include "device/platform/cuda_launch.hpp"
 #endif
 

@@ -14,9 +14,19 @@
 #define cudaUnbindTexture(...) cudaErrorNotSupported
 #define cudaGetTextureAlignmentOffset(...) cudaErrorNotSupported
 #define cudaLaunchCooperativeKernelMultiDevice(...) cudaErrorNotSupported
+#define cudaBindTextureToArray(...) cudaErrorNotSupported
+#define cudaGraphAddDependencies(...) cudaErrorNotSupported
+#define cudaGraphRemoveDependencies(...) cudaErrorNotSupported
+#define cudaGraphGetEdges(...) cudaErrorNotSupported
+#define cudaGraphNodeGetDependencies(...) cudaErrorNotSupported
+#define cudaGraphNodeGetDependentNodes(...) cudaErrorNotSupported
+#define cudaStreamGetCaptureInfo_v2(...) cudaErrorNotSupported
+#define cudaStreamUpdateCaptureDependencies(...) cudaErrorNotSupported
 #define cudaDevAttrCooperativeMultiDeviceLaunch cudaDevAttrCooperativeLaunch
 #undef cuCtxCreate
 #define cuCtxCreate(...) CUDA_ERROR_NOT_SUPPORTED
+template <class T, int Dimensions, cudaTextureReadMode Mode>
+struct texture;
 struct WiderProperties : cudaDeviceProp {
   int clockRate, memoryClockRate, computeMode, cooperativeMultiDeviceLaunch, kernelExecTimeoutEnabled;
 };
@@ -35,7 +45,7 @@ static inline void enter_context() {
 using hipMemGenericAllocationHandle_t = CUmemGenericAllocationHandle;
 using hipMemAllocationType = CUmemAllocationType;
 using hipMemAllocationProp = CUmemAllocationProp;
-using hipMemAccessDesc = CUmemAccessDesc;
+#define hipMemAccessDesc CUmemAccessDesc
 #define requestedHandleType requestedHandleTypes
 #define hipMemAllocationTypePinned CU_MEM_ALLOCATION_TYPE_PINNED
 #define hipMemLocationTypeDevice CU_MEM_LOCATION_TYPE_DEVICE
