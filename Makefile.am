@@ -33,8 +33,8 @@ cuda/%: %.cu $(public_headers) | bin/oshc++ $(lib_LTLIBRARIES) $(pkglib_LTLIBRAR
 hip/%: %.cu $(public_headers) | bin/oshc++ $(lib_LTLIBRARIES) $(pkglib_LTLIBRARIES)
 	$(call compile_for,hip) $(hip_level)
 cpu_level = -O2
-cuda_level = -O2
-hip_level = -O2
+cuda_level ?= -O2
+hip_level ?= -O2
 
 clean-local:
 	rm -rf bin install cpu cuda hip host

@@ -144,6 +144,12 @@ libcore_la_SOURCES = \
 libcore_la_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS:-I%=-isystem %) $(HWLOC_CFLAGS)
 libcore_la_LIBADD = libdiagnostics.la $(PMIX_LIBS) $(HWLOC_LIBS) -ldl
 
+# `make libcore_la_OBJECTS=core.lo` compiles it as one file, in a tenth of the time. CI does so for its extra builds.
+CLEANFILES += core.cpp
+core.lo: $(libcore_la_SOURCES) $(libdiagnostics_la_SOURCES) $(public_headers)
+	$(AM_V_GEN)printf '#include "%s"\n' $(filter %.cpp,$(libcore_la_SOURCES)) >core.cpp && \
+	  $(LTCXXCOMPILE) $(libcore_la_CPPFLAGS) -Wno-subobject-linkage -c core.cpp -o $@
+
 lib_LTLIBRARIES += libkshmem.la
 libkshmem_la_SOURCES = \
   src/api/added_names.cpp \

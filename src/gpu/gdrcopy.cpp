@@ -17,7 +17,7 @@ void find(void* library, const char* name, Function*& function) {
   if (function == nullptr) throw Error("libgdrapi lacks ", name);
 }
 
-void check(int status, const char* call) {
+void check_gdr(int status, const char* call) {
   if (status != 0) throw Error(call, " failed: ", std::generic_category().message(status));
 }
 
@@ -49,11 +49,11 @@ GdrAperture::~GdrAperture() {
 // Chunks are aligned to far more than a GPU page, so the mapping begins where the chunk does.
 void GdrAperture::map(char* chunk, u64 bytes) {
   Handle handle{};
-  check(calls_.pin_buffer(session_, address_bits(chunk), bytes, 0, 0, &handle), "gdr_pin_buffer");
+  check_gdr(calls_.pin_buffer(session_, address_bits(chunk), bytes, 0, 0, &handle), "gdr_pin_buffer");
   void* start = nullptr;
   const int status = calls_.map(session_, handle, &start, bytes);
   if (status != 0) calls_.unpin_buffer(session_, handle);
-  check(status, "gdr_map");
+  check_gdr(status, "gdr_map");
   mappings_[chunk] = {bytes, handle, static_cast<char*>(start)};
 }
 
@@ -66,7 +66,7 @@ bool GdrAperture::others_are_idle() const {
 void GdrAperture::drain() {
   if (const Mapping* mapping = std::exchange(undrained_, nullptr)) {
     u32 word = 0;
-    check(calls_.copy_from_mapping(mapping->handle, &word, mapping->start, sizeof(word)), "gdr_copy_from_mapping");
+    check_gdr(calls_.copy_from_mapping(mapping->handle, &word, mapping->start, sizeof(word)), "gdr_copy_from_mapping");
   }
 }
 
@@ -77,8 +77,8 @@ void GdrAperture::write(void* gpu, const void* pinned, u64 bytes) {
     const auto offset = static_cast<u64>(static_cast<const char*>(gpu) - chunk);
     if (fits(offset, bytes, mapping.bytes)) {
       undrained_ = &mapping;
-      return check(calls_.copy_to_mapping(mapping.handle, mapping.start + offset, pinned, bytes),
-                   "gdr_copy_to_mapping");
+      return check_gdr(calls_.copy_to_mapping(mapping.handle, mapping.start + offset, pinned, bytes),
+                       "gdr_copy_to_mapping");
     }
   }
   drain();

@@ -13,7 +13,7 @@
 namespace kshmem {
 namespace {
 
-constexpr std::size_t kTrialBytes = 128 << 10;  // past the size at which providers change their protocol
+constexpr std::size_t kProbeBytes = 128 << 10;  // past the size at which providers change their protocol
 constexpr std::chrono::seconds kTrialTime{20};
 
 struct Candidate {
@@ -68,8 +68,8 @@ char trial_byte(int pe, std::size_t index) { return static_cast<char>(static_cas
 // Each PE sends to the next.
 void try_out(Transport& transport, const Node& node, std::span<char> memory) {
   const int next = (node.my_pe() + 1) % node.n_pes(), previous = (node.my_pe() + node.n_pes() - 1) % node.n_pes();
-  const std::span<char> out = memory.first(kTrialBytes), in = memory.subspan(kTrialBytes, kTrialBytes);
-  for (std::size_t i = 0; i < kTrialBytes; ++i) out[i] = trial_byte(node.my_pe(), i);
+  const std::span<char> out = memory.first(kProbeBytes), in = memory.subspan(kProbeBytes, kProbeBytes);
+  for (std::size_t i = 0; i < kProbeBytes; ++i) out[i] = trial_byte(node.my_pe(), i);
   std::ranges::fill(in, 0);
 
   const auto deadline = Clock::now() + kTrialTime;
@@ -84,7 +84,7 @@ void try_out(Transport& transport, const Node& node, std::span<char> memory) {
       throw Error("no message came from PE ", previous, " or went to PE ", next, " within ", kTrialTime.count(), " s");
     }
   }
-  for (std::size_t i = 0; i < kTrialBytes; ++i) {
+  for (std::size_t i = 0; i < kProbeBytes; ++i) {
     if (in[i] != trial_byte(previous, i)) throw Error("a message from PE ", previous, " arrived damaged");
   }
 }

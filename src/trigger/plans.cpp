@@ -8,7 +8,7 @@ namespace kshmem {
 namespace {
 
 // The end of a round may reach its sender a little after its signal has reached the receiver.
-constexpr std::chrono::seconds kGraceAtGate{1}, kGrace{60};
+constexpr std::chrono::seconds kGraceAtGate{1}, kPlanGrace{60};
 
 std::string named(u64 handle) { return text("plan 0x", std::hex, handle); }
 
@@ -167,7 +167,7 @@ void Plans::retire(u64 handle, Plan& plan, Ending ending) {
   const auto complete = [&] { return is_complete(handle, plan.facts.flags, rounds); };
   // Before a collective call, another PE may still have much to do until it opens the gate.
   if (!site_.await(kGraceAtGate, complete) &&
-      ((ending == Ending::destroyed && stands_at_gate(plan, rounds)) || !site_.await(kGrace, complete))) {
+      ((ending == Ending::destroyed && stands_at_gate(plan, rounds)) || !site_.await(kPlanGrace, complete))) {
     throw Error(named(handle), " is in flight: round ", rounds, " has been fired and is not complete; ",
                 stands_at_gate(plan, rounds) ? "has its gate been opened?" : "wait for it first");
   }

@@ -5,7 +5,7 @@
 namespace kshmem {
 namespace {
 
-constexpr std::chrono::seconds kPatience{10};
+constexpr std::chrono::seconds kProbePatience{10};
 constexpr std::chrono::milliseconds kHeldUp{250};
 
 using Data = std::array<u64, 32>;
@@ -79,14 +79,14 @@ ProbeResult probe(const Site& site, const Switchboard& board, TriggerEngine& eng
   u32 fired = 0;
   result.problem = attempt([&] {
     while (result.lanes == fired && fired < most_lanes && trial.fire(fired)) {
-      if (trial.ends(fired, fired == 0 ? Clock::duration(kPatience) : kHeldUp)) ++result.lanes;
+      if (trial.ends(fired, fired == 0 ? Clock::duration(kProbePatience) : kHeldUp)) ++result.lanes;
       ++fired;
     }
   });
   if (fired == 0 && result.problem.empty()) result.problem = "it has no room for a single lane";
   // A lane that was held up goes on once those before it are gone.
   for (u32 number = 0; number < fired && !result.stuck; ++number) {
-    result.stuck = result.lanes == 0 || !trial.ends(number, kPatience);
+    result.stuck = result.lanes == 0 || !trial.ends(number, kProbePatience);
     const std::string problem = result.stuck ? "a trial round did not end within 10 s" : trial.retire(number);
     if (result.problem.empty()) result.problem = problem;
   }
