@@ -2,6 +2,7 @@
 
 #include "pulse.hpp"
 #include "src/diagnostics/messages.hpp"
+#include "src/proxy/copier.hpp"
 #include "src/support/thread.hpp"
 
 namespace kshmem {
@@ -36,14 +37,26 @@ std::vector<Wait> Watchdog::gather() {
   if (!scene_) return waits;
   const bool for_operations =
       std::ranges::any_of(waits, [](const Wait& wait) { return wait.stall.kind() == Stall::operations; });
-  if (Pinned* pinned = scene_->pinned()) kernel_waits_.look(*pinned, waits);
-
-  // Kernels that wait for their own operations say nothing, and nobody at all waits for one that does not block.
-  const u64 oldest = scene_->engine.backlog().oldest;
-  if (std::exchange(oldest_operation_, oldest) != oldest) oldest_since_ = now;
-  if (oldest != 0 && now - oldest_since_ >= kLongWait && !for_operations)
-    waits.push_back({"a put, get or atomic", kOnHost, Stall::of(Stall::operations), now - oldest_since_, ~oldest});
+  Pinned* pinned = scene_->pinned();
+  if (pinned != nullptr) kernel_waits_.look(*pinned, waits);
+  if (const auto wait = held_up(pinned, now); wait && !for_operations) waits.push_back(*wait);
   return waits;
+}
+
+// Kernels that wait for their own operations say nothing, and nobody at all waits for one that does not block.
+std::optional<Wait> Watchdog::held_up(Pinned* pinned, Clock::time_point now) {
+  Standstill longest{0, now};
+  const auto look = [&](Standstill& last, u64 mark) {
+    if (last.mark != mark) last = {mark, now};
+    if (mark != 0 && last.since < longest.since) longest = last;
+  };
+  look(oldest_operation_, scene_->engine.backlog().oldest);
+  for (u32 lane = 0; pinned != nullptr && lane < kLearntLanes; ++lane) {
+    const u64 rung = observe(pinned->bells[lane].rung);
+    look(lanes_[lane], rung > observe(pinned->bells[lane].done) ? rung : 0);
+  }
+  if (now - longest.since < kLongWait) return std::nullopt;
+  return Wait{"a put, get or atomic", kOnHost, Stall::of(Stall::operations), now - longest.since, ~longest.mark};
 }
 
 // The launcher may kill this PE at any moment, so the trace is written out at each look.

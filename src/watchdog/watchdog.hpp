@@ -27,8 +27,15 @@ class Watchdog {
   Watchdog(const Vigils& vigils, const Settings& settings, Handlers handlers, std::optional<Scene> scene = {});
 
  private:
+  // What a queue of work has been busy with since when. Its mark is 0 while it is idle.
+  struct Standstill {
+    u64 mark = 0;
+    Clock::time_point since;
+  };
+
   void run(const std::stop_token& stop);
   std::vector<Wait> gather();
+  std::optional<Wait> held_up(Pinned* pinned, Clock::time_point now);
   void trace(const std::vector<Wait>& waits);
   void report(const std::vector<Wait>& waits, Inquest* inquest);
 
@@ -37,8 +44,9 @@ class Watchdog {
   const Handlers handlers_;
   const std::optional<Scene> scene_;
   KernelWaits kernel_waits_;
-  u64 oldest_operation_ = 0;
-  Clock::time_point oldest_since_, traced_until_ = Clock::now();
+  Standstill oldest_operation_;
+  std::array<Standstill, kLearntLanes> lanes_;
+  Clock::time_point traced_until_ = Clock::now();
   std::set<u64> reported_;
   std::mutex mutex_;
   std::condition_variable_any stopping_;

@@ -134,6 +134,8 @@ absence lock late 0 "once PE 1: shmem_set_lock: has waited 1 s for the lock at .
 absence init late 0 "${warning}shmem_init: has waited 1 s for the other PEs to come to the same call$goes_on" '' $soon
 absence init never 1 '^kshmem: error: .*shmem_init: has waited 1 s .*That is KSHMEM_TIMEOUT' '' KSHMEM_TIMEOUT=1
 absence host-word never 1 "$error shmem_long_wait_until: has waited 1 s for $word. That is KSHMEM_TIMEOUT" '' KSHMEM_TIMEOUT=1s
+absence kernel-traffic stopped 1 "$error a put, get or atomic: has waited 3 s for (an answer from PE 2|this PE's operations)" \
+  ofi "${way[ofi]} KSHMEM_TIMEOUT=3 KSHMEM_SHUFFLE=off"
 
 job misuse/misspelt 2 'KSHMEM_TIMOUT=5 KSHMEM_BANANA=1' 0 "once ${warning}KSHMEM_TIMOUT is no setting.*did you mean KSHMEM_TIMEOUT
   once KSHMEM_BANANA is no setting.*man kshmem" "$programs/observed"

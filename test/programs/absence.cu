@@ -17,6 +17,10 @@ __global__ void flood(long* word) {
   for (int i = 0; i < 2000; ++i) shmem_long_atomic_add(word, 1, next());
 }
 
+__global__ void count_up(long* word, long end) {
+  for (long i = 0; i < end; ++i) shmem_long_p(word, i, shmem_n_pes() - 1);
+}
+
 struct Words {
   long* on_host = static_cast<long*>(shmem_calloc(1 << 20, sizeof(long)));
   long* on_gpu = static_cast<long*>(shmemx_calloc_gpu(1, sizeof(long)));
@@ -29,6 +33,7 @@ void take_part(const std::string& wait, const Words& words) {
   if (wait == "host-word") shmem_long_wait_until(words.on_host, SHMEM_CMP_GE, 7);
   if (wait == "kernel-barrier") shmemx::launch(await_barrier, 1, 64, nullptr);
   if (wait == "kernel-word") shmemx::launch(await_word, 2, 64, nullptr, words.on_gpu);
+  if (wait == "kernel-traffic") shmemx::launch(count_up, 1, 1, nullptr, words.on_gpu, LONG_MAX);
   if (wait == "stream-word") shmemx_long_wait_until_on_stream(words.on_gpu, SHMEM_CMP_GE, 7, nullptr);
   if (wait == "lock" && !last) shmem_set_lock(words.on_host);
   if (wait == "lock") shmem_clear_lock(words.on_host);
@@ -43,6 +48,7 @@ void stay_away(const std::string& deed) {
   trouble_begins();
   if (deed == "late") return static_cast<void>(usleep(2300000));
   if (deed == "killed") raise(SIGKILL);
+  if (deed == "stopped") raise(SIGSTOP);
   if (deed == "quit") _exit(0);
   if (deed == "fail") std::exit(3);
   if (deed == "finalize") shmem_finalize();
@@ -70,6 +76,12 @@ int main(int argc, char** argv) {
     shmemx::launch(flood, 2, 64, nullptr, words.on_gpu);
     for (int i = 0; i < 8; ++i) shmem_long_put_nbi(words.on_host, words.on_host + (1 << 19), 1 << 19, next());
     return 0;
+  }
+  // On the triggered path this gets the call armed.
+  for (int i = 0; wait == "kernel-traffic" && me() != pes() - 1 && i < 3; ++i) {
+    shmemx::launch(count_up, 1, 1, nullptr, words.on_gpu, 10L);
+    shmemx::synchronize();
+    usleep(100000);
   }
   if (wait == "lock" && me() == pes() - 1) shmem_set_lock(words.on_host);
   shmem_barrier_all();
