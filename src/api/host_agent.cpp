@@ -147,10 +147,10 @@ Address HostAgent::check(const void* pointer, u64 bytes) const noexcept {
 Address HostAgent::check(const void* pointer, u64 bytes, int pe) const noexcept {
   const int n_pes = runtime().teams[kWorldSlot].size;
   if (pe < 0 || pe >= n_pes) fail(Fault::bad_pe, static_cast<u64>(pe), static_cast<u64>(n_pes));
-  const Spaces& spaces = runtime().spaces;
-  if (const auto found = spaces.find(pointer); found && !spaces[space_of(*found)].shared_with(pe))
+  const Address address = check(pointer, bytes);
+  if (!runtime().spaces.shared_with(address, pe))
     fail(Fault::other_program, address_bits(pointer), static_cast<u64>(pe));
-  return check(pointer, bytes);
+  return address;
 }
 
 Address HostAgent::check_word(const void* word, u32 size, int pe) const noexcept {
@@ -297,7 +297,7 @@ int calls::pe_accessible(const HostAgent& agent, int pe) noexcept {
 int calls::addr_accessible(const HostAgent& agent, const void* addr, int pe) noexcept {
   const Spaces& spaces = agent.runtime().spaces;
   const auto address = spaces.find(addr);
-  return address && pe >= 0 && pe < agent.world().size && spaces[space_of(*address)].shared_with(pe) ? 1 : 0;
+  return address && pe >= 0 && pe < agent.world().size && spaces.shared_with(*address, pe) ? 1 : 0;
 }
 
 }  // namespace kshmem

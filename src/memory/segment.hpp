@@ -47,6 +47,7 @@ struct Spaces {
     return std::nullopt;
   }
 
+  bool shared_with(Address address, int pe) const { return segments[space_of(address)].shared_with(pe); }
   bool on_gpu(Address address) const { return segments[space_of(address)].on_gpu; }
 
   bool holds(Address address, u64 bytes) const {

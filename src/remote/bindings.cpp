@@ -12,7 +12,7 @@ int locate(const HostAgent& agent, const void* pointer, u64 bytes, int pe, Regio
   if (bytes == 0) return SHMEMX_CALL_OK;
   Runtime& runtime = agent.runtime();
   const auto address = runtime.spaces.find(pointer);
-  if (!address || !runtime.spaces[space_of(*address)].shared_with(pe)) return SHMEMX_CALL_WRONG_MEMORY;
+  if (!address || !runtime.spaces.shared_with(*address, pe)) return SHMEMX_CALL_WRONG_MEMORY;
   region = {*address, bytes};
   const bool exists =
       runtime.spaces.holds(*address, bytes) &&
