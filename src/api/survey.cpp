@@ -25,8 +25,17 @@ SurveySection judged(const char* title, const std::vector<Verdict>& verdicts, st
   SurveySection section{title, {}};
   for (const Verdict& verdict : verdicts) {
     const char* word = !verdict.works ? "rejected" : section.rows.size() < considered ? "chosen" : "works";
-    section.rows.emplace_back(verdict.candidate,
-                              text(word, ": ", verdict.detail, verdict.cure.empty() ? "" : ". Cure: ", verdict.cure));
+    section.rows.push_back({verdict.candidate,
+                            text(word, ": ", verdict.detail, verdict.cure.empty() ? "" : ". Cure: ", verdict.cure),
+                            {{"verdict", word}, {"detail", verdict.detail}, {"cure", verdict.cure}}});
+  }
+  return section;
+}
+
+SurveySection engines(const std::vector<Verdict>& verdicts) {
+  SurveySection section = judged("triggered engines", verdicts, 0);
+  for (std::size_t i = 0; i < verdicts.size(); ++i) {
+    if (verdicts[i].works) section.rows[i].fields.emplace_back("nature", nature_of(verdicts[i]));
   }
   return section;
 }
@@ -45,14 +54,21 @@ SurveySection routes(const Runtime& runtime, GpuSession& gpu) {
     const std::string why = !runtime.settings.forbids_direct() ? gpu.heap().window().rejection(pe)
                             : runtime.settings.path == "auto"  ? "KSHMEM_SHUFFLE is set"
                                                                : "KSHMEM_PATH=" + runtime.settings.path;
-    section.rows.emplace_back(
-        text("PE ", pe),
-        text("GPU heap ",
-             gpu.direct(pe)
-                 ? "direct"
-                 : text(runtime.triggers()->learns() ? "triggered where armed, else " : "", "by proxy over ", network,
-                        gpu.exposure().registration().works ? ", registered (" : ", staged (", why, ")"),
-             "; host spaces ", runtime.spaces[kHostHeap].mapped(pe) ? "mapped" : "over " + network));
+    const bool direct = gpu.direct(pe), learns = runtime.triggers()->learns();
+    const bool mapped = runtime.spaces[kHostHeap].mapped(pe);
+    const char* data = gpu.exposure().registration().works ? "registered" : "staged";
+    const std::string way =
+        direct ? "direct" : text(learns ? "triggered where armed, else " : "", "by proxy over ", network, ", ", data);
+    section.rows.push_back({text("PE ", pe),
+                            text("GPU heap ", way, direct ? "" : " (" + why + ")", "; host spaces ",
+                                 mapped ? "mapped" : "over " + network),
+                            {{"path", direct   ? "direct"
+                                      : learns ? "triggered"
+                                               : "proxy"},
+                             {"way", way},
+                             {"why not direct", direct ? "" : why},
+                             {"transport", network},
+                             {"host spaces", mapped ? "mapped" : "transport"}}});
   }
   return section;
 }
@@ -67,8 +83,7 @@ void kshmem_survey(std::vector<kshmem::SurveySection>& sections) {
     runtime.platform(true);
     GpuSession& gpu = runtime.connect_gpu();
     SurveySection settings{"settings", {}};
-    for (const Setting& setting : settings_table())
-      settings.rows.emplace_back(setting.name, setting.value(std::getenv));
+    for (const Setting& setting : settings_table()) settings.rows.push_back({setting.name, setting.value(std::getenv)});
     sections = {build(),
                 {"job",
                  {{"launcher", runtime.node.bootstrap().name()},
@@ -83,7 +98,7 @@ void kshmem_survey(std::vector<kshmem::SurveySection>& sections) {
                   {"aperture", gpu.isolated() ? "private context" : "the application's context"}}},
                 transports(runtime),
                 judged("GPU heap", {gpu.exposure().registration(), gpu.exposure().gdrcopy()}, 2),
-                judged("triggered engines", runtime.triggers()->verdicts(), 0),
+                engines(runtime.triggers()->verdicts()),
                 routes(runtime, gpu),
                 settings};
   });

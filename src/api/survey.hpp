@@ -7,9 +7,14 @@
 
 namespace kshmem {
 
+struct SurveyRow {
+  std::string name, text;
+  std::vector<std::pair<std::string, std::string>> fields = {};  // if there are any, JSON has them in place of the text
+};
+
 struct SurveySection {
   std::string title;
-  std::vector<std::pair<std::string, std::string>> rows;
+  std::vector<SurveyRow> rows;
 };
 
 }  // namespace kshmem

@@ -15,13 +15,20 @@ constexpr const char* kUsage =
 
 using kshmem::json_string;
 
+std::string json_value(const kshmem::SurveyRow& row) {
+  std::string members;
+  for (const auto& [name, value] : row.fields)
+    members += kshmem::text(members.empty() ? "" : ", ", json_string(name), ": ", json_string(value));
+  return members.empty() ? json_string(row.text) : "{" + members + "}";
+}
+
 void print_json(const std::vector<kshmem::SurveySection>& sections) {
   std::printf("{\n  \"format\": 1");
   for (const auto& [title, rows] : sections) {
     std::printf(",\n  %s: {", json_string(title).c_str());
     const char* comma = "";
-    for (const auto& [name, value] : rows) {
-      std::printf("%s\n    %s: %s", std::exchange(comma, ","), json_string(name).c_str(), json_string(value).c_str());
+    for (const auto& row : rows) {
+      std::printf("%s\n    %s: %s", std::exchange(comma, ","), json_string(row.name).c_str(), json_value(row).c_str());
     }
     std::printf("\n  }");
   }
@@ -31,7 +38,7 @@ void print_json(const std::vector<kshmem::SurveySection>& sections) {
 void print_text(const std::vector<kshmem::SurveySection>& sections) {
   for (const auto& [title, rows] : sections) {
     std::printf("%s\n", title.c_str());
-    for (const auto& [name, value] : rows) std::printf("  %-27s %s\n", name.c_str(), value.c_str());
+    for (const auto& row : rows) std::printf("  %-27s %s\n", row.name.c_str(), row.text.c_str());
   }
 }
 

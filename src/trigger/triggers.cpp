@@ -19,6 +19,8 @@ void abandon_if(bool stuck, std::unique_ptr<T> engine) {
 
 }  // namespace
 
+std::string nature_of(const Verdict& engine) { return engine.detail.substr(0, engine.detail.find(',')); }
+
 Triggers::Triggers(Site::Parts parts, const Window& window)
     : site_(std::move(parts)),
       window_(window),
@@ -135,8 +137,8 @@ void Triggers::say_statistics() const {
     const u64 calls = of(learner_.tally(), verdict.candidate), rounds = of(plans_.tally(), verdict.candidate);
     if (calls + rounds == 0) continue;
     say("stats", me,
-        text("engine ", verdict.candidate, " (", verdict.detail.substr(0, verdict.detail.find(',')), "): ", calls,
-             " ordinary calls, ", rounds, " rounds of plans"));
+        text("engine ", verdict.candidate, " (", nature_of(verdict), "): ", calls, " ordinary calls, ", rounds,
+             " rounds of plans"));
   }
 }
 

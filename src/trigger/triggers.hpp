@@ -6,6 +6,9 @@
 
 namespace kshmem {
 
+// "in hardware" or "emulated", for an engine that works.
+std::string nature_of(const Verdict& engine);
+
 class Triggers {
  public:
   Triggers(Site::Parts parts, const Window& window);

@@ -11,13 +11,14 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from results import Fields, Refusal, Row, Run, parse_row
 
 PATHS = {"host-driven": "auto", "direct": "direct", "proxy": "proxy", "triggered": "triggered"}
 HOSTS = ("idle", "busy")
 
-Survey = dict[str, dict[str, str]]
+Survey = dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -79,23 +80,20 @@ def survey(launcher: Launcher, mode: str) -> Survey | str:
 
 def describe_path(sections: Survey, mode: str) -> tuple[str, bool]:
     """The way to PE 1, and whether any of it is emulated."""
-    path = sections["routes from PE 0"]["PE 1"].split(";")[0].removeprefix("GPU heap ").split(" (")[0]
+    route = sections["routes from PE 0"]["PE 1"]
     emulated = sections["GPU"]["platform"] == "cpu"
     if mode == "host-driven":
-        return (
-            "host calls within the node" if path == "direct" else f"host calls over {path.split(' over ')[-1]}",
-            emulated,
-        )
+        where = "within the node" if route["path"] == "direct" else f"over {route['transport']}"
+        return f"host calls {where}", emulated
     if mode != "triggered":
-        return path, emulated
+        return route["way"], emulated
     # The queue engine reaches only the PEs of the node.
-    near = sections["routes from PE 0"]["PE 1"].endswith("host spaces mapped")
-    name, verdict = next(
-        (name, verdict.removeprefix("works: "))
-        for name, verdict in sections["triggered engines"].items()
-        if verdict.startswith("works") and (near or name != "queue")
+    name, nature = next(
+        (name, engine["nature"])
+        for name, engine in sections["triggered engines"].items()
+        if engine["verdict"] == "works" and (route["host spaces"] == "mapped" or name != "queue")
     )
-    return f"engine {name}, {verdict.split(',')[0]}; {path}", emulated or verdict.startswith("emulated")
+    return f"engine {name}, {nature}; {route['way']}", emulated or nature == "emulated"
 
 
 def show_progress(text: str) -> None:
