@@ -5,6 +5,7 @@
 #include <cuda.h>
 #include <cuda_runtime.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 // CUDA has dropped or changed these. kshmem uses none of the calls that wrap them.
 #define cudaMemAdvise(...) cudaErrorNotSupported
@@ -34,8 +35,33 @@ struct WiderProperties : cudaDeviceProp {
 #include <hip/hip_runtime.h>
 #undef cudaDeviceProp
 
+// HIP loads a file's kernels together. CUDA would load each at its first launch, and wait for running kernels to do so.
+[[maybe_unused]] static const int loading_set = setenv("CUDA_MODULE_LOADING", "EAGER", 0);
+
+// AMD's urgent streams have hardware queues of their own. Within one CUDA context, they would wait behind the program's
+// kernels and for its locks. So the aperture works within a second one, which lasts as long as the process.
+class WithinSecondContext {
+ public:
+  explicit WithinSecondContext(int device) {
+    static const CUcontext second = [device] {
+      CUcontext made = nullptr;
+      if (cuCtxCreate_v4(&made, nullptr, 0, device) != CUDA_SUCCESS || cuCtxPopCurrent(&made) != CUDA_SUCCESS) abort();
+      return made;
+    }();
+    cuCtxPushCurrent(second);
+  }
+  WithinSecondContext(const WithinSecondContext&) = delete;
+  WithinSecondContext& operator=(const WithinSecondContext&) = delete;
+  ~WithinSecondContext() {
+    CUcontext left = nullptr;
+    cuCtxPopCurrent(&left);
+  }
+};
+
 // The driver's calls need a context on their thread, which HIP's own would have made.
 static inline void enter_context() {
+  CUcontext current = nullptr;
+  if (cuCtxGetCurrent(&current) == CUDA_SUCCESS && current != nullptr) return;
   int device = 0;
   if (cudaGetDevice(&device) == cudaSuccess) cudaSetDevice(device);
 }

@@ -19,6 +19,8 @@ declare -A way=(
   [nodes-of-1]='KSHMEM_NODE_SIZE=1 KSHMEM_TRANSPORT=ofi:tcp'
   [nodes-of-2]='KSHMEM_NODE_SIZE=2'
 )
+# The engines that the platform has within a node, with the best first.
+if [[ $platform == hip ]]; then engines=(soft); else engines=(queue soft); fi
 # These run programs that other jobs run too, by another way or for longer. `make check` leaves them to CI.
 # shellcheck disable=SC2034 # `run` reads it
 slow_variants='^(alone/|cycles/direct|probe/host-heap|ordering/.*/shuffled|mixed/bench|remote_calls/shm)|/(fake-efa/2|fake-verbs/2|sockets/2|10|2/registered|2/threads|ofi:sockets)$'
@@ -42,7 +44,9 @@ done
 job tutorial/hello 3 '' 0 'PE 0 of 3 has heard from PE 2' host/examples/tutorial/1-hello
 job tutorial/signal 3 '' 0 'PE 0 has received a sum of 2000' "$examples/tutorial/2-signal"
 job tutorial/steps 3 '' 0 'PE 2 has 0 wrong cells' "$examples/tutorial/3-steps"
-for path in direct shm queue; do job "tutorial/persistent/$path" 2 "${way[$path]}" 0 'PE 1 has 0 wrong' "$examples/tutorial/4-persistent"; done
+for path in direct shm "${engines[0]}"; do
+  job "tutorial/persistent/$path" 2 "${way[$path]}" 0 'PE 1 has 0 wrong' "$examples/tutorial/4-persistent"
+done
 job tutorial/persistent/shuffled 3 KSHMEM_SHUFFLE=1 0 'PE 2 has 0 wrong' "$examples/tutorial/4-persistent"
 
 for program in transfers atomics ordering collectives; do

@@ -11,7 +11,7 @@ plans() {
 }
 plans direct 3 direct direct direct
 plans ucx 2 soft soft soft
-plans queue 2 queue soft soft
+plans "${engines[0]}" 2 "${engines[0]}" soft soft
 suite plans nodes-of-2 4 '' KSHMEM_TEST_ROUNDS=200
 
 # After warm-up, so the runs are long.
@@ -25,23 +25,27 @@ mostly_triggered() {
     engine $3" "${@:4}" "$examples/jacobi" "${long[@]}"
 }
 if [[ $platform == cpu ]]; then nature=emulated; else nature='in hardware'; fi
-mostly_triggered queue "${way[queue]}" "queue \\($nature"
-job jacobi/queue/4 4 "${way[queue]}" 0 "persistent.*$matches" "$examples/jacobi" "${grid[@]}"
+if [[ ${engines[0]} == queue ]]; then
+  mostly_triggered queue "${way[queue]}" "queue \\($nature"
+  job jacobi/queue/4 4 "${way[queue]}" 0 "persistent.*$matches" "$examples/jacobi" "${grid[@]}"
+else
+  job plans/misuse/no-queue 2 "${way[queue]}" 1 'KSHMEM_TRIGGER=queue cannot be had: .*Cure: ' "$examples/ring"
+fi
 job jacobi/soft/2 2 "${way[soft]}" 0 "persistent.*$matches" "$examples/jacobi" "${grid[@]}"
-for engine in queue soft; do
+for engine in "${engines[@]}"; do
   job "learning/$engine/2" 2 "${way[$engine]} KSHMEM_STATS=1" 0 $'cases passed\n'"engine $engine .*: [1-9][0-9]{2,} ordinary" \
     "$programs/learning"
 done
-for program in transfers atomics ordering; do suite $program queue 2; done
+for program in transfers atomics ordering; do suite $program "${engines[0]}" 2; done
 
 each_drive="by the host.*$matches"$'\n'"by a stream.*$matches"$'\n'"by a kernel.*$matches"
-for path in direct shm queue; do
+for path in direct shm "${engines[0]}"; do
   job "pingpong/$path/2" 2 "${way[$path]}" 0 "$each_drive" "$examples/pingpong" "${ball[@]}"
   job "halo3d/$path/2" 2 "${way[$path]}" 0 "$each_drive" "$examples/halo3d" "${cube[@]}"
 done
 
 # plan_mistake WHAT PATTERN
-plan_mistake() { job "plans/misuse/$1" 2 "${way[queue]}" 1 "^kshmem: error: PE 1: $2" "$programs/plan_misuse" "$1"; }
+plan_mistake() { job "plans/misuse/$1" 2 "${way[${engines[0]}]}" 1 "^kshmem: error: PE 1: $2" "$programs/plan_misuse" "$1"; }
 plan_mistake fire-freed 'shmemx_plan_fire in a kernel: plan .* uses memory that has been freed'
 plan_mistake at-gate 'shmemx_plan_destroy: plan .* is in flight: round 1 .* has its gate been opened'
 

@@ -63,7 +63,7 @@ random direct 3 1
 random shm 2 2
 random ucx 2 3
 random nodes-of-2 4 4
-random queue 2 5
+random "${engines[0]}" 2 5
 random auto 3 6 shuffled KSHMEM_SHUFFLE=6
 random nodes-of-1 2 7 shuffled KSHMEM_SHUFFLE=7
 

@@ -5,9 +5,14 @@
 namespace kshmem::hip {
 namespace {
 
+#ifdef __HIP_PLATFORM_NVIDIA__
+using Within = WithinSecondContext;  // see test/hip-on-nvidia/gaps.h
+#endif
+
 class HipAperture final : public Aperture {
  public:
   HipAperture(int device, volatile unsigned* flush_register) : device_(device), flush_register_(flush_register) {
+    const Within within(device_);
     for (OwnedStream& stream : streams_) stream = urgent_stream(device);
   }
 
@@ -29,6 +34,7 @@ class HipAperture final : public Aperture {
 
   void poll() override {
     if (++polls_ % 4096 != 0) return;
+    const Within within(device_);
     for (const OwnedStream& stream : streams_) is_idle(stream.get(), "a copy to or from GPU memory");
   }
 

@@ -73,7 +73,8 @@ class HipGpu final : public Gpu {
            "another GPU writes to the GPU heap. Use ROCm 7 or later";
   }
 
-  int multiprocessors(int sharers) const override { return std::max(1, properties_.multiProcessorCount / sharers); }
+  // HIP does the aperture's marks and small copies with kernels of its own, so a grid that waits must leave them room.
+  int multiprocessors(int sharers) const override { return std::max(1, properties_.multiProcessorCount / sharers - 1); }
   void enter() override { check(hipSetDevice(device_), "hipSetDevice"); }
 
   void synchronize() override {
