@@ -126,7 +126,9 @@ KSHMEM_DEVICE u64 fire(Group group, const char* call, u64 handle) {
   return ticket / 2;
 }
 
-// A lane's round waits for the one before, which may be its neighbour's.
+// A lane's round waits for the one before, which may be its neighbour's. As a template, this brings no limiter into a
+// file that fires nothing (see lean.hpp).
+template <int = 0>
 KSHMEM_DEVICE u64 fire(Thread thread, const char* call, u64 handle) {
   u64 round = 0;
   without_lock_step([&] { round = fire<Thread>(thread, call, handle); });
