@@ -39,18 +39,18 @@ std::vector<Wait> Watchdog::gather() {
       std::ranges::any_of(waits, [](const Wait& wait) { return wait.stall.kind() == Stall::operations; });
   Pinned* pinned = scene_->pinned();
   if (pinned != nullptr) kernel_waits_.look(*pinned, waits);
-  if (const auto wait = held_up(pinned, now); wait && !for_operations) waits.push_back(*wait);
+  if (const auto wait = held_up(*scene_, pinned, now); wait && !for_operations) waits.push_back(*wait);
   return waits;
 }
 
 // Kernels that wait for their own operations say nothing, and nobody at all waits for one that does not block.
-std::optional<Wait> Watchdog::held_up(Pinned* pinned, Clock::time_point now) {
+std::optional<Wait> Watchdog::held_up(const Scene& scene, Pinned* pinned, Clock::time_point now) {
   Standstill longest{0, now};
   const auto look = [&](Standstill& last, u64 mark) {
     if (last.mark != mark) last = {mark, now};
     if (mark != 0 && last.since < longest.since) longest = last;
   };
-  look(oldest_operation_, scene_->engine.backlog().oldest);
+  look(oldest_operation_, scene.engine.backlog().oldest);
   for (u32 lane = 0; pinned != nullptr && lane < kLearntLanes; ++lane) {
     const u64 rung = observe(pinned->bells[lane].rung);
     look(lanes_[lane], rung > observe(pinned->bells[lane].done) ? rung : 0);

@@ -35,7 +35,7 @@ class Watchdog {
 
   void run(const std::stop_token& stop);
   std::vector<Wait> gather();
-  std::optional<Wait> held_up(Pinned* pinned, Clock::time_point now);
+  std::optional<Wait> held_up(const Scene& scene, Pinned* pinned, Clock::time_point now);
   void trace(const std::vector<Wait>& waits);
   void report(const std::vector<Wait>& waits, Inquest* inquest);
 
