@@ -100,6 +100,8 @@ class Gpu : public Backing {
   // An isolated aperture keeps working whatever the application's threads are blocked in. Opening one waits for running
   // kernels, so it cannot be left until it is needed.
   virtual std::unique_ptr<Aperture> open_aperture(bool isolated) = 0;
+  // Whether the aperture's calls can wait for the application's kernels unless it is isolated.
+  virtual bool needs_isolation() const { return false; }
   virtual void launch(const Job& job, void* stream) = 0;
   virtual std::unique_ptr<WorkStream> open_stream() = 0;
 

@@ -93,7 +93,7 @@ void GpuSession::warm_aperture() {
 }
 
 void GpuSession::connect(Engine& engine, const Settings& settings) {
-  isolated_ = state_.proxied || !spaces_[kGpuHeap].on_gpu || settings.aperture == "private";
+  isolated_ = state_.proxied || !spaces_[kGpuHeap].on_gpu || settings.aperture == "private" || gpu_->needs_isolation();
   buffers_.emplace(*gpu_, engine.buffers_in_use());
   {
     const Vigil vigil(Stall::driver);

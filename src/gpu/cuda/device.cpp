@@ -223,6 +223,9 @@ class CudaGpu final : public Gpu {
     return make_aperture(device_, isolated ? nullptr : context_);
   }
 
+  // compute-sanitizer sets this. Under it, a host atomic in the context of a kernel that waits for it never finishes.
+  bool needs_isolation() const override { return std::getenv("NV_SANITIZER_INJECTION_PORT_BASE") != nullptr; }
+
   // Letting the kernel start early takes a fifth off the cost of a launch.
   void launch(const Job& job, void* stream) override {
     const Within within(context_);
