@@ -8,7 +8,7 @@ library_from = -Xlinker -rpath -Xlinker '$$ORIGIN/$(shell realpath -ms --relativ
 bin/%: include_folders = "$(abs_srcdir)/include" "$(abs_srcdir)"
 bin/%: library_folder = $$here/../.libs
 bin/%: bench_pattern = $$here/../PLATFORM/src/tools/bench/bench
-bin/%: compare_folder = $(abs_srcdir)/src/tools/compare
+bin/%: compare_folder = $$here/$(shell realpath -m --relative-to=bin '$(srcdir)/src/tools/compare')
 install/%: include_folders = "$(call from_bindir,$(includedir))"
 install/%: library_folder = $(call from_bindir,$(libdir))
 install/%: bench_pattern = $(call from_bindir,$(pkglibexecdir))/bench-PLATFORM
