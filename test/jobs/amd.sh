@@ -19,7 +19,11 @@ if [[ ! -e host/fake-hip/kshmem_cpu.so ]]; then
   return
 fi
 # on_hip NAME PES SETTINGS STATUS PATTERN PROGRAM [ARGUMENT...]
-on_hip() { job "fake-hip/$1" "$2" "LD_LIBRARY_PATH=$PWD/host/fake-hip $3" "$4" "$5"$'\nnever BREACH' "${@:6}"; }
+on_hip() {
+  job "fake-hip/$1" "$2" "LD_LIBRARY_PATH=$PWD/host/fake-hip KSHMEM_CPU_MULTIPROCESSORS=6 $3" "$4" "$5"$'\nnever BREACH' "${@:6}"
+}
+# Two PEs share the first GPU's six compute units. Each leaves one to the proxy, and the tests' grids need two.
+on_hip share 3 '' 0 '^ +multiprocessors +2$' bin/kshmem-info
 ended=$'\nfake HIP: GPU 0, [1-9]\nfake HIP: GPU 1, [1-9]\nnever coarse-grained'
 for program in atomics ordering collectives plans remote_calls; do
   on_hip "$program/nodes-of-2" 3 "${way[nodes-of-2]}" 0 "cases passed$ended" "$programs/$program"
