@@ -32,10 +32,11 @@ on_hip jacobi/direct 2 "${way[direct]} $step" 0 "persistent.*$matches$ended" "$e
 on_hip growth 2 '' 0 "cases passed$ended" "$programs/transfers" the_gpu_heap_grows_and_keeps_what_it_held copies_go_between_any_two_spaces
 on_hip registered 2 "KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ofi:cxi KSHMEM_REGISTER=on $fake" 0 "$matches"$'\ncopies, flushed' "$examples/ring" 300000 2
 on_hip rocm-6 2 "${way[direct]} FAKE_HIP_VERSION=60300000" 0 "$matches"$'\nonce warning: .*only coarse-grained' "$examples/ring"
-on_hip pcie 2 FAKE_HIP_LINK=pcie 0 "$matches"$'\nthe two GPUs has no atomics; the proxy takes over' "$examples/ring"
 on_hip stall 1 'FAKE_HIP_STALL=hipGetDeviceProperties KSHMEM_PATIENCE=1' 0 "has waited 1 s for the GPU's driver"$'\n'"$matches" "$examples/ring"
+# A shuffled job goes by proxy from the start, so it would never meet these refusals.
+on_hip pcie 2 'KSHMEM_SHUFFLE=off FAKE_HIP_LINK=pcie' 0 "$matches"$'\nthe two GPUs has no atomics; the proxy takes over' "$examples/ring"
 for call in hipMemExportToShareableHandle hipMemImportFromShareableHandle hipDeviceGetByPCIBusId; do
-  on_hip "failing/$call" 2 FAKE_HIP_FAIL=$call 0 "$matches"$'\nthe proxy takes over' "$examples/ring"
+  on_hip "failing/$call" 2 "KSHMEM_SHUFFLE=off FAKE_HIP_FAIL=$call" 0 "$matches"$'\nthe proxy takes over' "$examples/ring"
 done
 for call in hipGetDeviceCount hipStreamCreateWithPriority hipHostRegister hipMemAddressReserve hipMemCreate hipMemMap hipMemSetAccess \
   hipMemcpyAsync hipMemsetAsync hipStreamWriteValue64; do
