@@ -9,18 +9,18 @@ nobase_kshmeminclude_HEADERS = \
   device/calls/nvshmem.hpp \
   device/calls/plans.hpp \
   device/calls/queries.hpp \
-  device/calls/remote.hpp \
+  device/calls/rpc.hpp \
   device/calls/transfers.hpp \
   device/calls/waits.hpp \
   device/collectives/arithmetic.hpp \
   device/collectives/barrier.hpp \
-  device/collectives/boxed.hpp \
+  device/collectives/one_shot.hpp \
   device/collectives/choose.hpp \
   device/collectives/combine.hpp \
   device/collectives/distribute.hpp \
-  device/collectives/party.hpp \
+  device/collectives/context.hpp \
   device/collectives/reduce.hpp \
-  device/collectives/small.hpp \
+  device/collectives/ll.hpp \
   device/fail.hpp \
   device/group.hpp \
   device/inbox.hpp \

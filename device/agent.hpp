@@ -78,13 +78,13 @@ struct Agent {
   KSHMEM_DEVICE void collective(PatternTag<P> tag, Op op, const Team& team, const Collective& c) const {
     require_heap(call);
     if (check_collective(*this, P, team, c))
-      run_checked(tag, party(team, c.slot), op, c, Terms::of(P, Op::reduction(), c.bytes, c.root));
+      run_checked(tag, coll(team, c.slot), op, c, CollSignature::of(P, Op::reduction(), c.bytes, c.root));
   }
   KSHMEM_DEVICE u64 fire(u64 plan) const { return plans::fire(G{}, call, plan); }
   KSHMEM_DEVICE bool await_round(u64 plan, u64 round, Completion completion) const {
     return G::any(G::rank() == 0 && plans::await(call, plan, round, completion));
   }
-  KSHMEM_DEVICE TeamParty<Agent<G, false>> party(const Team& team, u32 slot) const {
+  KSHMEM_DEVICE TeamContext<Agent<G, false>> coll(const Team& team, u32 slot) const {
     return {{call}, team, &platform::state().control()->areas[slot]};
   }
 
@@ -148,7 +148,7 @@ struct Agent {
     const long long distance = pe == platform::state().my_pe ? 0 : platform::state().route(pe);
     return distance == kByProxy ? nullptr : const_cast<char*>(static_cast<const char*>(object)) + distance;
   }
-  KSHMEM_DEVICE static Spread spread(const Team& team, const void* object) {
+  KSHMEM_DEVICE static PeerArray peer_array(const Team& team, const void* object) {
     if (team.list != nullptr || !lies_in(kGpuHeap, object)) return {};
     if (!is_near(team.start) || !is_near(team.place(team.size - 1))) return {};
     return {near_pointer(object, team.start), near_distance(team.stride), team.size};

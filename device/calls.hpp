@@ -6,6 +6,6 @@
 #include "calls/nvshmem.hpp"
 #include "calls/plans.hpp"
 #include "calls/queries.hpp"
-#include "calls/remote.hpp"
+#include "calls/rpc.hpp"
 #include "calls/transfers.hpp"
 #include "calls/waits.hpp"

@@ -32,9 +32,9 @@ struct Warp {
   KSHMEM_DEVICE static u32 count_in_run() {
     return (smaller(Threads, block_size() - thread_rank() / Threads * Threads) - 1) / platform::warp_width() + 1;
   }
-  using Squad = Warp;
-  KSHMEM_DEVICE static u32 squad_index() { return 0; }
-  KSHMEM_DEVICE static u32 squads() { return 1; }
+  using Subgroup = Warp;
+  KSHMEM_DEVICE static u32 subgroup_index() { return 0; }
+  KSHMEM_DEVICE static u32 subgroups() { return 1; }
 };
 
 struct Block {
@@ -43,9 +43,9 @@ struct Block {
   KSHMEM_DEVICE static u32 size() { return block_size(); }
   KSHMEM_DEVICE static void sync() { platform::sync_block(); }
   KSHMEM_DEVICE static bool any(bool vote) { return __syncthreads_or(vote ? 1 : 0) != 0; }
-  using Squad = Warp;
-  KSHMEM_DEVICE static u32 squad_index() { return rank() / platform::warp_width(); }
-  KSHMEM_DEVICE static u32 squads() { return (size() + platform::warp_width() - 1) / platform::warp_width(); }
+  using Subgroup = Warp;
+  KSHMEM_DEVICE static u32 subgroup_index() { return rank() / platform::warp_width(); }
+  KSHMEM_DEVICE static u32 subgroups() { return (size() + platform::warp_width() - 1) / platform::warp_width(); }
 };
 
 // All threads of a one-dimensional grid. They cannot synchronize, so this only shares out loops.

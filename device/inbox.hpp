@@ -24,15 +24,15 @@ KSHMEM_DEVICE void report(Pinned* pinned, u64 done) {
   platform::store_relaxed(&pinned->inbox_done, done);
 }
 
-// One round, by a crew that holds the lock. Each member takes an entry, up to the first that must wait for the others.
-// Returns how many there were, which the leader must then report.
-template <class Crew>
-KSHMEM_DEVICE u32 serve(const Crew& crew, Control* control, Pinned* pinned, u32 head) {
-  const u32 index = head + crew.rank();
+// One round, by a drainers that holds the lock. Each member takes an entry, up to the first that must wait for the
+// others. Returns how many there were, which the leader must then report.
+template <class Drainers>
+KSHMEM_DEVICE u32 serve(const Drainers& drainers, Control* control, Pinned* pinned, u32 head) {
+  const u32 index = head + drainers.rank();
   const auto* halves = reinterpret_cast<const Vector*>(&pinned->inbox[index % kInboxCells]);
   const Vector front = platform::load_relaxed(halves), back = platform::load_relaxed(halves + 1);
 
-  if (crew.rank() == 0 && platform::load_relaxed(&control->cursors_wanted) != 0) {
+  if (drainers.rank() == 0 && platform::load_relaxed(&control->cursors_wanted) != 0) {
     const Vector now = platform::load_relaxed(reinterpret_cast<const Vector*>(&pinned->cursors));
     const auto sum = static_cast<u32>(now.low + (now.low >> 32) + now.high);
     if (sum != platform::load_relaxed(&control->cursors.sum)) {
@@ -45,9 +45,9 @@ KSHMEM_DEVICE u32 serve(const Crew& crew, Control* control, Pinned* pinned, u32 
 
   const Cell cell{{front.low, front.high, back.low, back.high}};
   const Command command = cell.command();
-  const u32 entries = crew.first(!cell.marked(inbox_mark(index)) || (crew.rank() != 0 && command.ordered()));
+  const u32 entries = drainers.first(!cell.marked(inbox_mark(index)) || (drainers.rank() != 0 && command.ordered()));
   if (entries == 0) return 0;
-  if (crew.rank() < entries) {
+  if (drainers.rank() < entries) {
     if ((command.bits & Command::kAcquire) != 0) platform::fence_system();  // passes on what came before a signal
     // A swap has taken effect when it returns, which is far sooner than a store and a fence.
     const bool narrow = command.size() < 4;
@@ -56,7 +56,7 @@ KSHMEM_DEVICE u32 serve(const Crew& crew, Control* control, Pinned* pinned, u32 
     if (command.fetches()) platform::store_relaxed(&pinned->inbox_results[index % kInboxCells], old);
     if (command.fetches() || narrow) platform::fence_system();  // before the report
   }
-  crew.sync();
+  drainers.sync();
   return entries;
 }
 

@@ -2,7 +2,7 @@
 //   rank, size, sync   as expected; sync also orders memory among the members
 //   any                a sync that also tells whether a member has voted yes
 //   kTile, kDepth      a copy gives kTile neighbouring members kDepth loads each at a time
-//   Squad              the caller's part of the group that can shuffle, with its index and their number
+//   Subgroup              the caller's part of the group that can shuffle, with its index and their number
 #pragma once
 
 #include "platform/select.hpp"
@@ -17,9 +17,9 @@ struct Thread {
   KSHMEM_DEVICE static u32 from_leader(u32 value) { return value; }
   KSHMEM_DEVICE static u64 from_lane(u64 value, u32 /*lane*/) { return value; }
   KSHMEM_DEVICE static bool any(bool vote) { return vote; }
-  using Squad = Thread;
-  KSHMEM_DEVICE static u32 squad_index() { return 0; }
-  KSHMEM_DEVICE static u32 squads() { return 1; }
+  using Subgroup = Thread;
+  KSHMEM_DEVICE static u32 subgroup_index() { return 0; }
+  KSHMEM_DEVICE static u32 subgroups() { return 1; }
 };
 
 // A tile's members take Depth rows of neighbouring vectors. Rows are a constant apart, which saves address registers.

@@ -12,7 +12,7 @@ mppincludedir = $(includedir)/mpp
 mppinclude_HEADERS = include/mpp/shmem.h include/mpp/shmemx.h include/mpp/pshmem.h
 kshmeminclude_HEADERS = \
   include/kshmem/added_types.h \
-  include/kshmem/ambience.h \
+  include/kshmem/compat_includes.h \
   include/kshmem/calls.h \
   include/kshmem/families.h \
   include/kshmem/forms.h \

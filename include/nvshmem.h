@@ -6,7 +6,7 @@
 extern "C++" { /* some programs include C headers inside extern "C" */
 #endif
 
-#include "kshmem/ambience.h"
+#include "kshmem/compat_includes.h"
 
 #include "kshmem/added_types.h"
 #include "kshmem/nvshmem_calls.h"

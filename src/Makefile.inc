@@ -8,8 +8,8 @@ libdiagnostics_la_SOURCES = \
   src/diagnostics/settings.hpp \
   src/diagnostics/trace.cpp \
   src/diagnostics/trace.hpp \
-  src/diagnostics/vigil.cpp \
-  src/diagnostics/vigil.hpp \
+  src/diagnostics/wait_scope.cpp \
+  src/diagnostics/wait_scope.hpp \
   src/diagnostics/verdict.hpp
 libcore_la_SOURCES = \
   src/support/backoff.hpp \
@@ -21,8 +21,8 @@ libcore_la_SOURCES = \
   src/support/plugin.hpp \
   src/support/text.hpp \
   src/support/thread.hpp \
-  src/bootstrap/blackboard.cpp \
-  src/bootstrap/blackboard.hpp \
+  src/bootstrap/shm_allgather.cpp \
+  src/bootstrap/shm_allgather.hpp \
   src/bootstrap/bootstrap.cpp \
   src/bootstrap/bootstrap.hpp \
   src/bootstrap/node.cpp \
@@ -45,8 +45,8 @@ libcore_la_SOURCES = \
   src/memory/program.cpp \
   src/memory/program.hpp \
   src/memory/segment.hpp \
-  src/memory/window.cpp \
-  src/memory/window.hpp \
+  src/memory/va_reservation.cpp \
+  src/memory/va_reservation.hpp \
   src/routing/nearness.cpp \
   src/routing/nearness.hpp \
   src/routing/network.cpp \
@@ -80,9 +80,9 @@ libcore_la_SOURCES = \
   src/proxy/tenant.hpp \
   src/proxy/wire.cpp \
   src/proxy/wire.hpp \
-  src/teams/errand.hpp \
-  src/teams/meeting.hpp \
-  src/teams/notice.hpp \
+  src/teams/internal_collective.hpp \
+  src/memory/host_head.hpp \
+  src/watchdog/peer_status.hpp \
   src/teams/table.cpp \
   src/teams/table.hpp \
   src/gpu/choice.cpp \
@@ -90,7 +90,7 @@ libcore_la_SOURCES = \
   src/gpu/gdrcopy.cpp \
   src/gpu/gdrcopy.hpp \
   src/gpu/gpu.hpp \
-  src/gpu/job.hpp \
+  src/gpu/stream_op.hpp \
   src/gpu/modules.cpp \
   src/gpu/modules.hpp \
   src/gpu/none.cpp \
@@ -117,14 +117,14 @@ libcore_la_SOURCES = \
   src/trigger/trigger_engine.hpp \
   src/trigger/triggers.cpp \
   src/trigger/triggers.hpp \
-  src/watchdog/inquest.cpp \
-  src/watchdog/inquest.hpp \
+  src/watchdog/hang_analyzer.cpp \
+  src/watchdog/hang_analyzer.hpp \
   src/watchdog/kernel_waits.cpp \
   src/watchdog/kernel_waits.hpp \
-  src/watchdog/noticeboard.cpp \
-  src/watchdog/noticeboard.hpp \
-  src/watchdog/pulse.cpp \
-  src/watchdog/pulse.hpp \
+  src/watchdog/status_exchange.cpp \
+  src/watchdog/status_exchange.hpp \
+  src/watchdog/peer_liveness.cpp \
+  src/watchdog/peer_liveness.hpp \
   src/watchdog/wait.cpp \
   src/watchdog/wait.hpp \
   src/watchdog/watchdog.cpp \
@@ -176,14 +176,14 @@ libkshmem_la_SOURCES = \
   src/api/survey.cpp \
   src/api/survey.hpp \
   src/api/team_management.cpp \
-  src/api/team_meeting.cpp \
-  src/remote/bindings.cpp \
-  src/remote/bindings.hpp \
-  src/remote/desk.hpp \
-  src/remote/fair_queue.hpp \
-  src/remote/layer.cpp \
-  src/remote/server.cpp \
-  src/remote/server.hpp
+  src/api/team_rendezvous.cpp \
+  src/rpc/bindings.cpp \
+  src/rpc/bindings.hpp \
+  src/rpc/mailbox.hpp \
+  src/rpc/fair_queue.hpp \
+  src/rpc/service.cpp \
+  src/rpc/server.cpp \
+  src/rpc/server.hpp
 libkshmem_la_LIBADD = libcore.la
 libkshmem_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/api/libkshmem.map -Wl,-z,nodelete
 EXTRA_libkshmem_la_DEPENDENCIES = src/api/libkshmem.map

@@ -17,12 +17,12 @@ KSHMEM_DEVICE int collective(const Agent& agent, TeamHandle team, void* dest, co
 }
 
 template <Pattern P, class Agent>
-KSHMEM_DEVICE int meet(const Agent& agent, TeamHandle team) {
+KSHMEM_DEVICE int sync_team(const Agent& agent, TeamHandle team) {
   return collective<P, Bitwise>(agent, team, nullptr, nullptr, 0);
 }
 
 template <Pattern P, class Agent>
-KSHMEM_DEVICE void meet_all(const Agent& agent) {
+KSHMEM_DEVICE void sync_world(const Agent& agent) {
   agent.collective(PatternTag<P>{}, Bitwise{}, agent.world(), Collective{kWorldSlot, 0, nullptr, nullptr, 0, {}});
 }
 

@@ -14,7 +14,7 @@ KSHMEM_DEVICE void* gpu_heap_ptr(const Agent& agent, const void* object, int pe)
 }
 template <class Agent>
 KSHMEM_DEVICE void barrier_with_gpu(const Agent& agent) {
-  meet_all<Pattern::barrier>(agent);
+  sync_world<Pattern::barrier>(agent);
 }
 
 // Null means that there is no multicast, and programs then take their other way.
@@ -47,11 +47,11 @@ KSHMEM_DEVICE int barrier_of_warps(const Agent& agent, TeamHandle team) {
   Warp::sync();
   if (Warp::rank() == 0) {
     leader.fence();
-    TeamSignals& signals = leader.party(team_of(agent, team), static_cast<u32>(team.slot)).area->signals;
+    TeamSignals& signals = leader.coll(team_of(agent, team), static_cast<u32>(team.slot)).area->signals;
     const u32 before = platform::load_acquire(&signals.gatherings);
     if (platform::atomic_add<true>(&signals.warps_gathered, 1U) + 1 == Warp::template count_in_run<Threads>()) {
       platform::store_relaxed(&signals.warps_gathered, 0U);
-      meet<Pattern::barrier>(leader, team);
+      sync_team<Pattern::barrier>(leader, team);
       leader.release();  // pairs with the other warps' acquire
       platform::store_relaxed(&signals.gatherings, before + 1);
     }

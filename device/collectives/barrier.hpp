@@ -1,6 +1,6 @@
 // Team synchronization: a dissemination barrier of radix kRadix, in two levels when the team spans nodes.
 //
-// A member signals by adding the seal of its call, and goes on only when the sum is what its own seal would give. So
+// A member signals by adding the hash of its call, and goes on only when the sum is what its own hash would give. So
 // members that disagree on the call all stay in it, where the host finds them, and agreement costs no message.
 #pragma once
 
@@ -13,10 +13,10 @@ namespace kshmem {
 
 // `uncounted` is 1 in a step that is counted only once it is over.
 KSHMEM_DEVICE Stall stall_in(const TeamSignals* signals, u32 uncounted) {
-  const Vector terms = platform::load_relaxed(&signals->terms);
+  const Vector signature = platform::load_relaxed(&signals->signature);
   const u32 steps =
       TeamSignals::steps(platform::load_relaxed(&signals->sum), platform::load_relaxed(&signals->exchanges));
-  return Stall::of(Stall::collective, steps + uncounted, address_bits(signals), terms.low, terms.high);
+  return Stall::of(Stall::collective, steps + uncounted, address_bits(signals), signature.low, signature.high);
 }
 
 // A count beyond the goal comes from a member in the next barrier, which has found that all came to this one and
@@ -31,9 +31,9 @@ KSHMEM_DEVICE void await_sum(const Agent& agent, const TeamSignals* signals, con
 }
 
 // Returns the new sum.
-KSHMEM_DEVICE u64 count_barrier(TeamSignals* signals, Terms terms) {
-  const u64 sum = platform::load_relaxed(&signals->sum) + terms.seal();
-  platform::store_relaxed(&signals->terms, terms.bits);
+KSHMEM_DEVICE u64 count_barrier(TeamSignals* signals, CollSignature signature) {
+  const u64 sum = platform::load_relaxed(&signals->sum) + signature.hash();
+  platform::store_relaxed(&signals->signature, signature.bits);
   platform::store_relaxed(&signals->sum, sum);
   return sum;
 }
@@ -45,7 +45,7 @@ KSHMEM_DEVICE Team team_at(const Team& all, int level) {
 
 // The team stays in memory and is read again for each use, which keeps it out of a kernel's registers.
 template <class Agent>
-KSHMEM_SLOW void disseminate(Agent agent, const Team& all, TeamSignals* signals, u64 seal, u64 sum) {
+KSHMEM_SLOW void disseminate(Agent agent, const Team& all, TeamSignals* signals, u64 hash, u64 sum) {
   KSHMEM_NO_UNROLL
   for (int level = 0; level < (all.two_levels() ? 3 : 1); ++level) {
     if (level == 1 && all.rank % all.node_size != 0) continue;
@@ -59,7 +59,7 @@ KSHMEM_SLOW void disseminate(Agent agent, const Team& all, TeamSignals* signals,
       for (; step < size && peers < kRadix - 1; step += distance, ++peers) {
         const Team team = team_at(all, level);
         const int member = team.rank + static_cast<int>(step);
-        agent.word(Command::word(Atomic::add, 8), counter, seal, 0,
+        agent.word(Command::word(Atomic::add, 8), counter, hash, 0,
                    team.pe(member < team.size ? member : member - team.size));
       }
       await_sum(agent, signals, counter, sum * peers);
@@ -71,31 +71,32 @@ KSHMEM_SLOW void disseminate(Agent agent, const Team& all, TeamSignals* signals,
 // For the leader of a group. With `complete`, everything that this PE has issued takes effect first. Without, only its
 // own stores do.
 template <class Agent>
-KSHMEM_DEVICE void meet_members(const Agent& agent, const Team& team, TeamSignals* signals, Terms terms,
+KSHMEM_DEVICE void sync_members(const Agent& agent, const Team& team, TeamSignals* signals, CollSignature signature,
                                 bool complete) {
-  const Spread mapped = agent.spread(team, signals->arrived);
+  const PeerArray mapped = agent.peer_array(team, signals->arrived);
   if (complete) {
     agent.quiet();
   } else {
     agent.release();
   }
   if (mapped.first == nullptr || team.size > kRadix)
-    return disseminate(agent, Team(team), signals, terms.seal(), count_barrier(signals, terms));
+    return disseminate(agent, Team(team), signals, signature.hash(), count_barrier(signals, signature));
   // The same single round, with no route to find, and no load before the signals are on their way.
   char* counter = mapped.first;
   KSHMEM_NO_UNROLL
   for (int member = 0; member < team.size; ++member, counter += mapped.pitch) {
-    if (member != team.rank) platform::atomic_add<false>(reinterpret_cast<u64*>(counter), terms.seal());
+    if (member != team.rank) platform::atomic_add<false>(reinterpret_cast<u64*>(counter), signature.hash());
   }
-  await_sum(agent, signals, signals->arrived[0], count_barrier(signals, terms) * static_cast<u32>(team.size - 1));
+  await_sum(agent, signals, signals->arrived[0], count_barrier(signals, signature) * static_cast<u32>(team.size - 1));
 }
 
 // A call's only barrier.
 template <class Agent>
-KSHMEM_DEVICE void synchronize(const Agent& agent, const Team& team, TeamSignals* signals, Terms terms, bool complete) {
+KSHMEM_DEVICE void synchronize(const Agent& agent, const Team& team, TeamSignals* signals, CollSignature signature,
+                               bool complete) {
   using Group = typename Agent::Group;
   Group::sync();
-  if (Group::rank() == 0) meet_members(agent.alone(), team, signals, terms, complete);
+  if (Group::rank() == 0) sync_members(agent.alone(), team, signals, signature, complete);
   Group::sync();
 }
 

@@ -3,10 +3,10 @@
 
 #include "../shared/fault.hpp"
 #include "arithmetic.hpp"
-#include "boxed.hpp"
 #include "distribute.hpp"
+#include "ll.hpp"
+#include "one_shot.hpp"
 #include "reduce.hpp"
-#include "small.hpp"
 
 namespace kshmem {
 
@@ -15,24 +15,24 @@ struct PatternTag {
   static constexpr Pattern kPattern = P;
 };
 
-// For calls that are too large for packets and boxes, or whose party has none.
-#define KSHMEM_ALGORITHM(pattern, call)                                                                        \
-  template <class Party, class Op>                                                                             \
-  KSHMEM_DEVICE void run_large(PatternTag<Pattern::pattern>, const Party& party, Op op, const Collective& c) { \
-    (void)op, (void)c;                                                                                         \
-    call;                                                                                                      \
+// For calls that are too large for packets and boxes, or whose coll has none.
+#define KSHMEM_ALGORITHM(pattern, call)                                                                             \
+  template <class CollContext, class Op>                                                                            \
+  KSHMEM_DEVICE void run_large(PatternTag<Pattern::pattern>, const CollContext& coll, Op op, const Collective& c) { \
+    (void)op, (void)c;                                                                                              \
+    call;                                                                                                           \
   }
-KSHMEM_ALGORITHM(sync, party.sync())
-KSHMEM_ALGORITHM(barrier, party.barrier())
-KSHMEM_ALGORITHM(broadcast, broadcast_large(party, c.dest, c.source, c.bytes, c.root, true))
-KSHMEM_ALGORITHM(collect, collect(party, c.dest, c.source, c.bytes))
-KSHMEM_ALGORITHM(fcollect, fcollect(party, c.dest, c.source, c.bytes))
-KSHMEM_ALGORITHM(alltoall, alltoall(party, c.dest, c.source, c.bytes))
-KSHMEM_ALGORITHM(alltoalls, alltoalls(party, c.dest, c.source, c.strides))
-KSHMEM_ALGORITHM(reduce, reduce_large(party, op, c.dest, c.source, c.bytes))
-KSHMEM_ALGORITHM(reduce_scatter, reduce_scatter(party, op, c.dest, c.source, c.bytes))
-KSHMEM_ALGORITHM(inscan, scan(party, op, c.dest, c.source, c.bytes, true))
-KSHMEM_ALGORITHM(exscan, scan(party, op, c.dest, c.source, c.bytes, false))
+KSHMEM_ALGORITHM(sync, coll.sync())
+KSHMEM_ALGORITHM(barrier, coll.barrier())
+KSHMEM_ALGORITHM(broadcast, broadcast_large(coll, c.dest, c.source, c.bytes, c.root, true))
+KSHMEM_ALGORITHM(collect, collect(coll, c.dest, c.source, c.bytes))
+KSHMEM_ALGORITHM(fcollect, fcollect(coll, c.dest, c.source, c.bytes))
+KSHMEM_ALGORITHM(alltoall, alltoall(coll, c.dest, c.source, c.bytes))
+KSHMEM_ALGORITHM(alltoalls, alltoalls(coll, c.dest, c.source, c.strides))
+KSHMEM_ALGORITHM(reduce, reduce_large(coll, op, c.dest, c.source, c.bytes))
+KSHMEM_ALGORITHM(reduce_scatter, reduce_scatter(coll, op, c.dest, c.source, c.bytes))
+KSHMEM_ALGORITHM(inscan, scan(coll, op, c.dest, c.source, c.bytes, true))
+KSHMEM_ALGORITHM(exscan, scan(coll, op, c.dest, c.source, c.bytes, false))
 #undef KSHMEM_ALGORITHM
 
 KSHMEM_SHARED u64 times(u64 count, u64 size) {
@@ -43,7 +43,7 @@ KSHMEM_SHARED u64 times(u64 count, u64 size) {
 // Returns whether there is anything to do.
 template <class Agent>
 KSHMEM_DEVICE bool check_collective(const Agent& agent, Pattern pattern, const Team& team, const Collective& c) {
-  if (is_meeting(pattern)) return true;
+  if (is_sync(pattern)) return true;
   const auto members = static_cast<u64>(team.size);
   if (pattern == Pattern::broadcast && static_cast<u32>(c.root) >= members) {
     agent.fail(Fault::bad_root, static_cast<u64>(c.root), members);
@@ -63,13 +63,13 @@ KSHMEM_DEVICE bool check_collective(const Agent& agent, Pattern pattern, const T
 }
 
 template <Pattern P, class Agent, class Op>
-KSHMEM_DEVICE void run_checked(PatternTag<P> tag, const TeamParty<Agent>& party, Op op, const Collective& c,
-                               Terms terms) {
-  if (is_meeting(P)) return synchronize(party.agent, party.team, &party.area->signals, terms, P == Pattern::barrier);
-  if (is_small(P, c.bytes)) return run_small(P, party, op, c, terms);
-  if (is_boxed(P, party.team, c.bytes)) return run_boxed(P, party, c, terms);
-  party.state(terms);
-  run_large(tag, party, op, c);
+KSHMEM_DEVICE void run_checked(PatternTag<P> tag, const TeamContext<Agent>& coll, Op op, const Collective& c,
+                               CollSignature signature) {
+  if (is_sync(P)) return synchronize(coll.agent, coll.team, &coll.area->signals, signature, P == Pattern::barrier);
+  if (is_ll(P, c.bytes)) return run_ll(P, coll, op, c, signature);
+  if (is_one_shot(P, coll.team, c.bytes)) return run_one_shot(P, coll, c, signature);
+  coll.state(signature);
+  run_large(tag, coll, op, c);
 }
 
 // From a pattern's code to its tag.

@@ -44,7 +44,7 @@ KSHMEM_DEVICE void store_part(char* to, Vector value, u32 bytes) {
 KSHMEM_DEVICE u32 part_bytes(u64 left) { return static_cast<u32>(smaller<u64>(left, sizeof(Vector))); }
 
 template <class Group, class Op>
-KSHMEM_DEVICE void combine_vectors(Op op, Spread from, Spread to, u64 count) {
+KSHMEM_DEVICE void combine_vectors(Op op, PeerArray from, PeerArray to, u64 count) {
 #ifdef KSHMEM_LEAN
   constexpr u32 kDepth = 3;  // a fourth would take the kernel past 96 registers
 #else
@@ -84,7 +84,7 @@ KSHMEM_DEVICE void combine_vectors(Op op, Spread from, Spread to, u64 count) {
 
 // Reduces the arrays `from` into each of the arrays `to`, which may be the same ones.
 template <class Group, class Op>
-KSHMEM_DEVICE void combine(Group /*group*/, Op op, Spread from, Spread to, u64 bytes) {
+KSHMEM_DEVICE void combine(Group /*group*/, Op op, PeerArray from, PeerArray to, u64 bytes) {
   const u64 count = (address_bits(from.first) | address_bits(to.first)) % 16 == 0 ? bytes / 16 : 0;
   combine_vectors<Group>(op, from, to, count);
   KSHMEM_NO_UNROLL
@@ -103,7 +103,7 @@ KSHMEM_DEVICE void combine(Group /*group*/, Op op, Spread from, Spread to, u64 b
 
 // Writes running sums of the arrays `from` into the arrays `to`, which may be the same ones.
 template <class Group, class Op>
-KSHMEM_DEVICE void accumulate(Op op, Spread from, Spread to, u64 bytes, bool inclusive) {
+KSHMEM_DEVICE void accumulate(Op op, PeerArray from, PeerArray to, u64 bytes, bool inclusive) {
   KSHMEM_NO_UNROLL
   for (u64 at = u64{16} * Group::rank(); at < bytes; at += u64{16} * Group::size()) {
     const u32 part = part_bytes(bytes - at);

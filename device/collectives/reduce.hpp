@@ -3,7 +3,7 @@
 #pragma once
 
 #include "combine.hpp"
-#include "party.hpp"
+#include "context.hpp"
 
 namespace kshmem {
 
@@ -11,7 +11,7 @@ KSHMEM_DEVICE Range own_slice(const Team& team, u64 bytes) {
   return cut(bytes, static_cast<u32>(team.size), static_cast<u32>(team.rank), 128);
 }
 
-// Reduces `source` over one team into `dest` on each member of another. The slow paths take this and the party by
+// Reduces `source` over one team into `dest` on each member of another. The slow paths take this and the coll by
 // reference, which keeps both in memory and out of the registers that a kernel is charged for.
 struct ReduceStep {
   Team from, to;
@@ -28,54 +28,54 @@ KSHMEM_DEVICE ReduceStep step_for(const Team& from, const Team& to, char* dest, 
 }
 
 // For members that are not mapped: their data comes into the scratch area, a few members and a piece at a time.
-template <class Party, class Op>
-KSHMEM_APART void reduce_staged(const Party& party, Op op, const ReduceStep& step) {
+template <class CollContext, class Op>
+KSHMEM_APART void reduce_staged(const CollContext& coll, Op op, const ReduceStep& step) {
   KSHMEM_NO_UNROLL
   for (u64 at = 0; at < step.bytes; at += step.pitch()) {
     const u32 piece = static_cast<u32>(smaller<u64>(step.pitch(), step.bytes - at));
     KSHMEM_NO_UNROLL
     for (int member = 0, staged = 0; member < step.from.size; ++member) {
-      fetch(party, party.scratch() + step.pitch() * static_cast<u32>(staged), step.source + at, piece,
+      fetch(coll, coll.scratch() + step.pitch() * static_cast<u32>(staged), step.source + at, piece,
             step.from.pe(member), Completion::deferred);
       if (++staged < kRadix && member + 1 < step.from.size) continue;
-      party.agent.quiet();
-      combine(typename Party::Group{}, op, Spread{party.scratch(), step.pitch(), staged}, Spread{party.scratch(), 0, 1},
-              piece);
+      coll.agent.quiet();
+      combine(typename CollContext::Group{}, op, PeerArray{coll.scratch(), step.pitch(), staged},
+              PeerArray{coll.scratch(), 0, 1}, piece);
       staged = 1;
     }
-    hand_out(party, step.to, 0, step.dest + at, party.scratch(), piece);
-    party.agent.quiet();
+    hand_out(coll, step.to, 0, step.dest + at, coll.scratch(), piece);
+    coll.agent.quiet();
   }
 }
 
 // Returns false, having done nothing, if some member is not mapped.
-template <class Party, class Op>
-KSHMEM_SLOW bool reduce_mapped(const Party& party, Op op, const ReduceStep& step) {
-  const Range share = party.share(step.bytes);
+template <class CollContext, class Op>
+KSHMEM_SLOW bool reduce_mapped(const CollContext& coll, Op op, const ReduceStep& step) {
+  const Range share = coll.share(step.bytes);
   if (share.bytes == 0) return true;
-  const Spread sources = party.agent.spread(step.from, step.source + share.begin);
-  const Spread dests = party.agent.spread(step.to, step.dest + share.begin);
+  const PeerArray sources = coll.agent.peer_array(step.from, step.source + share.begin);
+  const PeerArray dests = coll.agent.peer_array(step.to, step.dest + share.begin);
   if (sources.first == nullptr || dests.first == nullptr) return false;
-  combine(typename Party::Group{}, op, sources, dests, share.bytes);
+  combine(typename CollContext::Group{}, op, sources, dests, share.bytes);
   return true;
 }
 
 // Each step is followed by a barrier.
-template <class Party, class Op>
-KSHMEM_DEVICE void take_steps(const Party& party, Op op, const ReduceStep* steps, int count) {
-  party.sync();
+template <class CollContext, class Op>
+KSHMEM_DEVICE void take_steps(const CollContext& coll, Op op, const ReduceStep* steps, int count) {
+  coll.sync();
   KSHMEM_NO_UNROLL
   for (int i = 0; i < count; ++i) {
-    if (!reduce_mapped(party, op, steps[i])) reduce_staged(party, op, steps[i]);
-    party.barrier();
+    if (!reduce_mapped(coll, op, steps[i])) reduce_staged(coll, op, steps[i]);
+    coll.barrier();
   }
 }
 
 // Across nodes it reduces within each first, so that a byte crosses the network once for a node and not once for a PE.
 // The last step has a single source, and so only hands it out.
-template <class Party, class Op>
-KSHMEM_DEVICE void reduce_large(Party party, Op op, char* dest, const char* source, u64 bytes) {
-  const Team& team = party.team;
+template <class CollContext, class Op>
+KSHMEM_DEVICE void reduce_large(CollContext coll, Op op, char* dest, const char* source, u64 bytes) {
+  const Team& team = coll.team;
   ReduceStep steps[3];
   steps[0] = step_for(team, team, dest, source, own_slice(team, bytes));
   if (team.two_levels()) {
@@ -85,26 +85,27 @@ KSHMEM_DEVICE void reduce_large(Party party, Op op, char* dest, const char* sour
     steps[1] = step_for(column, column, dest, dest, {slice.begin + part.begin, part.bytes});
     steps[2] = step_for(team.self(), row, dest, dest, slice);
   }
-  take_steps(party, op, steps, team.two_levels() ? 3 : 1);
+  take_steps(coll, op, steps, team.two_levels() ? 3 : 1);
 }
 
 // Member i gets the reduction of block i. In place, that may move to the front only once all have read theirs.
-template <class Party, class Op>
-KSHMEM_DEVICE void reduce_scatter(Party party, Op op, char* dest, const char* source, u64 bytes) {
-  const Team& team = party.team;
+template <class CollContext, class Op>
+KSHMEM_DEVICE void reduce_scatter(CollContext coll, Op op, char* dest, const char* source, u64 bytes) {
+  const Team& team = coll.team;
   const u64 mine = bytes * static_cast<u64>(team.rank);
   const ReduceStep step{team, team.self(), dest == source ? dest + mine : dest, source + mine, bytes};
-  take_steps(party, op, &step, 1);
-  if (step.dest != dest) fetch(party, dest, step.dest, bytes, team.pe(team.rank));
+  take_steps(coll, op, &step, 1);
+  if (step.dest != dest) fetch(coll, dest, step.dest, bytes, team.pe(team.rank));
 }
 
 // Slot 0 of the scratch area carries the sum so far, and the others hold the next members' data.
-template <class Party, class Op>
-KSHMEM_SLOW void scan_staged(const Party& party, Op op, char* dest, const char* source, u64 bytes, bool inclusive) {
-  using Group = typename Party::Group;
+template <class CollContext, class Op>
+KSHMEM_SLOW void scan_staged(const CollContext& coll, Op op, char* dest, const char* source, u64 bytes,
+                             bool inclusive) {
+  using Group = typename CollContext::Group;
   constexpr u32 kPitch = kScratchBytes / kRadix;
-  const Team& team = party.team;
-  const Spread carry{party.scratch(), kPitch, 1};
+  const Team& team = coll.team;
+  const PeerArray carry{coll.scratch(), kPitch, 1};
   KSHMEM_NO_UNROLL
   for (u64 at = 0; at < bytes; at += kPitch) {
     const u64 piece = smaller<u64>(kPitch, bytes - at);
@@ -112,35 +113,35 @@ KSHMEM_SLOW void scan_staged(const Party& party, Op op, char* dest, const char* 
     KSHMEM_NO_UNROLL
     for (int first = 0; first < team.size; first += kRadix - 1) {
       const int count = smaller(team.size - first, kRadix - 1);
-      const Spread staged{carry.first, kPitch, count + 1};
+      const PeerArray staged{carry.first, kPitch, count + 1};
       KSHMEM_NO_UNROLL
       for (int i = 0; i < count; ++i)
-        fetch(party, staged.at(i + 1), source + at, piece, team.pe(first + i), Completion::deferred);
-      party.agent.quiet();
+        fetch(coll, staged.at(i + 1), source + at, piece, team.pe(first + i), Completion::deferred);
+      coll.agent.quiet();
       accumulate<Group>(op, staged, staged, piece, true);
       KSHMEM_NO_UNROLL
       for (int i = 0; i < count; ++i)
-        send(party, dest + at, staged.at(inclusive ? i + 1 : i), piece, team.pe(first + i));
-      party.agent.quiet();
-      accumulate<Group>(op, Spread{staged.at(count), 0, 1}, carry, piece, true);
+        send(coll, dest + at, staged.at(inclusive ? i + 1 : i), piece, team.pe(first + i));
+      coll.agent.quiet();
+      accumulate<Group>(op, PeerArray{staged.at(count), 0, 1}, carry, piece, true);
     }
   }
 }
 
-template <class Party, class Op>
-KSHMEM_DEVICE void scan(const Party& party, Op op, char* dest, const char* source, u64 bytes, bool inclusive) {
-  const Range slice = own_slice(party.team, bytes), share = party.share(slice.bytes);
-  party.sync();
+template <class CollContext, class Op>
+KSHMEM_DEVICE void scan(const CollContext& coll, Op op, char* dest, const char* source, u64 bytes, bool inclusive) {
+  const Range slice = own_slice(coll.team, bytes), share = coll.share(slice.bytes);
+  coll.sync();
   if (share.bytes != 0) {
-    const Spread sources = party.agent.spread(party.team, source + slice.begin + share.begin);
-    const Spread dests = party.agent.spread(party.team, dest + slice.begin + share.begin);
+    const PeerArray sources = coll.agent.peer_array(coll.team, source + slice.begin + share.begin);
+    const PeerArray dests = coll.agent.peer_array(coll.team, dest + slice.begin + share.begin);
     if (sources.first != nullptr && dests.first != nullptr) {
-      accumulate<typename Party::Group>(op, sources, dests, share.bytes, inclusive);
+      accumulate<typename CollContext::Group>(op, sources, dests, share.bytes, inclusive);
     } else {
-      scan_staged(party, op, dest + slice.begin, source + slice.begin, slice.bytes, inclusive);
+      scan_staged(coll, op, dest + slice.begin, source + slice.begin, slice.bytes, inclusive);
     }
   }
-  party.barrier();
+  coll.barrier();
 }
 
 }  // namespace kshmem

@@ -46,24 +46,24 @@ KSHMEM_DEVICE u64 inline_limit() {
 
 template <class Group>
 KSHMEM_DEVICE void put_inline(Address to, const char* from, u64 bytes, int pe) {
-  using Squad = typename Group::Squad;
+  using Subgroup = typename Group::Subgroup;
   KSHMEM_NO_UNROLL
-  for (u64 at = u64{Group::squad_index()} * kMaxInline; at < bytes; at += u64{Group::squads()} * kMaxInline) {
+  for (u64 at = u64{Group::subgroup_index()} * kMaxInline; at < bytes; at += u64{Group::subgroups()} * kMaxInline) {
     const u32 piece = static_cast<u32>(smaller<u64>(bytes - at, kMaxInline));
-    const u32 ticket = ring::reserve_message<Squad>(piece);
-    copy_plainly<Squad>(reinterpret_cast<char*>(ring::cell_at(ticket) + 1), from + at, piece);
-    Squad::sync();
-    if (Squad::rank() != 0) continue;
+    const u32 ticket = ring::reserve_message<Subgroup>(piece);
+    copy_plainly<Subgroup>(reinterpret_cast<char*>(ring::cell_at(ticket) + 1), from + at, piece);
+    Subgroup::sync();
+    if (Subgroup::rank() != 0) continue;
     platform::fence_system();  // pairs with the host's acquire of the cell
     ring::publish(ticket, Command::of(Request::put_inline), pe, to + at, 0, piece);
   }
 }
 
 // Reads a reply out of pinned memory, past any cache.
-template <class Squad>
+template <class Subgroup>
 KSHMEM_DEVICE void copy_reply(char* to, const Vector* reply, u32 bytes) {
   KSHMEM_NO_UNROLL
-  for (u32 at = 16 * Squad::rank(); at < bytes; at += 16 * Squad::size()) {
+  for (u32 at = 16 * Subgroup::rank(); at < bytes; at += 16 * Subgroup::size()) {
     const Vector value = platform::load_relaxed(reply + at / 16);
     if (bytes - at >= 16 && address_bits(to) % 16 == 0) {
       *reinterpret_cast<Vector*>(to + at) = value;
@@ -78,19 +78,19 @@ KSHMEM_DEVICE void copy_reply(char* to, const Vector* reply, u32 bytes) {
 
 template <class Group>
 KSHMEM_DEVICE void get_inline(char* to, Address from, u64 bytes, int pe) {
-  using Squad = typename Group::Squad;
+  using Subgroup = typename Group::Subgroup;
   KSHMEM_NO_UNROLL
-  for (u64 at = u64{Group::squad_index()} * kMaxInline; at < bytes; at += u64{Group::squads()} * kMaxInline) {
+  for (u64 at = u64{Group::subgroup_index()} * kMaxInline; at < bytes; at += u64{Group::subgroups()} * kMaxInline) {
     const u32 piece = static_cast<u32>(smaller<u64>(bytes - at, kMaxInline));
-    const u32 ticket = ring::reserve_message<Squad>(piece);
-    if (Squad::rank() == 0) {
+    const u32 ticket = ring::reserve_message<Subgroup>(piece);
+    if (Subgroup::rank() == 0) {
       ring::publish(ticket, Command::of(Request::get_inline), pe, from + at, 0, piece);
       ring::await(&ring::cursors().completed, ticket + cells_for(piece));
     }
-    Squad::sync();
-    copy_reply<Squad>(to + at, reinterpret_cast<const Vector*>(ring::cell_at(ticket) + 1), piece);
-    Squad::sync();
-    if (Squad::rank() != 0) continue;
+    Subgroup::sync();
+    copy_reply<Subgroup>(to + at, reinterpret_cast<const Vector*>(ring::cell_at(ticket) + 1), piece);
+    Subgroup::sync();
+    if (Subgroup::rank() != 0) continue;
     platform::fence_system();  // the loads above come before the host reuses the cells
     platform::store_relaxed(&ring::cell_at(ticket)->word[0], u64{0});
   }
@@ -125,7 +125,7 @@ KSHMEM_SLOW void put(const char* call, Address to, const char* from, u64 bytes, 
 template <class Group>
 KSHMEM_SLOW void get(const char* call, char* to, Address from, u64 bytes, int pe, Completion completion) {
   // Threads read the ring one bus round trip at a time, so only a little is worth fetching that way.
-  const bool little = completion == Completion::blocking && bytes <= 64 * Group::Squad::size();
+  const bool little = completion == Completion::blocking && bytes <= 64 * Group::Subgroup::size();
   if (on_host(to) || (!little && host_can_reach(to))) {
     if (Group::rank() != 0) return;
     hand_over(Request::get_symmetric, from, symmetric_address(call, to, bytes), bytes, pe, completion);

@@ -52,16 +52,16 @@ KSHMEM_DEVICE u32 take_as_one(u32 cells) {
   return lanes.from_leader(lanes.rank() == 0 ? take(total) : 0) + before;
 }
 
-// One message for the whole squad.
-template <class Squad>
+// One message for the whole subgroup.
+template <class Subgroup>
 KSHMEM_DEVICE u32 reserve_message(u32 bytes) {
   u32 ticket = 0;
-  if (Squad::rank() == 0) {
+  if (Subgroup::rank() == 0) {
     ticket = platform::in_lock_step() ? take_as_one(cells_for(bytes)) : take(cells_for(bytes));
     await_room(ticket + cells_for(bytes));
   }
-  Squad::sync();
-  return Squad::from_leader(ticket);
+  Subgroup::sync();
+  return Subgroup::from_leader(ticket);
 }
 
 KSHMEM_DEVICE void publish(u32 ticket, Command command, int pe, Address address, u64 a, u64 b) {

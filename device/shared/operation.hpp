@@ -65,7 +65,7 @@ enum class Pattern : u8 {
   exscan
 };
 
-KSHMEM_SHARED bool is_meeting(Pattern pattern) { return pattern == Pattern::sync || pattern == Pattern::barrier; }
+KSHMEM_SHARED bool is_sync(Pattern pattern) { return pattern == Pattern::sync || pattern == Pattern::barrier; }
 
 struct Collective {
   u32 slot;
@@ -77,21 +77,21 @@ struct Collective {
 };
 
 // What the members of a collective call must agree on. The host's own calls, such as allocation, have an errand.
-struct Terms {
+struct CollSignature {
   Vector bits;
 
-  KSHMEM_SHARED static Terms of(Pattern pattern, Reduction reduction, u64 amount, int root, u8 errand = 0) {
+  KSHMEM_SHARED static CollSignature of(Pattern pattern, Reduction reduction, u64 amount, int root, u8 internal = 0) {
     return {{pattern == Pattern::collect ? 0 : amount,
              static_cast<u64>(pattern) | static_cast<u64>(reduction.number) << 8 |
-                 static_cast<u64>(reduction.op) << 16 | u64{errand} << 24 | u64{static_cast<u32>(root)} << 32}};
+                 static_cast<u64>(reduction.op) << 16 | u64{internal} << 24 | u64{static_cast<u32>(root)} << 32}};
   }
   KSHMEM_SHARED u64 amount() const { return bits.low; }
   KSHMEM_SHARED Pattern pattern() const { return static_cast<Pattern>(bits.high & 255); }
-  KSHMEM_SHARED u8 errand() const { return static_cast<u8>(bits.high >> 24); }
+  KSHMEM_SHARED u8 internal() const { return static_cast<u8>(bits.high >> 24); }
   KSHMEM_SHARED int root() const { return static_cast<int>(bits.high >> 32); }
 
-  // A hash above a count of one, so that a sum of seals also tells how many there are.
-  KSHMEM_SHARED u64 seal() const { return stir(stir(bits.high) + bits.low) >> 32 << 32 | 1; }
+  // A hash above a count of one, so that a sum of hashes also tells how many there are.
+  KSHMEM_SHARED u64 hash() const { return stir(stir(bits.high) + bits.low) >> 32 << 32 | 1; }
 };
 
 }  // namespace kshmem

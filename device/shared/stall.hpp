@@ -15,14 +15,14 @@ struct Stall {
     lock,        // nothing, the address, the caller's ticket, the holder's
     round,       // nothing, the plan, the round
     warps,       // the other warps of a group
-    collective,  // the team's step, its TeamSignals, and the two halves of the Terms
+    collective,  // the team's step, its TeamSignals, and the two halves of the CollSignature
     // Only on the host.
-    active_set,    // whether a member's terms differ, the set, and the two halves of the Terms
-    team_meeting,  // nothing, the id, how many PEs, how many have come
-    operations,    // of this PE, to complete
-    kernels,       // of this PE, to end
-    bootstrap,     // the other PEs, to come to the same point
-    driver,        // the GPU's, to set this PE up
+    active_set,       // whether a member's signature differ, the set, and the two halves of the CollSignature
+    team_rendezvous,  // nothing, the id, how many PEs, how many have come
+    operations,       // of this PE, to complete
+    kernels,          // of this PE, to end
+    bootstrap,        // the other PEs, to come to the same point
+    driver,           // the GPU's, to set this PE up
   };
   static constexpr u32 kDetailBits = 24;
 

@@ -11,10 +11,10 @@ constexpr u32 kWorldSlot = 0, kSharedSlot = 1, kNodeSlot = 2, kSameRankSlot = 3,
 
 // Collectives talk to at most this many PEs in a step, which keeps a team's area the same size for any PE count.
 constexpr int kRadix = 8;
-constexpr int kRounds = 11;      // kRadix to this power exceeds any PE count
-constexpr u32 kSmallBytes = 64;  // reductions up to this size travel with their flags
+constexpr int kRounds = 11;   // kRadix to this power exceeds any PE count
+constexpr u32 kLlBytes = 64;  // reductions up to this size travel with their flags
 constexpr u32 kScratchBytes = 224U << 10;
-constexpr u32 kSmallRoom = 128;  // at the start of the scratch area, which is all of it that those use
+constexpr u32 kLlRoom = 128;  // at the start of the scratch area, which is all of it that those use
 
 // OpenSHMEM's handle is a team's slot plus one, and NVSHMEM's is the slot itself.
 struct TeamHandle {
@@ -60,14 +60,14 @@ struct Team {
 // Four bytes of data under a four-byte flag: the two arrive together, so neither side needs a fence.
 using Packet = u64;
 struct alignas(32) PacketRow {
-  Packet packet[kSmallBytes / 4];
-  Packet seal;  // the hash of the sender's terms
+  Packet packet[kLlBytes / 4];
+  Packet hash;  // the hash of the sender's signature
 };
 
 // Counts of calls live here, not in launch arguments, so that a captured graph can be replayed.
 struct TeamSignals {
-  alignas(128) Vector terms;  // of this PE's latest call
-  u64 sum;                    // of the seals of its barriers
+  alignas(128) Vector signature;  // of this PE's latest call
+  u64 sum;                        // of the hashes of its barriers
   u64 exchanges;
   u64 notes[2];                                 // for a collect: what this PE gives, and where that goes
   u32 warps_gathered, gatherings;               // for a barrier by several warps
@@ -89,7 +89,7 @@ struct TeamArea {
 };
 
 // An object that is mapped at even distances for all members of a team. `first` is null if it is not.
-struct Spread {
+struct PeerArray {
   char* first;
   long long pitch;
   int count;

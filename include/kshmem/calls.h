@@ -78,9 +78,9 @@
                 (shmem_ctx_t ctx, long options, const shmem_ctx_session_config_t* config, long config_mask), \
                 (ctx, options, config, config_mask), session) \
   KSHMEM_SIMPLE(void, shmem_ctx_session_stop, (shmem_ctx_t ctx), (ctx), session) \
-  KSHMEM_ANYWHERE(void, shmem_barrier_all, (void), (), kshmem::calls::meet_all<kshmem::Pattern::barrier>(agent)) \
-  KSHMEM_ANYWHERE(void, shmem_sync_all, (void), (), kshmem::calls::meet_all<kshmem::Pattern::sync>(agent)) \
-  KSHMEM_SIMPLE(int, shmem_team_sync, (shmem_team_t team), (team), meet<kshmem::Pattern::sync>) \
+  KSHMEM_ANYWHERE(void, shmem_barrier_all, (void), (), kshmem::calls::sync_world<kshmem::Pattern::barrier>(agent)) \
+  KSHMEM_ANYWHERE(void, shmem_sync_all, (void), (), kshmem::calls::sync_world<kshmem::Pattern::sync>(agent)) \
+  KSHMEM_SIMPLE(int, shmem_team_sync, (shmem_team_t team), (team), sync_team<kshmem::Pattern::sync>) \
   KSHMEM_SIMPLE(void, shmem_set_lock, (long* lock), (lock), set_lock) \
   KSHMEM_SIMPLE(int, shmem_test_lock, (long* lock), (lock), test_lock) \
   KSHMEM_SIMPLE(void, shmem_clear_lock, (long* lock), (lock), clear_lock)
@@ -141,22 +141,22 @@
   KSHMEM_MANAGE(void*, shmemx_malloc_gpu, (size_t size), (size), malloc_gpu) \
   KSHMEM_MANAGE(void*, shmemx_calloc_gpu, (size_t count, size_t size), (count, size), calloc<kshmem::kGpuHeap>) \
   KSHMEM_MANAGE(void*, shmemx_align_gpu, (size_t alignment, size_t size), (alignment, size), align<kshmem::kGpuHeap>) \
-  KSHMEM_SIMPLE(int, shmemx_team_barrier, (shmem_team_t team), (team), meet<kshmem::Pattern::barrier>) \
+  KSHMEM_SIMPLE(int, shmemx_team_barrier, (shmem_team_t team), (team), sync_team<kshmem::Pattern::barrier>) \
   KSHMEM_ALL_ADDITIONS(KSHMEM_ADDED)
 
 /* What both groups and streams can do. */
 #define KSHMEM_SCOPED_CALLS(M) \
   KSHMEM_ALL_TRANSFERS(M, KSHMEM_NOTHING) KSHMEM_ALL_WAITS(M) KSHMEM_ALL_COLLECTIVES(M, KSHMEM_NOTHING) \
   KSHMEM_ALL_ADDITIONS(M) \
-  M(0, 1, 1, int, , _team_sync, (shmem_team_t team), (team), (meet<kshmem::Pattern::sync>)) \
-  M(0, 1, 1, int, , _team_barrier, (shmem_team_t team), (team), (meet<kshmem::Pattern::barrier>))
+  M(0, 1, 1, int, , _team_sync, (shmem_team_t team), (team), (sync_team<kshmem::Pattern::sync>)) \
+  M(0, 1, 1, int, , _team_barrier, (shmem_team_t team), (team), (sync_team<kshmem::Pattern::barrier>))
 
 #define KSHMEM_GROUP_CALLS \
   KSHMEM_SCOPED_CALLS(KSHMEM_GROUPED) \
   KSHMEM_GROUPS(void, shmemx_fence, (void), kshmem::calls::fence(agent)) \
   KSHMEM_GROUPS(void, shmemx_quiet, (void), kshmem::calls::quiet(agent)) \
-  KSHMEM_GROUPS(void, shmemx_barrier_all, (void), kshmem::calls::meet_all<kshmem::Pattern::barrier>(agent)) \
-  KSHMEM_GROUPS(void, shmemx_sync_all, (void), kshmem::calls::meet_all<kshmem::Pattern::sync>(agent))
+  KSHMEM_GROUPS(void, shmemx_barrier_all, (void), kshmem::calls::sync_world<kshmem::Pattern::barrier>(agent)) \
+  KSHMEM_GROUPS(void, shmemx_sync_all, (void), kshmem::calls::sync_world<kshmem::Pattern::sync>(agent))
 
 #define KSHMEM_STREAM_CALLS \
   KSHMEM_SCOPED_CALLS(KSHMEM_STREAMED) \
@@ -166,9 +166,9 @@
                   (sig_addr, cmp, cmp_value), (wait_until)) \
   KSHMEM_ON_STREAM(void, shmemx_quiet_on_stream, (shmemx_stream_t kshmem_stream), kshmem::calls::quiet(agent)) \
   KSHMEM_ON_STREAM(void, shmemx_barrier_all_on_stream, (shmemx_stream_t kshmem_stream), \
-                   kshmem::calls::meet_all<kshmem::Pattern::barrier>(agent)) \
+                   kshmem::calls::sync_world<kshmem::Pattern::barrier>(agent)) \
   KSHMEM_ON_STREAM(void, shmemx_sync_all_on_stream, (shmemx_stream_t kshmem_stream), \
-                   kshmem::calls::meet_all<kshmem::Pattern::sync>(agent))
+                   kshmem::calls::sync_world<kshmem::Pattern::sync>(agent))
 /* clang-format on */
 
 #endif

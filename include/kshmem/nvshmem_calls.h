@@ -26,8 +26,8 @@
   KSHMEM_SIZED_COLLECTIVES(M, , mem, void, 1) \
   KSHMEM_BIT_NUMBERS(KSHMEM_BIT_REDUCTIONS, M) KSHMEM_BIT_NUMBERS(KSHMEM_BIT_SCATTERS, M) \
   KSHMEM_WORDS(KSHMEM_WAITS, M) KSHMEM_SHORTS(KSHMEM_WAITS, M) \
-  M(0, 1, 1, int, , _team_sync, (nvshmem_team_t team), (team), (meet<kshmem::Pattern::sync>)) \
-  M(0, 1, 1, int, , _barrier, (nvshmem_team_t team), (team), (meet<kshmem::Pattern::barrier>))
+  M(0, 1, 1, int, , _team_sync, (nvshmem_team_t team), (team), (sync_team<kshmem::Pattern::sync>)) \
+  M(0, 1, 1, int, , _barrier, (nvshmem_team_t team), (team), (sync_team<kshmem::Pattern::barrier>))
 #define KSHMEM_NV_QUEUE_ROWS(M, N, T) KSHMEM_CONTIGUOUS(M, N, , T, sizeof(T)) KSHMEM_ELEMENTS(M, N, T)
 #define KSHMEM_NV_SIGNAL_OP (uint64_t* sig_addr, uint64_t signal, int sig_op, int pe), (sig_addr, signal, sig_op, pe)
 #define KSHMEM_NV_EXPANDED(macro, ...) macro(__VA_ARGS__)
@@ -107,7 +107,7 @@
                 (sig_addr, cmp, cmp_value), signal_wait_until) \
   KSHMEM_ANYWHERE(void, nvshmem_fence, (void), (), kshmem::calls::fence(agent)) \
   KSHMEM_ANYWHERE(void, nvshmem_quiet, (void), (), kshmem::calls::quiet(agent)) \
-  KSHMEM_ANYWHERE(void, nvshmem_sync_all, (void), (), kshmem::calls::meet_all<kshmem::Pattern::sync>(agent)) \
+  KSHMEM_ANYWHERE(void, nvshmem_sync_all, (void), (), kshmem::calls::sync_world<kshmem::Pattern::sync>(agent)) \
   KSHMEM_ANYWHERE(void, nvshmem_barrier_all, (void), (), kshmem::calls::barrier_with_gpu(agent))
 
 #define KSHMEM_NV_HOST_CALLS \
@@ -120,9 +120,9 @@
                      (sig_addr, cmp, cmp_value), (wait_until)) \
   KSHMEM_ON_STREAM(void, nvshmemx_quiet_on_stream, (shmemx_stream_t kshmem_stream), kshmem::calls::quiet(agent)) \
   KSHMEM_ON_STREAM(void, nvshmemx_barrier_all_on_stream, (shmemx_stream_t kshmem_stream), \
-                   kshmem::calls::meet_all<kshmem::Pattern::barrier>(agent)) \
+                   kshmem::calls::sync_world<kshmem::Pattern::barrier>(agent)) \
   KSHMEM_ON_STREAM(void, nvshmemx_sync_all_on_stream, (shmemx_stream_t kshmem_stream), \
-                   kshmem::calls::meet_all<kshmem::Pattern::sync>(agent))
+                   kshmem::calls::sync_world<kshmem::Pattern::sync>(agent))
 
 #define KSHMEM_NV_QUEUE_ORDER(name, core) \
   KSHMEM_IN_GROUP(Thread, void, name, (int, const nvshmemx_qp_handle_t*, int), kshmem::calls::core(agent)) \
@@ -133,8 +133,8 @@
   KSHMEM_NV_ROWS(KSHMEM_NV_GROUPED) \
   KSHMEM_SIGNALLED(KSHMEM_NV_GROUPED, , _put6_signal, void, 2, blocking) \
   KSHMEM_SIGNALLED(KSHMEM_NV_GROUPED, , _put6_signal_nbi, void, 2, deferred) \
-  KSHMEM_GROUPS(void, nvshmemx_barrier_all, (void), kshmem::calls::meet_all<kshmem::Pattern::barrier>(agent)) \
-  KSHMEM_GROUPS(void, nvshmemx_sync_all, (void), kshmem::calls::meet_all<kshmem::Pattern::sync>(agent)) \
+  KSHMEM_GROUPS(void, nvshmemx_barrier_all, (void), kshmem::calls::sync_world<kshmem::Pattern::barrier>(agent)) \
+  KSHMEM_GROUPS(void, nvshmemx_sync_all, (void), kshmem::calls::sync_world<kshmem::Pattern::sync>(agent)) \
   KSHMEM_IN_GROUP(Warp, int, nvshmemx_barrier_warpgroup, (nvshmem_team_t team), \
                   kshmem::calls::barrier_of_warps<128>(agent, team)) \
   KSHMEM_IN_GROUP(Block, int, nvshmemx_double2_maxloc_reduce_block, \

@@ -30,13 +30,14 @@ void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool
     Runtime& runtime = agent.runtime();
     if (bytes == 0) return nullptr;
     // It comes first, since PEs that disagree would go different ways when the heap must grow.
-    const Terms terms = terms_of(Errand::allocate, bytes, alignment << 2 | (zeroed ? 2 : 0) | space);
-    agent.meet(kWorldSlot, terms);
+    const CollSignature signature =
+        signature_of(InternalCollective::allocate, bytes, alignment << 2 | (zeroed ? 2 : 0) | space);
+    agent.sync_team(kWorldSlot, signature);
     const u64 size = runtime.spaces[space].size;
     char* block = take(agent, space, bytes, alignment);
     if (block != nullptr && zeroed && space == kGpuHeap) runtime.gpu()->gpu().clear(block, bytes);
     if (block != nullptr && zeroed && space == kHostHeap) std::memset(block, 0, bytes);
-    if (zeroed || runtime.spaces[space].size != size) agent.meet(kWorldSlot, terms);
+    if (zeroed || runtime.spaces[space].size != size) agent.sync_team(kWorldSlot, signature);
     return block;
   });
 }
@@ -49,7 +50,7 @@ void free(const HostAgent& agent, void* block) noexcept {
     Heap& heap = agent.runtime().heap(space_of(address));
     agent.runtime().giving_back(block, heap.size_of(block));
     heap.release(block);  // only the books, so it may come first
-    agent.meet(kWorldSlot, terms_of(Errand::free, address));
+    agent.sync_team(kWorldSlot, signature_of(InternalCollective::free, address));
   });
 }
 
@@ -62,18 +63,18 @@ void* realloc(const HostAgent& agent, void* block, size_t size) noexcept {
   return guarded(agent.call, [&] {
     const Address address = address_of_block(agent, block);
     const u32 space = space_of(address);
-    const Terms terms = terms_of(Errand::resize, size, address);
+    const CollSignature signature = signature_of(InternalCollective::resize, size, address);
     Heap& heap = agent.runtime().heap(space);
     const u64 old_size = heap.size_of(block);
     agent.runtime().giving_back(block, old_size);
-    agent.meet(kWorldSlot, terms);
+    agent.sync_team(kWorldSlot, signature);
     if (heap.resize(block, size)) return block;
     void* moved = take(agent, space, size, 1);
     if (moved != nullptr) {
       agent.transfer(Direction::get, moved, block, old_size, agent.world().rank, Completion::blocking);
       heap.release(block);
     }
-    agent.meet(kWorldSlot, terms);
+    agent.sync_team(kWorldSlot, signature);
     return moved;
   });
 }

@@ -41,7 +41,7 @@ void kshmem_warn(const char* call, const char* message) {
 }
 
 [[noreturn]] void kshmem_fail(const char* call, const char* cause) {
-  if (kshmem::Rescue::active()) throw kshmem::Error(call, ": ", cause);
+  if (kshmem::ThrowScope::active()) throw kshmem::Error(call, ": ", cause);
   Process::get().fail(call, cause);
 }
 }

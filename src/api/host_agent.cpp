@@ -256,8 +256,8 @@ void HostAgent::pause(Backoff& backoff) const noexcept {
   backoff.pause();
 }
 
-void HostAgent::note(Vigil& vigil, const Stall& stall) const noexcept {
-  guarded_unseen(call, [&] { vigil.note(stall); });
+void HostAgent::note(WaitScope& scope, const Stall& stall) const noexcept {
+  guarded_unseen(call, [&] { scope.note(stall); });
 }
 
 // The PE that the caller is polling for may need this core.
@@ -284,10 +284,10 @@ void* HostAgent::pointer(const void* object, int pe) const noexcept {
   return base != nullptr ? base + offset_of(*address) : nullptr;
 }
 
-Spread HostAgent::spread(const Team& team, const void* object) const noexcept {
+PeerArray HostAgent::peer_array(const Team& team, const void* object) const noexcept {
   const Address address = check(object, 1);
   const Segment& segment = runtime().spaces[space_of(address)];
-  return segment.on_gpu ? Spread{} : segment.spread(team, offset_of(address));
+  return segment.on_gpu ? PeerArray{} : segment.peer_array(team, offset_of(address));
 }
 
 int calls::pe_accessible(const HostAgent& agent, int pe) noexcept {

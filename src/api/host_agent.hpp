@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "device/collectives/choose.hpp"
-#include "src/diagnostics/vigil.hpp"
+#include "src/diagnostics/wait_scope.hpp"
 #include "src/runtime/observers.hpp"
 #include "src/support/backoff.hpp"
 
@@ -48,15 +48,15 @@ struct HostAgent {
   void collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const noexcept;
 
   // A barrier, or with `complete` false a sync.
-  void meet(u32 slot, Terms terms, bool complete = true) const noexcept;
+  void sync_team(u32 slot, CollSignature signature, bool complete = true) const noexcept;
 
   template <class Done, class Describe>
   void wait(Done done, Describe describe) const {
     if (done()) return;
     const Span shown = span();
-    Vigil vigil;
+    WaitScope scope;
     for (Backoff backoff = patience(); !done(); pause(backoff)) {
-      if (vigil.due()) note(vigil, describe());
+      if (scope.due()) note(scope, describe());
     }
   }
   template <class Acquire>
@@ -72,12 +72,12 @@ struct HostAgent {
   bool symmetric(const void* pointer) const noexcept;
   bool addressable(const void* pointer) const noexcept;
   void* pointer(const void* object, int pe) const noexcept;
-  Spread spread(const Team& team, const void* object) const noexcept;
+  PeerArray peer_array(const Team& team, const void* object) const noexcept;
 
  private:
   Backoff patience() const noexcept;
   void pause(Backoff& backoff) const noexcept;
-  void note(Vigil& vigil, const Stall& stall) const noexcept;
+  void note(WaitScope& scope, const Stall& stall) const noexcept;
 };
 
 }  // namespace kshmem

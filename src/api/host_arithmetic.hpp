@@ -8,13 +8,13 @@ namespace kshmem {
 
 struct HostArithmetic {
   Vector (*pair)(Vector left, Vector right);
-  void (*arrays)(Spread from, Spread to, u64 bytes);
+  void (*arrays)(PeerArray from, PeerArray to, u64 bytes);
 
   static HostArithmetic of(Reduction reduction);
   Vector operator()(Vector left, Vector right) const { return pair(left, right); }
 };
 
-inline void combine(Thread /*group*/, HostArithmetic op, Spread from, Spread to, u64 bytes) {
+inline void combine(Thread /*group*/, HostArithmetic op, PeerArray from, PeerArray to, u64 bytes) {
   op.arrays(from, to, bytes);
 }
 

@@ -10,7 +10,7 @@
 #include "host_agent.hpp"
 #include "include/kshmem/types.h"
 #include "src/bootstrap/bootstrap.hpp"
-#include "src/teams/errand.hpp"
+#include "src/teams/internal_collective.hpp"
 
 namespace kshmem::calls {
 

@@ -7,7 +7,7 @@ namespace kshmem {
 namespace {
 
 // An active set has no area of its own. It synchronizes through the caller's pSync, which it leaves as it found it.
-struct SetParty {
+struct ActiveSetContext {
   using Group = Thread;
   enum Word : u8 { kArrived, kReleased, kNotes };
 
@@ -16,21 +16,21 @@ struct SetParty {
   u64* words;
   char* staging;
   SetCode set;
-  Terms terms;
+  CollSignature signature;
 
   void add(Word word, int member) const {
-    agent.word(Command::word(Atomic::add, sizeof(u64)), words + word, terms.seal(), 0, team.pe(member));
+    agent.word(Command::word(Atomic::add, sizeof(u64)), words + word, signature.hash(), 0, team.pe(member));
   }
 
   // As on a team, members that disagree stay in the call.
   void take(Word word, u64 count) const {
     u64 seen = 0;
-    agent.wait([&] { return (seen = platform::load_acquire(words + word)) == count * terms.seal() || count == 0; },
+    agent.wait([&] { return (seen = platform::load_acquire(words + word)) == count * signature.hash() || count == 0; },
                [&] {
-                 return Stall::of(Stall::active_set, static_cast<u32>(seen) >= count ? 1 : 0, set.bits, terms.bits.low,
-                                  terms.bits.high);
+                 return Stall::of(Stall::active_set, static_cast<u32>(seen) >= count ? 1 : 0, set.bits,
+                                  signature.bits.low, signature.bits.high);
                });
-    platform::atomic_add<false>(words + word, -count * terms.seal());
+    platform::atomic_add<false>(words + word, -count * signature.hash());
     HostAgent::release();
   }
 
@@ -78,39 +78,39 @@ void require_one_format(const HostAgent& agent, const Team& team, Reduction redu
 
 }  // namespace
 
-void HostAgent::meet(u32 slot, Terms terms, bool complete) const noexcept {
+void HostAgent::sync_team(u32 slot, CollSignature signature, bool complete) const noexcept {
   const Span shown(Process::get().observers, call);
   Runtime& job = runtime();
   Process::get().modules.catch_up();
   if (job.engine.has_transport()) job.engine.stir();
-  synchronize(*this, job.teams[slot], &job.area(slot)->signals, terms, complete);
+  synchronize(*this, job.teams[slot], &job.area(slot)->signals, signature, complete);
 }
 
 void HostAgent::collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const noexcept {
-  const Terms terms = Terms::of(pattern, reduction, c.bytes, c.root);
-  if (is_meeting(pattern)) return meet(c.slot, terms, pattern == Pattern::barrier);
+  const CollSignature signature = CollSignature::of(pattern, reduction, c.bytes, c.root);
+  if (is_sync(pattern)) return sync_team(c.slot, signature, pattern == Pattern::barrier);
   const Span shown = span(-1, c.bytes);
   require_one_format(*this, team, reduction);
   if (!check_collective(*this, pattern, team, c)) return;
-  const TeamParty<HostAgent> party{*this, team, runtime().area(c.slot)};
-  visit(pattern, [&](auto tag) { run_checked(tag, party, HostArithmetic::of(reduction), c, terms); });
+  const TeamContext<HostAgent> coll{*this, team, runtime().area(c.slot)};
+  visit(pattern, [&](auto tag) { run_checked(tag, coll, HostArithmetic::of(reduction), c, signature); });
 }
 
 void calls::run_on_set(const HostAgent& agent, const ActiveSet& set, Pattern pattern, Reduction reduction,
                        const Collective& c) noexcept {
   guarded(agent.call, [&] {
     const auto staging = std::make_unique_for_overwrite<Vector[]>(c.bytes != 0 ? kScratchBytes / sizeof(Vector) : 0);
-    const SetParty party{agent,
-                         kshmem::team_of(agent, set),
-                         reinterpret_cast<u64*>(set.sync),
-                         reinterpret_cast<char*>(staging.get()),
-                         SetCode::of(set.start, set.log_stride, set.size),
-                         Terms::of(pattern, reduction, c.bytes, c.root)};
-    require_one_format(agent, party.team, reduction);
-    if (!check_collective(agent, pattern, party.team, c)) return;
-    if (pattern == Pattern::broadcast) return broadcast_large(party, c.dest, c.source, c.bytes, c.root, false);
-    visit(pattern, [&](auto tag) { run_large(tag, party, HostArithmetic::of(reduction), c); });
-    if (pattern == Pattern::collect) std::fill_n(party.words + SetParty::kNotes, 2, 0);
+    const ActiveSetContext coll{agent,
+                                kshmem::team_of(agent, set),
+                                reinterpret_cast<u64*>(set.sync),
+                                reinterpret_cast<char*>(staging.get()),
+                                SetCode::of(set.start, set.log_stride, set.size),
+                                CollSignature::of(pattern, reduction, c.bytes, c.root)};
+    require_one_format(agent, coll.team, reduction);
+    if (!check_collective(agent, pattern, coll.team, c)) return;
+    if (pattern == Pattern::broadcast) return broadcast_large(coll, c.dest, c.source, c.bytes, c.root, false);
+    visit(pattern, [&](auto tag) { run_large(tag, coll, HostArithmetic::of(reduction), c); });
+    if (pattern == Pattern::collect) std::fill_n(coll.words + ActiveSetContext::kNotes, 2, 0);
   });
 }
 

@@ -36,10 +36,10 @@ void trace_proxy(Clock::time_point from, Clock::time_point to) {
 void shut_down(const HostAgent& agent) {
   Process& process = Process::get();
   Runtime& runtime = agent.runtime();
-  process.close_layer(agent.call);
+  process.close_rpc(agent.call);
   process.kernel_steps = {};
   if (const GpuSession* session = runtime.gpu()) {
-    const Vigil vigil(Stall::kernels);
+    const WaitScope scope(Stall::kernels);
     session->gpu().synchronize();
     process.kernel_steps = session->steps();
   }
@@ -48,7 +48,7 @@ void shut_down(const HostAgent& agent) {
     triggers->wind_up();
     if (runtime.settings.stats) triggers->say_statistics();
   }
-  agent.meet(kWorldSlot, terms_of(Errand::finalize));
+  agent.sync_team(kWorldSlot, signature_of(InternalCollective::finalize));
   process.watch(runtime.settings, false);
   agent.quiet();  // the barrier's own signals, and the watchdog's last questions
   runtime.stop();
@@ -69,7 +69,7 @@ void at_exit(int status, void* /*unused*/) {
     if (process.bootstrap->size() > 1)
       process.end_job(status,
                       text("exit: the program ends with status ", status, " before finalize, and so does the job"));
-    process.layer.reset();
+    process.rpc_service.reset();
     process.watchdog.reset();
     process.runtime->stop();
     process.observers.finish(process.runtime->node);
@@ -88,7 +88,7 @@ void gpu_is_bound() {
 
 void join_job(const StartUp& how) {
   Process& process = Process::get();
-  const Vigil vigil(Stall::bootstrap);
+  const WaitScope scope(Stall::bootstrap);
   process.bootstrap = how.bootstrap ? how.bootstrap() : nullptr;
   if (!process.bootstrap && !process.launcher) process.launcher = start_bootstrap(ending_with_the_job());
   if (!process.bootstrap) process.bootstrap = process.launcher;
@@ -154,7 +154,7 @@ void finalize(const HostAgent& agent) noexcept {
     const std::lock_guard lock(process.lifecycle);
     if (process.inits <= 1) return shut_down(agent);
     --process.inits;
-    agent.meet(kWorldSlot, terms_of(Errand::inner_finalize));
+    agent.sync_team(kWorldSlot, signature_of(InternalCollective::inner_finalize));
   });
 }
 

@@ -37,7 +37,7 @@ void remove_buffers(const HostAgent& agent) noexcept {
 void* adopt(const HostAgent& agent, void* memory, size_t bytes, int /*flags*/) noexcept {
   return guarded(agent.call, [&] {
     Runtime& runtime = agent.runtime();
-    agent.meet(kWorldSlot, terms_of(Errand::adopt));
+    agent.sync_team(kWorldSlot, signature_of(InternalCollective::adopt));
     GpuSession& session = runtime.connect_gpu();
     const std::string size = text(bytes);
     const std::vector<std::string> sizes = runtime.node.bootstrap().allgather(memory != nullptr ? size : "");
@@ -49,7 +49,7 @@ void* adopt(const HostAgent& agent, void* memory, size_t bytes, int /*flags*/) n
     });
     if (!problem.empty() && runtime.node.my_pe() == 0) refuse(agent, problem);
     session.update_sizes();
-    agent.meet(kWorldSlot, terms_of(Errand::adopt));
+    agent.sync_team(kWorldSlot, signature_of(InternalCollective::adopt));
     return block;
   });
 }
@@ -58,11 +58,11 @@ int disown(const HostAgent& agent, void* block, size_t bytes) noexcept {
   return guarded(agent.call, [&] {
     GpuSession& session = agent.runtime().connect_gpu();
     {
-      const Vigil vigil(Stall::kernels);
+      const WaitScope scope(Stall::kernels);
       session.gpu().synchronize();  // unmapping would fault a kernel that still uses it
     }
     if (session.heap().adopted(block, bytes)) agent.runtime().giving_back(block, bytes);
-    agent.meet(kWorldSlot, terms_of(Errand::disown, bytes));
+    agent.sync_team(kWorldSlot, signature_of(InternalCollective::disown, bytes));
     if (!session.heap().adopted(block, bytes))
       return refuse(agent, text("no buffer of ", bytes, " bytes is registered at ", block));
     session.heap().disown(block);

@@ -9,7 +9,7 @@ namespace kshmem::calls {
 void barrier_with_gpu(const HostAgent& agent) noexcept {
   Runtime& runtime = agent.runtime();
   if (runtime.gpu() == nullptr) guarded(agent.call, [&] { runtime.connect_gpu_if_chosen(); });
-  meet_all<Pattern::barrier>(agent);
+  sync_world<Pattern::barrier>(agent);
 }
 
 namespace nv {

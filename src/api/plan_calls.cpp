@@ -42,14 +42,16 @@ Address word_at(const HostAgent& agent, const void* word, u32 size, int pe) {
   return allocated(agent, agent.check_word(word, size, pe), word, size);
 }
 
-Job job_for(const StreamAgent& agent, Job::Kind kind, u64 plan) {
+StreamOp op_for(const StreamAgent& agent, StreamOp::Kind kind, u64 plan) {
   const Plans::Facts facts = with_plans(agent.host, [&](Plans& plans) { return plans.facts(plan); });
-  Job job{};
-  job.kind = kind;
-  job.blocks = 1;
-  job.threads = kind != Job::Kind::fire || facts.copied_bytes == 0 ? 1 : facts.copied_bytes <= 4096 ? 64 : kJobThreads;
-  job.plan = plan;
-  return job;
+  StreamOp op{};
+  op.kind = kind;
+  op.blocks = 1;
+  op.threads = kind != StreamOp::Kind::fire || facts.copied_bytes == 0 ? 1
+               : facts.copied_bytes <= 4096                            ? 64
+                                                                       : kOpThreads;
+  op.plan = plan;
+  return op;
 }
 
 }  // namespace
@@ -65,12 +67,12 @@ bool HostAgent::await_round(u64 plan, u64 round, Completion completion) const no
   });
 }
 
-void StreamAgent::fire(u64 plan) const noexcept { launch(job_for(*this, Job::Kind::fire, plan)); }
+void StreamAgent::fire(u64 plan) const noexcept { launch(op_for(*this, StreamOp::Kind::fire, plan)); }
 
 void StreamAgent::await_round(u64 plan, u64 round, Completion /*completion*/) const noexcept {
-  Job job = job_for(*this, Job::Kind::await_plan, plan);
-  job.round = round;
-  launch(job);
+  StreamOp op = op_for(*this, StreamOp::Kind::await_plan, plan);
+  op.round = round;
+  launch(op);
 }
 
 namespace calls {

@@ -16,12 +16,12 @@ GpuSession& session_of(const StreamAgent& agent) {
   return *session;
 }
 
-Job job_of(Job::Kind kind, u32 threads = 1) {
-  Job job{};
-  job.kind = kind;
-  job.blocks = 1;
-  job.threads = threads;
-  return job;
+StreamOp op_of(StreamOp::Kind kind, u32 threads = 1) {
+  StreamOp op{};
+  op.kind = kind;
+  op.blocks = 1;
+  op.threads = threads;
+  return op;
 }
 
 u32 blocks_for(const StreamAgent& agent, u64 bytes) {
@@ -41,29 +41,29 @@ void require_on_gpu(const StreamAgent& agent, const void* buffer, u64 bytes, boo
 }
 
 // The proxy does its copying by itself, so more blocks help only on the direct path.
-Job transfer_job(const StreamAgent& agent, Job::Kind kind, Direction direction, void* to, const void* from,
-                 Strides shape, int pe) {
+StreamOp transfer_op(const StreamAgent& agent, StreamOp::Kind kind, Direction direction, void* to, const void* from,
+                     Strides shape, int pe) {
   const bool put = direction == Direction::put;
   const u64 bytes = times(shape.bytes, shape.blocks);
-  Job job = job_of(kind, bytes <= 4096 && shape.blocks == 1 ? kWarp : kBlock);
-  job.direction = direction;
-  job.pe = pe;
-  job.data = {0, 0, static_cast<char*>(to), static_cast<const char*>(from), bytes, shape};
-  if (bytes == 0) return job;
+  StreamOp op = op_of(kind, bytes <= 4096 && shape.blocks == 1 ? kWarp : kBlock);
+  op.direction = direction;
+  op.pe = pe;
+  op.data = {0, 0, static_cast<char*>(to), static_cast<const char*>(from), bytes, shape};
+  if (bytes == 0) return op;
   const Address far = agent.host.check(put ? to : from, shape.extent(put ? shape.dest : shape.source), pe);
   require_on_gpu(agent, put ? from : to, shape.extent(put ? shape.source : shape.dest), true);
   if (space_of(far) == kGpuHeap && session_of(agent).direct(pe))
-    job.blocks = blocks_for(agent, shape.blocks > 1 ? 8 * bytes : bytes);
-  return job;
+    op.blocks = blocks_for(agent, shape.blocks > 1 ? 8 * bytes : bytes);
+  return op;
 }
 
-Job word_job(const StreamAgent& agent, Command command, const void* word, u64 operand, int pe) {
+StreamOp amo_op(const StreamAgent& agent, Command command, const void* word, u64 operand, int pe) {
   agent.host.check_word(word, command.size(), pe);
-  Job job = job_of(Job::Kind::word);
-  job.command = command;
-  job.signal = {word, operand, command.op()};
-  job.pe = pe;
-  return job;
+  StreamOp op = op_of(StreamOp::Kind::word);
+  op.command = command;
+  op.signal = {word, operand, command.op()};
+  op.pe = pe;
+  return op;
 }
 
 // Whether the algorithm synchronizes only at its start and end and needs no scratch area, so that blocks can share it.
@@ -76,23 +76,23 @@ bool can_be_shared(const StreamAgent& agent, Pattern pattern, const Team& team, 
 
 }  // namespace
 
-void StreamAgent::launch(Job job) const noexcept {
+void StreamAgent::launch(StreamOp op) const noexcept {
   guarded(host.call, [&] {
-    job.call = session_of(*this).name_for_kernels(host.call);
-    session_of(*this).gpu().launch(job, stream);
+    op.call = session_of(*this).name_for_kernels(host.call);
+    session_of(*this).gpu().launch(op, stream);
   });
 }
 
 // What follows on the stream may reuse the buffers, so the kernel always waits for them.
 void StreamAgent::transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
                            Completion /*completion*/) const noexcept {
-  if (bytes != 0) launch(transfer_job(*this, Job::Kind::transfer, direction, to, from, {1, 1, bytes, 1}, pe));
+  if (bytes != 0) launch(transfer_op(*this, StreamOp::Kind::transfer, direction, to, from, {1, 1, bytes, 1}, pe));
 }
 
 void StreamAgent::put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe,
                              Completion /*completion*/) const noexcept {
-  Job data = transfer_job(*this, Job::Kind::transfer, Direction::put, to, from, {1, 1, bytes, 1}, pe);
-  Job flag = word_job(*this, Command::word(signal.op, sizeof(u64)), signal.word, signal.value, pe);
+  StreamOp data = transfer_op(*this, StreamOp::Kind::transfer, Direction::put, to, from, {1, 1, bytes, 1}, pe);
+  StreamOp flag = amo_op(*this, Command::word(signal.op, sizeof(u64)), signal.word, signal.value, pe);
   if (data.blocks <= 2) {
     data.blocks = 1;
     data.signal = signal;
@@ -105,60 +105,60 @@ void StreamAgent::put_signal(void* to, const void* from, u64 bytes, Signal signa
 
 void StreamAgent::strided(Direction direction, void* to, const void* from, Strides strides, int pe) const noexcept {
   if (strides.bytes != 0 && strides.blocks != 0)
-    launch(transfer_job(*this, Job::Kind::strided, direction, to, from, strides, pe));
+    launch(transfer_op(*this, StreamOp::Kind::strided, direction, to, from, strides, pe));
 }
 
 // A value can only be returned once the stream's earlier work is done.
 u64 StreamAgent::word(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept {
   if (command.fetches()) {
     guarded(host.call, [&] {
-      const Vigil vigil(Stall::kernels);
+      const WaitScope scope(Stall::kernels);
       session_of(*this).gpu().synchronize(stream);
     });
     host.quiet();
     return host.word(command, word, operand, expected, pe);
   }
-  launch(word_job(*this, command, word, operand, pe));
+  launch(amo_op(*this, command, word, operand, pe));
   return 0;
 }
 
-void StreamAgent::quiet() const noexcept { launch(job_of(Job::Kind::quiet)); }
+void StreamAgent::quiet() const noexcept { launch(op_of(StreamOp::Kind::quiet)); }
 
 void StreamAgent::collective(Pattern pattern, Reduction reduction, const Team& team,
                              const Collective& c) const noexcept {
   if (c.slot == kWorldSlot) guarded_unseen(host.call, [&] { host.runtime().connect_gpu(); });
   if (!check_collective(*this, pattern, team, c)) return;
-  Job job = job_of(Job::Kind::collective, is_meeting(pattern) ? 1 : c.bytes <= 1024 ? kWarp : kJobThreads);
-  job.pattern = pattern;
-  job.reduction = reduction;
-  job.team = team;
-  job.data = c;
-  job.terms = Terms::of(pattern, reduction, c.bytes, c.root);
+  StreamOp op = op_of(StreamOp::Kind::collective, is_sync(pattern) ? 1 : c.bytes <= 1024 ? kWarp : kOpThreads);
+  op.pattern = pattern;
+  op.reduction = reduction;
+  op.team = team;
+  op.data = c;
+  op.signature = CollSignature::of(pattern, reduction, c.bytes, c.root);
   const bool sliced = pattern == Pattern::reduce || pattern == Pattern::inscan || pattern == Pattern::exscan;
   const u64 work = sliced || pattern == Pattern::broadcast ? c.bytes : times(c.bytes, static_cast<u64>(team.size));
-  if (work < kLeastForGrid || !can_be_shared(*this, pattern, team, c)) return launch(job);
+  if (work < kLeastForGrid || !can_be_shared(*this, pattern, team, c)) return launch(op);
 
-  Job meet = job;
-  meet.threads = 1;
-  meet.pattern = Pattern::sync;
-  if (pattern == Pattern::collect) meet.kind = Job::Kind::collective_offset;
-  launch(meet);
-  job.kind = Job::Kind::collective_share;
-  job.threads = kBlock;
-  job.blocks = blocks_for(*this, 2 * (sliced ? c.bytes / static_cast<u64>(team.size) : c.bytes));
-  launch(job);
-  meet.kind = Job::Kind::collective;
-  meet.pattern = Pattern::barrier;
-  launch(meet);
+  StreamOp sync_team = op;
+  sync_team.threads = 1;
+  sync_team.pattern = Pattern::sync;
+  if (pattern == Pattern::collect) sync_team.kind = StreamOp::Kind::collective_offset;
+  launch(sync_team);
+  op.kind = StreamOp::Kind::collective_share;
+  op.threads = kBlock;
+  op.blocks = blocks_for(*this, 2 * (sliced ? c.bytes / static_cast<u64>(team.size) : c.bytes));
+  launch(op);
+  sync_team.kind = StreamOp::Kind::collective;
+  sync_team.pattern = Pattern::barrier;
+  launch(sync_team);
 }
 
 void await_all(const StreamAgent& agent, const Watch& watch) noexcept {
   if (watch.count == 0) return;
   if (watch.status != nullptr) require_on_gpu(agent, watch.status, watch.count * sizeof(int), false);
   if (watch.values != nullptr) require_on_gpu(agent, watch.values, watch.count * watch.size, false);
-  Job job = job_of(Job::Kind::wait);
-  job.watch = watch;
-  agent.launch(job);
+  StreamOp op = op_of(StreamOp::Kind::wait);
+  op.watch = watch;
+  agent.launch(op);
 }
 
 }  // namespace kshmem

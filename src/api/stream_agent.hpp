@@ -6,7 +6,7 @@
 
 namespace kshmem {
 
-struct Job;
+struct StreamOp;
 
 struct StreamAgent {
   HostAgent host;
@@ -32,7 +32,7 @@ struct StreamAgent {
   }
   void collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const noexcept;
 
-  void launch(Job job) const noexcept;
+  void launch(StreamOp op) const noexcept;
 };
 
 // Takes the place of the loop in device/calls/waits.hpp.

@@ -51,7 +51,7 @@ SurveySection routes(const Runtime& runtime, GpuSession& gpu) {
   SurveySection section{"routes from PE 0", {}};
   const std::string network = runtime.engine.has_transport() ? runtime.transports.back().candidate : "";
   for (int pe = 0; pe < runtime.node.n_pes(); ++pe) {
-    const std::string why = !runtime.settings.forbids_direct() ? gpu.heap().window().rejection(pe)
+    const std::string why = !runtime.settings.forbids_direct() ? gpu.heap().reservation().rejection(pe)
                             : runtime.settings.path == "auto"  ? "KSHMEM_SHUFFLE is set"
                                                                : "KSHMEM_PATH=" + runtime.settings.path;
     const bool direct = gpu.direct(pe), learns = runtime.triggers()->learns();

@@ -12,10 +12,10 @@ namespace {
 u32 slot_of(TeamHandle team) { return static_cast<u32>(team.slot); }
 
 u64 common_bits(const HostAgent& agent, TeamHandle team, u64 bits) {
-  const TeamParty<HostAgent> party{agent, team_of(agent, team), agent.runtime().area(slot_of(team))};
+  const TeamContext<HostAgent> coll{agent, team_of(agent, team), agent.runtime().area(slot_of(team))};
   auto* bytes = reinterpret_cast<char*>(&bits);
-  reduce_small(party, HostArithmetic::of({Number::u64, Operator::bit_and}), bytes, bytes, sizeof(bits),
-               terms_of(Errand::make_team));
+  reduce_ll(coll, HostArithmetic::of({Number::u64, Operator::bit_and}), bytes, bytes, sizeof(bits),
+            signature_of(InternalCollective::make_team));
   return bits;
 }
 
@@ -126,7 +126,7 @@ void destroy_team(const HostAgent& agent, TeamHandle team) noexcept {
   guarded(agent.call, [&] {
     if (team.slot < kPredefinedSlots) throw Error("a predefined team cannot be destroyed");
     team_of(agent, team);
-    agent.meet(slot_of(team), terms_of(Errand::destroy_team));
+    agent.sync_team(slot_of(team), signature_of(InternalCollective::destroy_team));
     forget(agent.runtime(), slot_of(team));
   });
 }

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "src/diagnostics/vigil.hpp"
+#include "src/diagnostics/wait_scope.hpp"
 #include "src/support/error.hpp"
 
 namespace kshmem {
@@ -14,7 +14,7 @@ class Alone final : public Bootstrap {
   int rank() const override { return 0; }
   int size() const override { return 1; }
   std::vector<std::string> gather(const std::string& mine) override { return {mine}; }
-  void meet() override {}
+  void synchronize() override {}
   void abort(int /*status*/) noexcept override {}
 };
 
@@ -32,13 +32,13 @@ void refuse_foreign_launcher() {
 }  // namespace
 
 std::vector<std::string> Bootstrap::allgather(const std::string& mine) {
-  const Vigil vigil(Stall::bootstrap);
+  const WaitScope scope(Stall::bootstrap);
   return gather(mine);
 }
 
 void Bootstrap::barrier() {
-  const Vigil vigil(Stall::bootstrap);
-  meet();
+  const WaitScope scope(Stall::bootstrap);
+  synchronize();
 }
 
 std::string Bootstrap::first_problem(const std::string& mine) {

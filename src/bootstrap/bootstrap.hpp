@@ -26,12 +26,15 @@ class Bootstrap {
 
   // Collective. Returns the first PE's problem that is not empty, so that all take the same turn.
   std::string first_problem(const std::string& mine);
+  // Collective. Whether it holds on any PE, and on all.
+  bool any(bool mine) { return !first_problem(mine ? "yes" : "").empty(); }
+  bool all(bool mine) { return !any(!mine); }
   // Collective. Throws on every PE if the step has on any.
   void together(const std::function<void()>& step);
 
  private:
   virtual std::vector<std::string> gather(const std::string& mine) = 0;
-  virtual void meet() = 0;
+  virtual void synchronize() = 0;
 };
 
 // Called from another thread when this process must end with the job. The cause is empty if another PE has given it.

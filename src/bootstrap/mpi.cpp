@@ -86,7 +86,7 @@ class Mpi final : public Bootstrap {
   }
 
   // After MPI_Finalize, the only barriers left are those that keep connections open for the others' last messages.
-  void meet() override {
+  void synchronize() override {
     if (ask(MPI_Finalized)) return std::this_thread::sleep_for(std::chrono::milliseconds(200));
     check(MPI_Barrier(communicator_), "MPI_Barrier");
   }

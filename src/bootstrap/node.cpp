@@ -12,7 +12,7 @@
 #include <map>
 #include <optional>
 
-#include "src/diagnostics/vigil.hpp"
+#include "src/diagnostics/wait_scope.hpp"
 #include "src/support/error.hpp"
 
 namespace kshmem {
@@ -125,7 +125,7 @@ std::vector<Descriptor> Node::exchange(int fd) const {
   const std::size_t count = pes_.size();
   const auto place = [&](int pe) { return static_cast<std::size_t>(std::ranges::find(pes_, pe) - pes_.begin()); };
   std::vector<Descriptor> theirs(count);
-  const Vigil vigil(Stall::bootstrap);
+  const WaitScope scope(Stall::bootstrap);
   // Queues are short, so sending and receiving take turns.
   for (std::size_t sent = 1, received = 1; sent < count || received < count;) {
     if (sent < count && send_descriptor(socket_.get(), sockets_[(place(my_pe()) + sent) % count], my_pe(), fd)) {

@@ -8,8 +8,8 @@
 #include <optional>
 #include <span>
 
-#include "blackboard.hpp"
 #include "bootstrap.hpp"
+#include "shm_allgather.hpp"
 #include "src/support/error.hpp"
 
 namespace kshmem {
@@ -51,17 +51,17 @@ class Pmix final : public Bootstrap {
 
   std::vector<std::string> gather(const std::string& mine) override {
     if (size_ == 1) return {mine};
-    if (round_ == 0) try_blackboard();
-    if (!board_) return gather_by_server(mine);
-    auto& board = *board_;
-    board.write(rank(), ++round_, mine);
-    meet();
+    if (round_ == 0) try_shm_allgather();
+    if (!shm_) return gather_by_server(mine);
+    auto& shm = *shm_;
+    shm.write(rank(), ++round_, mine);
+    synchronize();
     std::vector<std::string> all(static_cast<std::size_t>(size_));
-    for (int pe = 0; pe < size_; ++pe) all[pe] = board.read(pe, round_);
+    for (int pe = 0; pe < size_; ++pe) all[pe] = shm.read(pe, round_);
     return all;
   }
 
-  void meet() override {
+  void synchronize() override {
     if (size_ > 1) check(PMIx_Fence(nullptr, 0, nullptr, 0), "PMIx_Fence");
   }
 
@@ -93,16 +93,16 @@ class Pmix final : public Bootstrap {
     return all;
   }
 
-  void try_blackboard() {
+  void try_shm_allgather() {
     bool one_machine = false;
     attempt([&] { one_machine = static_cast<int>(get(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE)->data.uint32) == size_; });
     if (!one_machine) return;
-    std::optional<Blackboard> made;
+    std::optional<ShmAllgather> made;
     std::string address;
-    if (rank() == 0) attempt([&] { address = made.emplace(Blackboard::make()).address(); });
+    if (rank() == 0) attempt([&] { address = made.emplace(ShmAllgather::make()).address(); });
     address = gather_by_server(address).front();
-    const std::vector<std::string> problems = gather_by_server(attempt([&] { board_ = Blackboard::open(address); }));
-    if (!std::ranges::all_of(problems, &std::string::empty)) board_.reset();
+    const std::vector<std::string> problems = gather_by_server(attempt([&] { shm_ = ShmAllgather::open(address); }));
+    if (!std::ranges::all_of(problems, &std::string::empty)) shm_.reset();
   }
 
   // PEs whose launcher is killed would else run on for ever.
@@ -132,7 +132,7 @@ class Pmix final : public Bootstrap {
   pmix_proc_t self_{};
   int size_ = 0;
   unsigned round_ = 0;
-  std::optional<Blackboard> board_;
+  std::optional<ShmAllgather> shm_;
 };
 
 }  // namespace

@@ -57,7 +57,7 @@ class Tree final : public Bootstrap {
     return unpack(circulate(parcel), size_);
   }
 
-  void meet() override { circulate({}); }
+  void synchronize() override { circulate({}); }
   void abort(int status) noexcept override { tell_all({kEnd, static_cast<char>(status)}); }
 
  private:

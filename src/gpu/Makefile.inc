@@ -1,7 +1,7 @@
 # The GPU plug-ins. Each compiles kernels.cu with its own compiler.
 EXTRA_DIST += src/gpu/kernels.cu src/gpu/kernels.hpp
 CLEANFILES += src/gpu/*/kernels.lo src/gpu/hip/.libs/*.o
-plugin_headers = $(public_headers) src/gpu/kernels.hpp src/gpu/job.hpp src/gpu/gpu.hpp src/gpu/queues.hpp src/memory/backing.hpp
+plugin_headers = $(public_headers) src/gpu/kernels.hpp src/gpu/stream_op.hpp src/gpu/gpu.hpp src/gpu/queues.hpp src/memory/backing.hpp
 compile_kernels = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(LIBTOOL) $(AM_V_lt) --tag=CXX --mode=compile
 
 if HAVE_CUDA

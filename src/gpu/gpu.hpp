@@ -5,9 +5,9 @@
 #include <string>
 
 #include "device/shared/module.hpp"
-#include "job.hpp"
 #include "queues.hpp"
 #include "src/memory/backing.hpp"
+#include "stream_op.hpp"
 #include "transports/device_memory.hpp"
 
 namespace kshmem {
@@ -102,7 +102,7 @@ class Gpu : public Backing {
   virtual std::unique_ptr<Aperture> open_aperture(bool isolated) = 0;
   // Whether the aperture's calls can wait for the application's kernels unless it is isolated.
   virtual bool needs_isolation() const { return false; }
-  virtual void launch(const Job& job, void* stream) = 0;
+  virtual void launch(const StreamOp& op, void* stream) = 0;
   virtual std::unique_ptr<WorkStream> open_stream() = 0;
 
   // Opening them waits for running kernels.

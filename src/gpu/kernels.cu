@@ -32,99 +32,99 @@ KSHMEM_DEVICE void keep_stream_order() {
 
 KSHMEM_DEVICE Range block_share(u64 bytes) { return cut(bytes, gridDim.x, blockIdx.x, 512); }
 
-__global__ void __launch_bounds__(kJobThreads) transfer(Job job) {
+__global__ void __launch_bounds__(kOpThreads) transfer(StreamOp op) {
   platform::await_earlier_kernel();
-  const BlockAgent agent{job.call};
-  const Collective& data = job.data;
+  const BlockAgent agent{op.call};
+  const Collective& data = op.data;
   const Range share = block_share(data.bytes);
-  if (job.direction == Direction::put && job.signal.word == nullptr) keep_stream_order();
-  if (device::triggered::transfer<device::Block>(job.direction, data.dest + share.begin, data.source + share.begin,
-                                                 share.bytes, job.signal, job.pe, Completion::blocking))
+  if (op.direction == Direction::put && op.signal.word == nullptr) keep_stream_order();
+  if (device::triggered::transfer<device::Block>(op.direction, data.dest + share.begin, data.source + share.begin,
+                                                 share.bytes, op.signal, op.pe, Completion::blocking))
     return;
   const bool direct =
-      device::transfer<device::Block>(agent.call, job.direction, data.dest + share.begin, data.source + share.begin,
-                                      share.bytes, job.pe, Completion::blocking);
-  if (job.signal.word == nullptr) return;
+      device::transfer<device::Block>(agent.call, op.direction, data.dest + share.begin, data.source + share.begin,
+                                      share.bytes, op.pe, Completion::blocking);
+  if (op.signal.word == nullptr) return;
   device::Block::sync();
-  if (device::Block::rank() == 0) device::signal(agent.call, job.signal, job.pe, direct);
+  if (device::Block::rank() == 0) device::signal(agent.call, op.signal, op.pe, direct);
 }
 
-__global__ void __launch_bounds__(kJobThreads) strided(Job job) {
+__global__ void __launch_bounds__(kOpThreads) strided(StreamOp op) {
   platform::await_earlier_kernel();
-  if (job.direction == Direction::put) keep_stream_order();
-  Strides strides = job.data.strides;
+  if (op.direction == Direction::put) keep_stream_order();
+  Strides strides = op.data.strides;
   const Range share = cut(strides.blocks, gridDim.x, blockIdx.x, 1);
   strides.blocks = share.bytes;
-  BlockAgent{job.call}.strided(job.direction, job.data.dest + share.begin * strides.dest,
-                               job.data.source + share.begin * strides.source, strides, job.pe);
+  BlockAgent{op.call}.strided(op.direction, op.data.dest + share.begin * strides.dest,
+                              op.data.source + share.begin * strides.source, strides, op.pe);
 }
 
-__global__ void single(Job job) {
+__global__ void single(StreamOp op) {
   platform::await_earlier_kernel();
-  const ThreadAgent agent{job.call};
-  if (job.kind == Job::Kind::wait) return calls::await_all(agent, job.watch);
-  if (job.kind == Job::Kind::quiet) return agent.quiet();
-  if (job.ordered) {
+  const ThreadAgent agent{op.call};
+  if (op.kind == StreamOp::Kind::wait) return calls::await_all(agent, op.watch);
+  if (op.kind == StreamOp::Kind::quiet) return agent.quiet();
+  if (op.ordered) {
     agent.fence();
   } else {
     keep_stream_order();
   }
-  agent.word(job.command, job.signal.word, job.signal.value, 0, job.pe);
+  agent.word(op.command, op.signal.word, op.signal.value, 0, op.pe);
 }
 
 // The host has checked the handle, but a graph may be replayed after the plan is gone.
-__global__ void __launch_bounds__(kJobThreads) plan(Job job) {
+__global__ void __launch_bounds__(kOpThreads) plan(StreamOp op) {
   platform::await_earlier_kernel();
-  const BlockAgent agent{job.call};
-  if (job.kind == Job::Kind::fire) {
-    agent.fire(job.plan);
+  const BlockAgent agent{op.call};
+  if (op.kind == StreamOp::Kind::fire) {
+    agent.fire(op.plan);
   } else {
-    agent.await_round(job.plan, job.round, Completion::blocking);
+    agent.await_round(op.plan, op.round, Completion::blocking);
   }
 }
 
-__global__ void meet(Job job) {
+__global__ void sync_team(StreamOp op) {
   platform::await_earlier_kernel();
-  const auto party = ThreadAgent{job.call}.party(job.team, job.data.slot);
-  if (job.kind != Job::Kind::collective_offset)
-    return synchronize(party.agent, job.team, &party.area->signals, job.terms, job.pattern == Pattern::barrier);
-  party.state(job.terms);
-  party.sync_with_offset(job.data.bytes);
+  const auto coll = ThreadAgent{op.call}.coll(op.team, op.data.slot);
+  if (op.kind != StreamOp::Kind::collective_offset)
+    return synchronize(coll.agent, op.team, &coll.area->signals, op.signature, op.pattern == Pattern::barrier);
+  coll.state(op.signature);
+  coll.sync_with_offset(op.data.bytes);
 }
 
-__global__ void __launch_bounds__(kJobThreads) small(Job job) {
+__global__ void __launch_bounds__(kOpThreads) ll(StreamOp op) {
   platform::await_earlier_kernel();
-  run_small(job.pattern, BlockAgent{job.call}.party(job.team, job.data.slot), AnyArithmetic{job.reduction}, job.data,
-            job.terms);
+  run_ll(op.pattern, BlockAgent{op.call}.coll(op.team, op.data.slot), AnyArithmetic{op.reduction}, op.data,
+         op.signature);
 }
 
-__global__ void __launch_bounds__(kJobThreads) boxed(Job job) {
+__global__ void __launch_bounds__(kOpThreads) one_shot(StreamOp op) {
   platform::await_earlier_kernel();
-  run_boxed(job.pattern, BlockAgent{job.call}.party(job.team, job.data.slot), job.data, job.terms);
+  run_one_shot(op.pattern, BlockAgent{op.call}.coll(op.team, op.data.slot), op.data, op.signature);
 }
 
 // A lone block, or one of many whose synchronization is left to the kernels before and after.
-struct JobParty : TeamParty<device::Agent<device::Block, false>> {
+struct GridContext : TeamContext<device::Agent<device::Block, false>> {
   bool shared;
-  KSHMEM_DEVICE void meet(bool complete) const {
-    if (!shared) meet_apart(*this, complete);
+  KSHMEM_DEVICE void sync_team(bool complete) const {
+    if (!shared) sync_apart(*this, complete);
   }
-  KSHMEM_DEVICE void sync() const { meet(false); }
-  KSHMEM_DEVICE void barrier() const { meet(true); }
+  KSHMEM_DEVICE void sync() const { sync_team(false); }
+  KSHMEM_DEVICE void barrier() const { sync_team(true); }
   KSHMEM_DEVICE u64 sync_with_offset(u64 bytes) const {
     return shared ? area->signals.notes[1] : sum_before(*this, area->signals.notes, bytes);
   }
   KSHMEM_DEVICE static Range share(u64 bytes) { return block_share(bytes); }
 };
 
-__global__ void __launch_bounds__(kJobThreads) large(Job job) {
+__global__ void __launch_bounds__(kOpThreads) large(StreamOp op) {
   platform::await_earlier_kernel();
-  const JobParty party{BlockAgent{job.call}.party(job.team, job.data.slot), job.kind == Job::Kind::collective_share};
-  if (!party.shared) party.state(job.terms);
-  visit(job.pattern, [&](auto tag) { run_large(tag, party, AnyArithmetic{job.reduction}, job.data); });
+  const GridContext coll{BlockAgent{op.call}.coll(op.team, op.data.slot), op.kind == StreamOp::Kind::collective_share};
+  if (!coll.shared) coll.state(op.signature);
+  visit(op.pattern, [&](auto tag) { run_large(tag, coll, AnyArithmetic{op.reduction}, op.data); });
 }
 
-struct Crew : device::Block {
+struct Drainers : device::Block {
   u32* lowest;
   KSHMEM_DEVICE u32 first(bool vote) const {
     sync();
@@ -140,40 +140,40 @@ struct Crew : device::Block {
 __global__ void __launch_bounds__(kInboxRound) helper(Control* control, Pinned* pinned) {
   __shared__ u32 lowest;
   __shared__ u64 seen;
-  if (Crew::rank() == 0) {
+  if (Drainers::rank() == 0) {
     seen = device::try_lock_inbox(control);
     for (int tries = 0; tries < 64 && (seen & kInboxLocked) != 0; ++tries) seen = device::try_lock_inbox(control);
   }
-  Crew::sync();
+  Drainers::sync();
   if ((seen & kInboxLocked) != 0) return;
   auto head = static_cast<u32>(seen);
   u32 reported = head;
   for (u32 round = 1, entries = 1; entries != 0; ++round) {
-    entries = round < 1024 ? device::serve(Crew{{}, &lowest}, control, pinned, head) : 0;
+    entries = round < 1024 ? device::serve(Drainers{{}, &lowest}, control, pinned, head) : 0;
     head += entries;
     // After a full round more is likely to follow, and the host has room for many.
     const bool due = entries == 0 ? round == 1 || reported != head : entries < kInboxRound || round % 8 == 0;
     if (!due) continue;
     reported = head;
-    if (Crew::rank() == 0) device::report(pinned, (round == 1 && entries == 0 ? 0 : kServedByHelper) | head);
+    if (Drainers::rank() == 0) device::report(pinned, (round == 1 && entries == 0 ? 0 : kServedByHelper) | head);
   }
-  if (Crew::rank() == 0) device::unlock_inbox(control, head);
+  if (Drainers::rank() == 0) device::unlock_inbox(control, head);
 }
 
-using Kernel = void (*)(Job);
+using Kernel = void (*)(StreamOp);
 
-Kernel kernel_for(const Job& job) {
-  switch (job.kind) {
-    case Job::Kind::transfer: return transfer;
-    case Job::Kind::strided: return strided;
-    case Job::Kind::fire:
-    case Job::Kind::await_plan: return plan;
-    case Job::Kind::collective_offset: return meet;
-    case Job::Kind::collective_share: return large;
-    case Job::Kind::collective:
-      if (is_meeting(job.pattern)) return meet;
-      if (is_small(job.pattern, job.data.bytes)) return small;
-      return is_boxed(job.pattern, job.team, job.data.bytes) ? boxed : large;
+Kernel kernel_for(const StreamOp& op) {
+  switch (op.kind) {
+    case StreamOp::Kind::transfer: return transfer;
+    case StreamOp::Kind::strided: return strided;
+    case StreamOp::Kind::fire:
+    case StreamOp::Kind::await_plan: return plan;
+    case StreamOp::Kind::collective_offset: return sync_team;
+    case StreamOp::Kind::collective_share: return large;
+    case StreamOp::Kind::collective:
+      if (is_sync(op.pattern)) return sync_team;
+      if (is_ll(op.pattern, op.data.bytes)) return ll;
+      return is_one_shot(op.pattern, op.team, op.data.bytes) ? one_shot : large;
     default: return single;
   }
 }
@@ -182,12 +182,12 @@ Kernel kernel_for(const Job& job) {
 
 const char* write_state(const State& state, void* stream) { return platform::write_state(&state, stream); }
 
-const char* launch(const Job& job, void* stream) {
-  return platform::launch<Job>(kernel_for(job), job.blocks, job.threads, 0, static_cast<platform::Stream>(stream),
-                               false, job);
+const char* launch(const StreamOp& op, void* stream) {
+  return platform::launch<StreamOp>(kernel_for(op), op.blocks, op.threads, 0, static_cast<platform::Stream>(stream),
+                                    false, op);
 }
 
-const void* entry_for(const Job& job) { return reinterpret_cast<const void*>(kernel_for(job)); }
+const void* entry_for(const StreamOp& op) { return reinterpret_cast<const void*>(kernel_for(op)); }
 
 const char* launch_helper(Control* control, Pinned* pinned, void* stream) {
   return platform::launch<Control*, Pinned*>(helper, 1, kInboxRound, 0, static_cast<platform::Stream>(stream), false,
@@ -196,7 +196,7 @@ const char* launch_helper(Control* control, Pinned* pinned, void* stream) {
 
 std::vector<const void*> entries() {
   std::vector<const void*> all{reinterpret_cast<const void*>(helper)};
-  for (const Kernel kernel : {transfer, strided, single, plan, meet, small, boxed, large})
+  for (const Kernel kernel : {transfer, strided, single, plan, sync_team, ll, one_shot, large})
     all.push_back(reinterpret_cast<const void*>(kernel));
   return all;
 }

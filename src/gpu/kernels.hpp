@@ -5,14 +5,14 @@
 #include <vector>
 
 #include "device/shared/state.hpp"
-#include "job.hpp"
+#include "stream_op.hpp"
 
 namespace kshmem::kernels {
 
 const char* write_state(const State& state, void* stream);
-const char* launch(const Job& job, void* stream);
+const char* launch(const StreamOp& op, void* stream);
 // For a platform that launches it by itself.
-const void* entry_for(const Job& job);
+const void* entry_for(const StreamOp& op);
 const char* launch_helper(Control* control, Pinned* pinned, void* stream);
 
 // For a platform that loads kernels on first use, which would wait for the application's running kernels.

@@ -35,7 +35,7 @@ class NoGpu final : public GpuOnHostMemory {
 
   const char* write_state(const kshmem_module* /*module*/, const State& /*state*/) override { return nullptr; }
   std::unique_ptr<Aperture> open_aperture(bool /*isolated*/) override { return std::make_unique<PlainAperture>(); }
-  void launch(const Job& /*job*/, void* /*stream*/) override { throw Error(absence_); }
+  void launch(const StreamOp& /*job*/, void* /*stream*/) override { throw Error(absence_); }
   std::unique_ptr<WorkStream> open_stream() override { throw Error(absence_); }
   std::unique_ptr<Queues> open_queues() override { throw Error(absence_); }
   void* map_doorbell(void* /*page*/, u64 /*bytes*/) override { throw Error(absence_); }

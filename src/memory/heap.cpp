@@ -15,10 +15,10 @@ constexpr u64 kBeyondAnyMachine = u64{1} << 60;
 }  // namespace
 
 Heap::Heap(Segment& segment, Backing& backing, const Node& node, u64 head, u64 initial, bool share,
-           const Window::Veto& veto)
+           const VaReservation::Veto& veto)
     : segment_(segment),
       backing_(backing),
-      window_(segment, backing, node, round_up(head + initial + kGranule, kGranule), share, veto),
+      reservation_(segment, backing, node, round_up(head + initial + kGranule, kGranule), share, veto),
       allocator_(head, kUnit) {
   allocator_.extend_to(segment.size);
 }
@@ -32,8 +32,8 @@ char* Heap::allocate(u64 bytes, u64 alignment) {
     // Growing takes milliseconds, so small requests double the heap. If that much is not there, the least will do.
     const u64 least = round_up(allocator_.shortfall(std::min(bytes, kBeyondAnyMachine), alignment), kGranule);
     const u64 ample = std::max(least, std::min(segment_.size.load(), kLargestStep));
-    std::string problem = window_.grow(ample);
-    if (!problem.empty() && least < ample) problem = window_.grow(least);
+    std::string problem = reservation_.grow(ample);
+    if (!problem.empty() && least < ample) problem = reservation_.grow(least);
     if (!problem.empty()) {
       throw Error("asked for ", size_text(bytes), ", but only ",
                   size_text(allocator_.free_bytes() + backing_.available()), " is free for this PE (", problem, ")");
@@ -45,7 +45,7 @@ char* Heap::allocate(u64 bytes, u64 alignment) {
 char* Heap::adopt(void* memory, u64 bytes) {
   std::optional<u64> offset = guests_.allocate(bytes, kGranule);
   const u64 end = segment_.size;
-  const std::string problem = window_.fill(offset.value_or(end), bytes, memory);
+  const std::string problem = reservation_.fill(offset.value_or(end), bytes, memory);
   if (!problem.empty()) {
     if (offset) guests_.release(*offset);
     throw Error(problem);
@@ -63,7 +63,7 @@ bool Heap::adopted(const void* block, u64 bytes) const {
 void Heap::disown(const void* block) {
   const u64 offset = address_bits(block) - address_bits(segment_.base);
   guests_.release(offset);
-  window_.vacate(offset);
+  reservation_.vacate(offset);
 }
 
 u64 Heap::offset_of_block(const void* block) const {

@@ -1,8 +1,9 @@
-// A symmetric heap: an allocator over a window, which grows when a request does not fit. Every PE makes the same calls.
+// A symmetric heap: an allocator over a reservation, which grows when a request does not fit. Every PE makes the same
+// calls.
 #pragma once
 
 #include "allocator.hpp"
-#include "window.hpp"
+#include "va_reservation.hpp"
 
 namespace kshmem {
 
@@ -10,7 +11,7 @@ class Heap {
  public:
   // Collective. The first `head` bytes are the runtime's, and at least `initial` more are mapped.
   Heap(Segment& segment, Backing& backing, const Node& node, u64 head, u64 initial, bool share,
-       const Window::Veto& veto = {});
+       const VaReservation::Veto& veto = {});
 
   // Throws on every PE if it cannot be met, with how much was asked and is free.
   char* allocate(u64 bytes, u64 alignment);
@@ -28,14 +29,14 @@ class Heap {
   bool in_use(u64 offset, u64 bytes) const {
     return !allocator_.overlaps_gap(offset, bytes) && !guests_.overlaps_gap(offset, bytes);
   }
-  const Window& window() const { return window_; }
+  const VaReservation& reservation() const { return reservation_; }
 
  private:
   u64 offset_of_block(const void* block) const;
 
   Segment& segment_;
   Backing& backing_;
-  Window window_;
+  VaReservation reservation_;
   Allocator allocator_;
   Allocator guests_{0, kGranule};  // of address ranges only
 };

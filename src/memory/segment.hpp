@@ -25,7 +25,7 @@ struct Segment {
   char* of(int pe) const { return slots[pe] < 0 ? nullptr : first_slot + static_cast<u64>(slots[pe]) * reserved; }
   bool near(int pe) const { return pe >= near_first && pe < near_first + near_count; }
 
-  Spread spread(const Team& team, u64 offset) const {
+  PeerArray peer_array(const Team& team, u64 offset) const {
     if (team.list != nullptr || !near(team.pe(0)) || !near(team.pe(team.size - 1))) return {};
     return {of(team.start) + offset, team.stride * static_cast<long long>(reserved), team.size};
   }

@@ -1,6 +1,6 @@
 #include "engine.hpp"
 
-#include "src/diagnostics/vigil.hpp"
+#include "src/diagnostics/wait_scope.hpp"
 
 namespace kshmem {
 
@@ -25,9 +25,9 @@ class Engine::Call {
   // `exclusive` keeps other threads out meanwhile.
   template <class Done>
   void drive_until(Done done, bool exclusive = false) {
-    Vigil vigil;
+    WaitScope scope;
     for (Backoff backoff(engine_.own_cores_); !done();) {
-      if (vigil.due()) vigil.note(Stall::of(Stall::operations));
+      if (scope.due()) scope.note(Stall::of(Stall::operations));
       if (engine_.turn()) backoff.reset();
       if (done()) return;
       // The proxy thread must not be left work that would have it call into the application's GPU context.

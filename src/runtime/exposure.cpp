@@ -19,7 +19,7 @@ Aperture& Exposure::try_gdrcopy(Aperture& plain, const std::string& wanted) {
   }
   verdict.detail = attempt([&] {
     gdrcopy_ = std::make_unique<GdrAperture>(plain);
-    gdrcopy_->map(heap_, window_.chunks().front().bytes);
+    gdrcopy_->map(heap_, reservation_.chunks().front().bytes);
     const u64 sent = 0x0123456789abcdef;
     u64 mark = 0, seen = 0;
     gpu_.clear(heap_ + kTrialOffset, sizeof(sent));
@@ -39,7 +39,7 @@ Aperture& Exposure::try_gdrcopy(Aperture& plain, const std::string& wanted) {
   return plain;
 }
 
-const Transport::NearRegion& Exposure::register_chunk(Window::Chunk chunk) {
+const Transport::NearRegion& Exposure::register_chunk(VaReservation::Chunk chunk) {
   const Gpu::Facts facts = gpu_.facts();
   const Descriptor dmabuf = gpu_.export_dmabuf(heap_ + chunk.offset, chunk.bytes);
   return engine_.register_chunk(make_address(kGpuHeap, chunk.offset),
@@ -52,7 +52,7 @@ void Exposure::try_registration(const std::string& wanted, bool needed) {
     verdict.detail = wanted == "off" ? "KSHMEM_REGISTER=off" : "every GPU heap is reached directly";
     return;
   }
-  if (wanted == "auto" && !node_.bootstrap().first_problem(engine_.transport()->in_hardware() ? "" : "no").empty()) {
+  if (wanted == "auto" && !node_.bootstrap().all(engine_.transport()->in_hardware())) {
     verdict.detail =
         "with no RDMA NIC the transport would copy by itself, which is slower than staging, and with calls into the "
         "program's GPU context, which can deadlock";
@@ -61,7 +61,7 @@ void Exposure::try_registration(const std::string& wanted, bool needed) {
   }
   const TransferTrial trial{make_address(kGpuHeap, kTrialOffset), heap_ + kTrialOffset,
                             [&](void* to, const void* from, u64 bytes) { gpu_.copy(to, from, bytes); },
-                            [&]() -> const auto& { return register_chunk(window_.chunks().front()); }};
+                            [&]() -> const auto& { return register_chunk(reservation_.chunks().front()); }};
   const std::string problem =
       attempt([&] { verdict.detail = "the transport reads and writes it, " + trial.run(engine_, node_); });
   verdict.works = problem.empty();
@@ -73,8 +73,8 @@ void Exposure::try_registration(const std::string& wanted, bool needed) {
 }
 
 void Exposure::catch_up() {
-  for (; chunks_ < window_.chunks().size(); ++chunks_) {
-    const Window::Chunk chunk = window_.chunks()[chunks_];
+  for (; chunks_ < reservation_.chunks().size(); ++chunks_) {
+    const VaReservation::Chunk chunk = reservation_.chunks()[chunks_];
     const std::string problem = registration_.works ? attempt([&] { register_chunk(chunk); }) : "";
     if (!problem.empty() && !std::exchange(warned_, true)) {
       say("note", node_.my_pe(),

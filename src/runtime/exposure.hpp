@@ -5,15 +5,15 @@
 #include "src/diagnostics/settings.hpp"
 #include "src/diagnostics/verdict.hpp"
 #include "src/gpu/gdrcopy.hpp"
-#include "src/memory/window.hpp"
+#include "src/memory/va_reservation.hpp"
 #include "src/proxy/engine.hpp"
 
 namespace kshmem {
 
 class Exposure {
  public:
-  Exposure(Gpu& gpu, Engine& engine, const Node& node, const Window& window, char* heap)
-      : gpu_(gpu), engine_(engine), node_(node), window_(window), heap_(heap) {}
+  Exposure(Gpu& gpu, Engine& engine, const Node& node, const VaReservation& reservation, char* heap)
+      : gpu_(gpu), engine_(engine), node_(node), reservation_(reservation), heap_(heap) {}
   Exposure(const Exposure&) = delete;
   Exposure& operator=(const Exposure&) = delete;
   ~Exposure() { engine_.forget_chunks(); }
@@ -29,12 +29,12 @@ class Exposure {
   const Verdict& registration() const { return registration_; }
 
  private:
-  const Transport::NearRegion& register_chunk(Window::Chunk chunk);
+  const Transport::NearRegion& register_chunk(VaReservation::Chunk chunk);
 
   Gpu& gpu_;
   Engine& engine_;
   const Node& node_;
-  const Window& window_;
+  const VaReservation& reservation_;
   char* heap_;
   std::unique_ptr<GdrAperture> gdrcopy_;
   Verdict gdrcopy_verdict_{"GDRCopy", false, {}, {}}, registration_{"registered", false, {}, {}};

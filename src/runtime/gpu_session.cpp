@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "src/diagnostics/messages.hpp"
-#include "src/diagnostics/vigil.hpp"
+#include "src/diagnostics/wait_scope.hpp"
 
 namespace kshmem {
 
@@ -96,15 +96,15 @@ void GpuSession::connect(Engine& engine, const Settings& settings) {
   isolated_ = state_.proxied || !spaces_[kGpuHeap].on_gpu || settings.aperture == "private" || gpu_->needs_isolation();
   buffers_.emplace(*gpu_, engine.buffers_in_use());
   {
-    const Vigil vigil(Stall::driver);
+    const WaitScope scope(Stall::driver);
     aperture_ = gpu_->open_aperture(isolated_);
     if (state_.proxied) warm_aperture();
   }
-  exposure_ = std::make_unique<Exposure>(*gpu_, engine, node_, heap_->window(), spaces_[kGpuHeap].base);
+  exposure_ = std::make_unique<Exposure>(*gpu_, engine, node_, heap_->reservation(), spaces_[kGpuHeap].base);
   engine.attach_gpu(exposure_->try_gdrcopy(*aperture_, settings.gdrcopy), isolated_, pinned(), control());
   update_sizes();
   node_.bootstrap().barrier();  // nobody sends to a PE that cannot yet deliver
-  const bool needed = engine.has_transport() && !node_.bootstrap().first_problem(state_.proxied ? "yes" : "").empty();
+  const bool needed = engine.has_transport() && node_.bootstrap().any(state_.proxied);
   exposure_->try_registration(settings.registration, needed);
 }
 
@@ -115,7 +115,7 @@ void GpuSession::use_triggers() {
 
 void GpuSession::isolate(Engine& engine) {
   if (isolated_) return;
-  const Vigil vigil(Stall::driver);
+  const WaitScope scope(Stall::driver);
   later_aperture_ = gpu_->open_aperture(true);
   engine.isolate(*later_aperture_);
   isolated_ = true;

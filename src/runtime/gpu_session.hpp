@@ -35,7 +35,7 @@ class GpuSession {
   bool direct(int pe) const { return shared_ && spaces_[kGpuHeap].mapped(pe); }
   // Whether kernels find every member's heap without a route.
   bool all_near(const Team& team) const {
-    return state_.near_count != 0 && spaces_[kGpuHeap].spread(team, 0).first != nullptr;
+    return state_.near_count != 0 && spaces_[kGpuHeap].peer_array(team, 0).first != nullptr;
   }
   // A copy of a call's name in pinned memory.
   const char* name_for_kernels(const char* call);

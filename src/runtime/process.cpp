@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "src/diagnostics/messages.hpp"
-#include "src/watchdog/pulse.hpp"
+#include "src/watchdog/peer_liveness.hpp"
 
 namespace kshmem {
 namespace {
@@ -37,9 +37,9 @@ void Process::end_job(int status, const std::string& cause) noexcept {
   _exit(status);
 }
 
-void Process::close_layer(const char* call) {
-  if (layer) layer->close(call);
-  layer.reset();
+void Process::close_rpc(const char* call) {
+  if (rpc_service) rpc_service->close(call);
+  rpc_service.reset();
 }
 
 void Process::watch(const Settings& settings, bool with_runtime) {
@@ -48,13 +48,14 @@ void Process::watch(const Settings& settings, bool with_runtime) {
       [this](const std::string& place, const std::string& cause) { fail(place.c_str(), cause); },
       [this](int status) { end_job(status); }, observers.trace};
   watchdog.reset();
-  node_ending = with_runtime ? &vitals_of(runtime->spaces, runtime->node.pes().front()).ending : nullptr;
-  if (!with_runtime) return static_cast<void>(watchdog.emplace(vigils, settings, handlers));
+  node_ending = with_runtime ? &liveness_of(runtime->spaces, runtime->node.pes().front()).ending : nullptr;
+  if (!with_runtime) return static_cast<void>(watchdog.emplace(long_waits, settings, handlers));
   Runtime& job = *runtime;
-  watchdog.emplace(vigils, settings, handlers,
-                   Scene{job.node, job.spaces, job.teams, job.engine, !settings.many_threads,
-                         [&job] { return job.gpu() != nullptr ? &job.gpu()->pinned() : nullptr; },
-                         [&job] { return job.gpu() != nullptr ? &job.gpu()->gpu() : nullptr; }, kernel_steps});
+  watchdog.emplace(
+      long_waits, settings, handlers,
+      WatchdogContext{job.node, job.spaces, job.teams, job.engine, !settings.many_threads,
+                      [&job] { return job.gpu() != nullptr ? &job.gpu()->pinned() : nullptr; },
+                      [&job] { return job.gpu() != nullptr ? &job.gpu()->gpu() : nullptr; }, kernel_steps});
 }
 
 }  // namespace kshmem

@@ -9,23 +9,23 @@
 namespace kshmem {
 
 // What is built on top of the calls, and so must end before they do.
-class Layer {
+class RpcService {
  public:
-  Layer() = default;
-  Layer(const Layer&) = delete;
-  Layer& operator=(const Layer&) = delete;
-  virtual ~Layer() = default;
+  RpcService() = default;
+  RpcService(const RpcService&) = delete;
+  RpcService& operator=(const RpcService&) = delete;
+  virtual ~RpcService() = default;
   // Collective.
   virtual void close(const char* call) = 0;
 };
 
 // While one lives, a launch helper that fails on its thread throws, where it would end the job.
-class Rescue {
+class ThrowScope {
  public:
-  Rescue() { active_ = true; }
-  Rescue(const Rescue&) = delete;
-  Rescue& operator=(const Rescue&) = delete;
-  ~Rescue() { active_ = false; }
+  ThrowScope() { active_ = true; }
+  ThrowScope(const ThrowScope&) = delete;
+  ThrowScope& operator=(const ThrowScope&) = delete;
+  ~ThrowScope() { active_ = false; }
   static bool active() { return active_; }
 
  private:
@@ -46,7 +46,7 @@ struct Process {
   [[noreturn]] void end_job(int status, const std::string& cause = {}) noexcept;
   // Starts the watchdog anew, on the runtime if `with_runtime`.
   void watch(const Settings& settings, bool with_runtime);
-  void close_layer(const char* call);
+  void close_rpc(const char* call);
 
   Modules modules;
   Globals globals;
@@ -54,15 +54,15 @@ struct Process {
   std::shared_ptr<Bootstrap> launcher;   // neither PMIx nor MPI can be started a second time
   std::shared_ptr<Bootstrap> bootstrap;  // the launcher's, or one that lasts until finalize
   std::unique_ptr<Runtime> runtime;
-  std::unique_ptr<Layer> layer;  // remote calls
-  Vigils vigils;
+  std::unique_ptr<RpcService> rpc_service;  // remote calls
+  WaitList long_waits;
   Observers observers;
   std::optional<Watchdog> watchdog;
   std::array<u32, kTeamSlots> kernel_steps{};
-  std::atomic<u32*> node_ending = nullptr;  // see Vitals
+  std::atomic<u32*> node_ending = nullptr;  // see LivenessWords
   std::atomic<int> my_pe = -1;
 
-  std::mutex lifecycle, layer_mutex;
+  std::mutex lifecycle, rpc_mutex;
   int inits = 0;         // that no finalize has matched yet
   bool has_run = false;  // for the message about a call that comes too late
   pid_t owner = 0;       // a forked child is no PE
@@ -75,7 +75,7 @@ struct Process {
 template <class Action>
 auto guarded_unseen(const char* call, Action action) noexcept {
   try {
-    const Caller caller(call, Process::get().vigils);
+    const Caller caller(call, Process::get().long_waits);
     return action();
   } catch (const std::exception& error) {
     Process::get().fail(call, error.what());

@@ -2,7 +2,7 @@
 
 #include "include/kshmem/version.h"
 #include "src/diagnostics/messages.hpp"
-#include "src/diagnostics/vigil.hpp"
+#include "src/diagnostics/wait_scope.hpp"
 #include "src/gpu/choice.hpp"
 #include "src/memory/program.hpp"
 #include "src/routing/network.hpp"
@@ -23,9 +23,10 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
       engine(node.my_pe(), node.n_pes(), spaces, usable_cores() >= 2 * node.pes_on_host()) {
   open_globals(globals);
   for (const int pe : node.pes()) {
-    for (const Window* window : {&host_heap_.window(), globals_ ? &*globals_ : &host_heap_.window()}) {
-      if (!window->maps(pe) && (window == &host_heap_.window() || spaces[kGlobals].shared_with(pe)))
-        throw Error("cannot map the memory of PE ", pe, ": ", window->rejection(pe), "; try KSHMEM_NODE_SIZE=1");
+    for (const VaReservation* reservation :
+         {&host_heap_.reservation(), globals_ ? &*globals_ : &host_heap_.reservation()}) {
+      if (!reservation->maps(pe) && (reservation == &host_heap_.reservation() || spaces[kGlobals].shared_with(pe)))
+        throw Error("cannot map the memory of PE ", pe, ": ", reservation->rejection(pe), "; try KSHMEM_NODE_SIZE=1");
     }
   }
   if (!node.whole_job() || settings.forbids_direct() || settings.transport != "auto") open_transport();
@@ -99,11 +100,11 @@ void Runtime::open_transport() {
   }
   engine.set_transport(std::move(transport));
   start_service();
-  if (node.bootstrap().first_problem(engine.transport()->suits_hosts() ? "" : "no").empty()) try_host_transfers();
+  if (node.bootstrap().all(engine.transport()->suits_hosts())) try_host_transfers();
 }
 
 const Transport::NearRegion& Runtime::register_host_chunk() {
-  const auto [offset, bytes] = host_heap_.window().chunks()[host_chunks_++];
+  const auto [offset, bytes] = host_heap_.reservation().chunks()[host_chunks_++];
   return engine.register_chunk(make_address(kHostHeap, offset),
                                {spaces[kHostHeap].base + offset, bytes, DeviceMemory::Kind::host, 0, -1});
 }
@@ -121,7 +122,7 @@ void Runtime::try_host_transfers() {
 }
 
 void Runtime::heap_may_have_grown() {
-  while (host_chunks_ != 0 && host_chunks_ < host_heap_.window().chunks().size())
+  while (host_chunks_ != 0 && host_chunks_ < host_heap_.reservation().chunks().size())
     attempt([&] { register_host_chunk(); });
   if (GpuSession* session = gpu()) session->update_sizes();
   if (triggers() != nullptr) triggers_->heap_has_grown();
@@ -136,7 +137,7 @@ void Runtime::open_triggers(GpuSession& session) {
   triggers_ = std::make_unique<Triggers>(
       Site::Parts{session.gpu(), engine, node, spaces, session.pinned(), !settings.forbids_direct(),
                   [this, &session] { session.isolate(engine); }, handlers_.service.failure},
-      session.heap().window());
+      session.heap().reservation());
   const bool all_direct = !engine.has_transport() || (node.whole_job() && !settings.forbids_direct());
   triggers_->choose_engines({node, settings, gpu_address(), {}, 0}, all_direct ? "" : transports.back().candidate);
   for (const Verdict& verdict : triggers_->verdicts())
@@ -150,7 +151,7 @@ void Runtime::start_service() {
 
 Platform& Runtime::platform(bool may_emulate) {
   if (platform_) return *platform_;
-  const Vigil vigil(Stall::driver);
+  const WaitScope scope(Stall::driver);
   return *(platform_ = choose_platform(modules_.platform(), settings.platform, may_emulate, platforms));
 }
 
@@ -179,7 +180,7 @@ GpuSession& Runtime::bind_gpu() {
   if (gpu_) return *gpu_;
   const int device = likely_device();
   GpuSession& session = [&]() -> GpuSession& {
-    const Vigil vigil(Stall::driver);
+    const WaitScope scope(Stall::driver);
     return gpu_.emplace(platform().open(device, node.pes_on_host()), node, spaces, teams, modules_,
                         settings.as_nvshmem);
   }();
@@ -203,7 +204,7 @@ GpuSession& Runtime::connect_gpu() {
   std::string missing;
   for (int pe = 0; pe < node.n_pes() && missing.empty(); ++pe) {
     if (!session.direct(pe))
-      missing = text("the GPU heap of PE ", pe, " cannot be mapped: ", session.heap().window().rejection(pe));
+      missing = text("the GPU heap of PE ", pe, " cannot be mapped: ", session.heap().reservation().rejection(pe));
   }
   missing = bootstrap.first_problem(missing);
   if (!missing.empty()) {

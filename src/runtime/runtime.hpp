@@ -5,8 +5,8 @@
 #include "src/diagnostics/settings.hpp"
 #include "src/diagnostics/verdict.hpp"
 #include "src/memory/globals.hpp"
+#include "src/memory/host_head.hpp"
 #include "src/proxy/service.hpp"
-#include "src/teams/meeting.hpp"
 #include "src/trigger/triggers.hpp"
 
 namespace kshmem {
@@ -71,7 +71,7 @@ class Runtime {
   std::size_t host_chunks_ = 0;  // that are registered
   HostBacking host_memory_;
   Heap host_heap_;
-  std::optional<Window> globals_;
+  std::optional<VaReservation> globals_;
 
  public:
   TeamTable teams;

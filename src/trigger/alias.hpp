@@ -4,7 +4,7 @@
 #include <set>
 
 #include "src/gpu/queues.hpp"
-#include "src/memory/window.hpp"
+#include "src/memory/va_reservation.hpp"
 
 namespace kshmem {
 

@@ -26,8 +26,8 @@ class Trial {
     lane.threshold = 1;
     if (!board_.connect(lane_of(number), lane, 0, engine_, put)) return false;
     site_.update(&site_.lane(lane_of(number))->handle, Atomic::swap, handle);
-    Job job{};
-    job.kind = Job::Kind::fire;
+    StreamOp job{};
+    job.kind = StreamOp::Kind::fire;
     job.blocks = job.threads = 1;
     job.plan = handle;
     site_->gpu.launch(job, nullptr);

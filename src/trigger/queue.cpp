@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "src/diagnostics/vigil.hpp"
+#include "src/diagnostics/wait_scope.hpp"
 #include "src/support/thread.hpp"
 
 namespace kshmem {
@@ -13,7 +13,7 @@ constexpr std::size_t kMostCommands = 288;
 constexpr int kGatePe = -1;
 
 std::unique_ptr<Queues> open_queues(Gpu& gpu) {
-  const Vigil vigil(Stall::driver);
+  const WaitScope scope(Stall::driver);
   return gpu.open_queues();
 }
 
@@ -59,7 +59,8 @@ bool QueueEngine::can_do(const Program& program) const {
 }
 
 char* QueueEngine::through_alias(Track& track, int pe, Address address, u64 bytes) {
-  const Window::Chunk chunk = site_.chunk_at(address).value();  // NOLINT(bugprone-unchecked-optional-access): can_do
+  const VaReservation::Chunk chunk =
+      site_.chunk_at(address).value();  // NOLINT(bugprone-unchecked-optional-access): can_do
   char* heap = site_->spaces[kGpuHeap].of(pe == kGatePe ? site_->node.my_pe() : pe);
   const auto alias = track.aliases.try_emplace({pe, chunk.offset}, *queues_, heap + chunk.offset, chunk.bytes,
                                                pe == kGatePe ? scratch_.open_gate() : scratch_.sink());

@@ -38,15 +38,16 @@ bool Site::await(Clock::duration patience, const std::function<bool()>& done) co
   return true;
 }
 
-void Site::note_chunks(const std::vector<Window::Chunk>& chunks) {
+void Site::note_chunks(const std::vector<VaReservation::Chunk>& chunks) {
   const std::lock_guard lock(mutex_);
   if (chunks.size() != chunks_.size()) chunks_ = chunks;
 }
 
-std::optional<Window::Chunk> Site::chunk_at(Address address) const {
+std::optional<VaReservation::Chunk> Site::chunk_at(Address address) const {
   const std::lock_guard lock(mutex_);
-  const auto found = std::ranges::find_if(
-      chunks_, [&](Window::Chunk chunk) { return address - make_address(kGpuHeap, chunk.offset) < chunk.bytes; });
+  const auto found = std::ranges::find_if(chunks_, [&](VaReservation::Chunk chunk) {
+    return address - make_address(kGpuHeap, chunk.offset) < chunk.bytes;
+  });
   return found != chunks_.end() ? std::optional(*found) : std::nullopt;
 }
 

@@ -3,7 +3,7 @@
 
 #include <mutex>
 
-#include "src/memory/window.hpp"
+#include "src/memory/va_reservation.hpp"
 #include "src/proxy/engine.hpp"
 
 namespace kshmem {
@@ -52,15 +52,15 @@ class Site {
   // Lends the proxy a hand meanwhile. Returns false if the time is up first.
   bool await(Clock::duration patience, const std::function<bool()>& done) const;
 
-  void note_chunks(const std::vector<Window::Chunk>& chunks);
-  std::optional<Window::Chunk> chunk_at(Address address) const;
+  void note_chunks(const std::vector<VaReservation::Chunk>& chunks);
+  std::optional<VaReservation::Chunk> chunk_at(Address address) const;
   // Cuts transfers so that each lies in one chunk of the GPU heap at both ends. Empty if a step lies elsewhere.
   std::vector<Step> pieces(const Program& program, u64 largest) const;
 
  private:
   Parts parts_;
   mutable std::mutex mutex_;
-  std::vector<Window::Chunk> chunks_;
+  std::vector<VaReservation::Chunk> chunks_;
 };
 
 // Releases a word of pinned memory to the GPU.

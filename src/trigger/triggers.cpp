@@ -21,9 +21,9 @@ void abandon_if(bool stuck, std::unique_ptr<T> engine) {
 
 std::string nature_of(const Verdict& engine) { return engine.detail.substr(0, engine.detail.find(',')); }
 
-Triggers::Triggers(Site::Parts parts, const Window& window)
+Triggers::Triggers(Site::Parts parts, const VaReservation& reservation)
     : site_(std::move(parts)),
-      window_(window),
+      reservation_(reservation),
       board_(site_),
       learner_(site_, board_, mutex_),
       plans_(site_, board_, learner_, mutex_) {
@@ -36,7 +36,7 @@ std::string Triggers::try_queue() {
   const int me = site_->node.my_pe();
   const auto after = std::ranges::upper_bound(pes, me);
   const int next = after != pes.end() ? *after : pes.front();
-  const bool all_mapped = site_->node.bootstrap().first_problem(window_.maps(next) ? "" : "no").empty();
+  const bool all_mapped = site_->node.bootstrap().all(reservation_.maps(next));
   std::unique_ptr<QueueEngine> engine;
   ProbeResult result;
   const std::string problem = site_->node.bootstrap().first_problem(attempt([&] {

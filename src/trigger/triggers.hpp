@@ -11,7 +11,7 @@ std::string nature_of(const Verdict& engine);
 
 class Triggers {
  public:
-  Triggers(Site::Parts parts, const Window& window);
+  Triggers(Site::Parts parts, const VaReservation& reservation);
 
   // Collective. `transport` is the job's, if it has one. Throws on every PE if an engine was asked for and fails.
   void choose_engines(const NetworkRequest& request, const std::string& transport);
@@ -20,7 +20,7 @@ class Triggers {
   const std::vector<Verdict>& verdicts() const { return verdicts_; }
 
   Plans& plans() { return plans_; }
-  void heap_has_grown() { site_.note_chunks(window_.chunks()); }
+  void heap_has_grown() { site_.note_chunks(reservation_.chunks()); }
   // Before memory is freed.
   void retire_touching(Address address, u64 bytes, Plans::Ending ending = Plans::Ending::freed);
   // Retires everything, while the other PEs still answer.
@@ -35,7 +35,7 @@ class Triggers {
   std::string try_nic(const NetworkRequest& request, const std::string& provider);
 
   Site site_;
-  const Window& window_;
+  const VaReservation& reservation_;
   std::mutex mutex_;
   Switchboard board_;
   Learner learner_;

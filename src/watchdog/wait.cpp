@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "src/support/text.hpp"
-#include "src/teams/errand.hpp"
+#include "src/teams/internal_collective.hpp"
 
 namespace kshmem {
 namespace {
@@ -45,7 +45,7 @@ std::string awaited(const Stall& stall) {
       return text("round ", stall.wanted, " of plan ", hex(stall.subject),
                   ", which may not have been fired, or be at its gate");
     case Stall::warps: return "the other warps of its group";
-    case Stall::team_meeting: return text(stall.wanted, " PEs to come with the team's id; ", stall.seen, " have");
+    case Stall::team_rendezvous: return text(stall.wanted, " PEs to come with the team's id; ", stall.seen, " have");
     case Stall::operations: return "this PE's operations to complete";
     case Stall::kernels: return "this PE's kernels to end";
     case Stall::driver: return "the GPU's driver to set this PE up; other processes may be holding the GPU";
@@ -53,20 +53,23 @@ std::string awaited(const Stall& stall) {
   }
 }
 
-std::string describe(Terms terms) {
-  const auto root = static_cast<u32>(terms.root());
-  switch (static_cast<Errand>(terms.errand())) {
-    case Errand::none: break;
-    case Errand::allocate:
-      return text(" of ", terms.amount(), " bytes", root >> 2 > 1 ? text(" aligned to ", root >> 2) : "");
-    case Errand::free:
-      return text(" of the block at offset ", offset_of(terms.amount()), " of ", heap_name(space_of(terms.amount())));
-    case Errand::resize: return text(" of the block at offset ", root, " to ", terms.amount(), " bytes");
-    case Errand::disown: return text(" of ", terms.amount(), " bytes");
+std::string describe(CollSignature signature) {
+  const auto root = static_cast<u32>(signature.root());
+  switch (static_cast<InternalCollective>(signature.internal())) {
+    case InternalCollective::none: break;
+    case InternalCollective::allocate:
+      return text(" of ", signature.amount(), " bytes", root >> 2 > 1 ? text(" aligned to ", root >> 2) : "");
+    case InternalCollective::free:
+      return text(" of the block at offset ", offset_of(signature.amount()), " of ",
+                  heap_name(space_of(signature.amount())));
+    case InternalCollective::resize:
+      return text(" of the block at offset ", root, " to ", signature.amount(), " bytes");
+    case InternalCollective::disown: return text(" of ", signature.amount(), " bytes");
     default: return {};
   }
-  if (is_meeting(terms.pattern()) || terms.pattern() == Pattern::collect) return {};
-  return text(" of ", terms.amount(), " bytes", terms.pattern() == Pattern::broadcast ? text(" from root ", root) : "");
+  if (is_sync(signature.pattern()) || signature.pattern() == Pattern::collect) return {};
+  return text(" of ", signature.amount(), " bytes",
+              signature.pattern() == Pattern::broadcast ? text(" from root ", root) : "");
 }
 
 std::string name_pes(std::span<const int> pes, std::size_t count) {

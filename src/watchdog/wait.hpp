@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "src/teams/notice.hpp"
+#include "peer_status.hpp"
 
 namespace kshmem {
 
@@ -25,7 +25,7 @@ struct Wait {
 // What it waits for and what it sees, as far as the stall itself tells.
 std::string awaited(const Stall& stall);
 // As in "of 40 bytes from root 1". Empty if the call's name says it all.
-std::string describe(Terms terms);
+std::string describe(CollSignature signature);
 // As in "PEs 0, 2 and 4".
 std::string name_pes(std::span<const int> pes, std::size_t count);
 std::string name_members(const Team& team);

@@ -1,6 +1,6 @@
 #include "watchdog.hpp"
 
-#include "pulse.hpp"
+#include "peer_liveness.hpp"
 #include "src/diagnostics/messages.hpp"
 #include "src/proxy/copier.hpp"
 #include "src/support/thread.hpp"
@@ -16,12 +16,13 @@ constexpr std::size_t kMostReported = 4;
 
 }  // namespace
 
-Watchdog::Watchdog(const Vigils& vigils, const Settings& settings, Handlers handlers, std::optional<Scene> scene)
-    : vigils_(vigils),
+Watchdog::Watchdog(const WaitList& long_waits, const Settings& settings, Handlers handlers,
+                   std::optional<WatchdogContext> context)
+    : long_waits_(long_waits),
       patience_(settings.patience),
       timeout_(settings.timeout),
       handlers_(std::move(handlers)),
-      scene_(std::move(scene)),
+      context_(std::move(context)),
       thread_(start_thread("kshmem-watchdog", [this](const std::stop_token& stop) {
         if (const std::string problem = attempt([&] { run(stop); }); !problem.empty())
           handlers_.fail("the watchdog", problem);
@@ -30,27 +31,27 @@ Watchdog::Watchdog(const Vigils& vigils, const Settings& settings, Handlers hand
 std::vector<Wait> Watchdog::gather() {
   const Clock::time_point now = Clock::now();
   std::vector<Wait> waits;
-  for (const Vigils::Entry& entry : vigils_.all()) {
+  for (const WaitList::Entry& entry : long_waits_.all()) {
     if (now - entry.since >= kLongWait)
       waits.push_back({entry.call, kOnHost, entry.stall, now - entry.since, entry.serial});
   }
-  if (!scene_) return waits;
+  if (!context_) return waits;
   const bool for_operations =
       std::ranges::any_of(waits, [](const Wait& wait) { return wait.stall.kind() == Stall::operations; });
-  Pinned* pinned = scene_->pinned();
+  Pinned* pinned = context_->pinned();
   if (pinned != nullptr) kernel_waits_.look(*pinned, waits);
-  if (const auto wait = held_up(*scene_, pinned, now); wait && !for_operations) waits.push_back(*wait);
+  if (const auto wait = held_up(*context_, pinned, now); wait && !for_operations) waits.push_back(*wait);
   return waits;
 }
 
 // Kernels that wait for their own operations say nothing, and nobody at all waits for one that does not block.
-std::optional<Wait> Watchdog::held_up(const Scene& scene, Pinned* pinned, Clock::time_point now) {
+std::optional<Wait> Watchdog::held_up(const WatchdogContext& context, Pinned* pinned, Clock::time_point now) {
   Standstill longest{0, now};
   const auto look = [&](Standstill& last, u64 mark) {
     if (last.mark != mark) last = {mark, now};
     if (mark != 0 && last.since < longest.since) longest = last;
   };
-  look(oldest_operation_, scene.engine.backlog().oldest);
+  look(oldest_operation_, context.engine.backlog().oldest);
   for (u32 lane = 0; pinned != nullptr && lane < kLearntLanes; ++lane) {
     const u64 rung = observe(pinned->bells[lane].rung);
     look(lanes_[lane], rung > observe(pinned->bells[lane].done) ? rung : 0);
@@ -67,10 +68,10 @@ void Watchdog::trace(const std::vector<Wait>& waits) {
   handlers_.trace.flush();
 }
 
-void Watchdog::report(const std::vector<Wait>& waits, Inquest* inquest) {
+void Watchdog::report(const std::vector<Wait>& waits, HangAnalyzer* analyzer) {
   const auto words = [&](const Wait& wait, Seconds limit) {
     return text("has waited ", limit.count(), " s for ",
-                inquest != nullptr ? inquest->explain(wait) : awaited(wait.stall));
+                analyzer != nullptr ? analyzer->explain(wait) : awaited(wait.stall));
   };
   // A kernel's wait explains the host's, so it comes first.
   for (const Wait& wait : std::vector(waits.rbegin(), waits.rend())) {
@@ -83,26 +84,26 @@ void Watchdog::report(const std::vector<Wait>& waits, Inquest* inquest) {
 }
 
 void Watchdog::run(const std::stop_token& stop) {
-  std::optional<Pulse> pulse;
-  std::optional<Inquest> inquest;
-  if (scene_) {
-    pulse.emplace(scene_->node, scene_->spaces);
-    inquest.emplace(*scene_);
+  std::optional<PeerLiveness> liveness;
+  std::optional<HangAnalyzer> analyzer;
+  if (context_) {
+    liveness.emplace(context_->node, context_->spaces);
+    analyzer.emplace(*context_);
   }
   std::unique_lock lock(mutex_);
   for (int ending = 0, calm = 0;
        !stopping_.wait_for(lock, stop, kBetweenLooks, [&] { return stop.stop_requested(); });) {
-    if (const auto status = pulse ? pulse->ending() : std::nullopt) {
+    if (const auto status = liveness ? liveness->ending() : std::nullopt) {
       if (++ending == kLooksToFollow) handlers_.follow(*status);
       continue;
     }
-    if (const auto pe = pulse ? pulse->dead_pe() : std::nullopt)
+    if (const auto pe = liveness ? liveness->dead_pe() : std::nullopt)
       handlers_.fail("the job ends", text("PE ", *pe, " has ended without finalizing"));
     const std::vector<Wait> waits = gather();
     trace(waits);
-    if (const auto finding = inquest ? inquest->examine(waits) : std::nullopt)
+    if (const auto finding = analyzer ? analyzer->examine(waits) : std::nullopt)
       handlers_.fail(finding->place, finding->cause);
-    report(waits, inquest ? &*inquest : nullptr);
+    report(waits, analyzer ? &*analyzer : nullptr);
     // A kernel's report may come late, so one look without a wait does not show that it is over.
     calm = std::ranges::any_of(waits, [&](const Wait& wait) { return wait.age >= patience_; }) ? 0 : calm + 1;
     if (calm == 30) reported_.clear();

@@ -6,11 +6,11 @@
 #include <set>
 #include <thread>
 
-#include "inquest.hpp"
+#include "hang_analyzer.hpp"
 #include "kernel_waits.hpp"
 #include "src/diagnostics/settings.hpp"
 #include "src/diagnostics/trace.hpp"
-#include "src/diagnostics/vigil.hpp"
+#include "src/diagnostics/wait_scope.hpp"
 
 namespace kshmem {
 
@@ -23,8 +23,9 @@ class Watchdog {
     Trace& trace;
   };
 
-  // Without a scene, as during init, it knows only of the host's own waits.
-  Watchdog(const Vigils& vigils, const Settings& settings, Handlers handlers, std::optional<Scene> scene = {});
+  // Without a context, as during init, it knows only of the host's own waits.
+  Watchdog(const WaitList& long_waits, const Settings& settings, Handlers handlers,
+           std::optional<WatchdogContext> context = {});
 
  private:
   // What a queue of work has been busy with since when. Its mark is 0 while it is idle.
@@ -35,14 +36,14 @@ class Watchdog {
 
   void run(const std::stop_token& stop);
   std::vector<Wait> gather();
-  std::optional<Wait> held_up(const Scene& scene, Pinned* pinned, Clock::time_point now);
+  std::optional<Wait> held_up(const WatchdogContext& context, Pinned* pinned, Clock::time_point now);
   void trace(const std::vector<Wait>& waits);
-  void report(const std::vector<Wait>& waits, Inquest* inquest);
+  void report(const std::vector<Wait>& waits, HangAnalyzer* analyzer);
 
-  const Vigils& vigils_;
+  const WaitList& long_waits_;
   const Seconds patience_, timeout_;
   const Handlers handlers_;
-  const std::optional<Scene> scene_;
+  const std::optional<WatchdogContext> context_;
   KernelWaits kernel_waits_;
   Standstill oldest_operation_;
   std::array<Standstill, kLearntLanes> lanes_;

@@ -100,8 +100,8 @@ class CpuGpu final : public GpuOnHostMemory {
 
   std::unique_ptr<Aperture> open_aperture(bool /*isolated*/) override { return std::make_unique<CpuAperture>(); }
 
-  void launch(const Job& job, void* stream) override {
-    if (const char* problem = kernels::launch(job, stream)) throw Error("cannot launch on the stream: ", problem);
+  void launch(const StreamOp& op, void* stream) override {
+    if (const char* problem = kernels::launch(op, stream)) throw Error("cannot launch on the stream: ", problem);
   }
 
   std::unique_ptr<WorkStream> open_stream() override { return std::make_unique<CpuStream>(); }

@@ -227,17 +227,17 @@ class CudaGpu final : public Gpu {
   bool needs_isolation() const override { return std::getenv("NV_SANITIZER_INJECTION_PORT_BASE") != nullptr; }
 
   // Letting the kernel start early takes a fifth off the cost of a launch.
-  void launch(const Job& job, void* stream) override {
+  void launch(const StreamOp& op, void* stream) override {
     const Within within(context_);
-    const Kernel& kernel = kernels_.at(kernels::entry_for(job));
+    const Kernel& kernel = kernels_.at(kernels::entry_for(op));
     CUlaunchAttribute early{};
     early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     early.value.programmaticStreamSerializationAllowed = 1;
     // A grid that starts early would hold multiprocessors while it waits.
-    const unsigned attributes = kernel.may_start_early && job.blocks == 1 ? 1 : 0;
-    const CUlaunchConfig config{job.blocks, 1,         1, job.threads, 1, 1, 0, static_cast<CUstream>(stream),
-                                &early,     attributes};
-    void* arguments[] = {const_cast<Job*>(&job)};
+    const unsigned attributes = kernel.may_start_early && op.blocks == 1 ? 1 : 0;
+    const CUlaunchConfig config{op.blocks, 1,         1, op.threads, 1, 1, 0, static_cast<CUstream>(stream),
+                                &early,    attributes};
+    void* arguments[] = {const_cast<StreamOp*>(&op)};
     check(cuLaunchKernelEx(&config, kernel.function, arguments, nullptr), "launching on the stream");
   }
 

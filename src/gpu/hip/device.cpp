@@ -182,9 +182,9 @@ class HipGpu final : public Gpu {
     return make_aperture(device_, properties_.hdpMemFlushCntl);
   }
 
-  void launch(const Job& job, void* stream) override {
+  void launch(const StreamOp& op, void* stream) override {
     const Within within(device_);
-    if (const char* problem = kernels::launch(job, stream)) throw Error("cannot launch on the stream: ", problem);
+    if (const char* problem = kernels::launch(op, stream)) throw Error("cannot launch on the stream: ", problem);
   }
 
   std::unique_ptr<WorkStream> open_stream() override { return std::make_unique<HipStream>(device_); }

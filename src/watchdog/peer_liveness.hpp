@@ -4,22 +4,22 @@
 #include <optional>
 
 #include "src/bootstrap/node.hpp"
+#include "src/memory/host_head.hpp"
 #include "src/memory/segment.hpp"
-#include "src/teams/meeting.hpp"
 
 namespace kshmem {
 
-inline Vitals& vitals_of(const Spaces& spaces, int pe) {
-  return reinterpret_cast<HostHead*>(spaces[kHostHeap].of(pe))->vitals;
+inline LivenessWords& liveness_of(const Spaces& spaces, int pe) {
+  return reinterpret_cast<HostHead*>(spaces[kHostHeap].of(pe))->liveness;
 }
 
 // The thread that makes it must also destroy it.
-class Pulse {
+class PeerLiveness {
  public:
-  Pulse(const Node& node, const Spaces& spaces);
-  Pulse(const Pulse&) = delete;
-  Pulse& operator=(const Pulse&) = delete;
-  ~Pulse();
+  PeerLiveness(const Node& node, const Spaces& spaces);
+  PeerLiveness(const PeerLiveness&) = delete;
+  PeerLiveness& operator=(const PeerLiveness&) = delete;
+  ~PeerLiveness();
 
   std::optional<int> dead_pe() const;
   // The status, once a PE of this node has begun to end the job.

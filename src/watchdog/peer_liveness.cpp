@@ -1,12 +1,12 @@
-#include "pulse.hpp"
+#include "peer_liveness.hpp"
 
 #include <atomic>
 #include <cerrno>
 
 namespace kshmem {
 
-Pulse::Pulse(const Node& node, const Spaces& spaces) : node_(node), spaces_(spaces) {
-  Vitals& own = vitals_of(spaces, node.my_pe());
+PeerLiveness::PeerLiveness(const Node& node, const Spaces& spaces) : node_(node), spaces_(spaces) {
+  LivenessWords& own = liveness_of(spaces, node.my_pe());
   pthread_mutexattr_t attributes;
   pthread_mutexattr_init(&attributes);
   pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
@@ -17,14 +17,14 @@ Pulse::Pulse(const Node& node, const Spaces& spaces) : node_(node), spaces_(spac
   pthread_mutexattr_destroy(&attributes);
 }
 
-Pulse::~Pulse() {
-  Vitals& own = vitals_of(spaces_, node_.my_pe());
+PeerLiveness::~PeerLiveness() {
+  LivenessWords& own = liveness_of(spaces_, node_.my_pe());
   if (std::atomic_ref(own.held).exchange(0) != 0) pthread_mutex_unlock(&own.alive);
 }
 
-std::optional<int> Pulse::dead_pe() const {
+std::optional<int> PeerLiveness::dead_pe() const {
   for (const int pe : node_.pes()) {
-    Vitals& theirs = vitals_of(spaces_, pe);
+    LivenessWords& theirs = liveness_of(spaces_, pe);
     if (pe == node_.my_pe() || std::atomic_ref(theirs.held).load() == 0) continue;
     const int status = pthread_mutex_trylock(&theirs.alive);
     if (status == 0 || status == EOWNERDEAD) pthread_mutex_unlock(&theirs.alive);
@@ -33,8 +33,8 @@ std::optional<int> Pulse::dead_pe() const {
   return std::nullopt;
 }
 
-std::optional<int> Pulse::ending() const {
-  const u32 word = std::atomic_ref(vitals_of(spaces_, node_.pes().front()).ending).load();
+std::optional<int> PeerLiveness::ending() const {
+  const u32 word = std::atomic_ref(liveness_of(spaces_, node_.pes().front()).ending).load();
   return word != 0 ? std::optional<int>(word % 256) : std::nullopt;
 }
 

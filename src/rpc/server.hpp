@@ -4,12 +4,12 @@
 #include <mutex>
 #include <thread>
 
-#include "desk.hpp"
 #include "fair_queue.hpp"
+#include "mailbox.hpp"
 #include "src/api/host_agent.hpp"
 #include "src/gpu/gpu.hpp"
 
-namespace kshmem::remote {
+namespace kshmem::rpc {
 
 struct Function {
   std::string name;
@@ -32,7 +32,7 @@ class Server {
   bool launches() const;
 
   // It does nothing if it has started already.
-  void start(Desk& desk);
+  void start(RpcMailbox& mailbox);
   // Once no call is under way.
   void stop();
   bool is_own_thread() const { return std::this_thread::get_id() == thread_.get_id(); }
@@ -41,7 +41,7 @@ class Server {
   struct Binding {
     const Function* function;
     int pe;
-    Order order;
+    BindRequest request;
   };
 
   void run(const std::stop_token& stop);
@@ -61,7 +61,7 @@ class Server {
   std::unique_ptr<WorkStream> stream_;  // made before the first function that launches is added
 
   // The thread's own.
-  Desk* desk_ = nullptr;
+  RpcMailbox* mailbox_ = nullptr;
   std::map<u32, Binding> bindings_;  // by slot
   FairQueue for_host_, for_gpu_;
   struct Launched {
@@ -74,4 +74,4 @@ class Server {
   std::jthread thread_;
 };
 
-}  // namespace kshmem::remote
+}  // namespace kshmem::rpc

@@ -1,4 +1,4 @@
-#include "window.hpp"
+#include "va_reservation.hpp"
 
 #include <algorithm>
 
@@ -14,7 +14,8 @@ std::vector<Descriptor> exchange(const Node& node, const Descriptor& file) {
 
 }  // namespace
 
-Window::Window(Segment& segment, Backing& backing, const Node& node, u64 bytes, bool share, const Veto& veto)
+VaReservation::VaReservation(Segment& segment, Backing& backing, const Node& node, u64 bytes, bool share,
+                             const Veto& veto)
     : segment_(segment), backing_(backing), node_(node), share_(share) {
   const std::vector<int>& pes = node.pes();
   const int my_slot = share ? static_cast<int>(std::ranges::find(pes, node.my_pe()) - pes.begin()) : 0;
@@ -45,16 +46,16 @@ Window::Window(Segment& segment, Backing& backing, const Node& node, u64 bytes, 
   chunks_.push_back({0, bytes});
 }
 
-Window::~Window() { close(); }
+VaReservation::~VaReservation() { close(); }
 
-void Window::close() noexcept {
+void VaReservation::close() noexcept {
   segment_.size = 0;
   segment_.slots.clear();
   detach_after(0);
   if (range_.at != nullptr) backing_.release(range_.at, range_.bytes);
 }
 
-std::string Window::create(u64 offset, u64 bytes, void* memory, Descriptor& file) {
+std::string VaReservation::create(u64 offset, u64 bytes, void* memory, Descriptor& file) {
   return attempt([&] {
     const u64 free = std::min(memory != nullptr ? bytes : backing_.available(), segment_.reserved - offset);
     if (bytes > free) throw Error(size_text(bytes), " more is needed and ", size_text(free), " is free");
@@ -64,14 +65,14 @@ std::string Window::create(u64 offset, u64 bytes, void* memory, Descriptor& file
   });
 }
 
-void Window::attach(std::size_t slot, u64 offset, u64 bytes, int fd) {
+void VaReservation::attach(std::size_t slot, u64 offset, u64 bytes, int fd) {
   char* at = segment_.first_slot + slot * segment_.reserved + offset;
   backing_.attach(at, bytes, fd);
   pieces_.push_back({at, bytes});
 }
 
 // Two PEs count as mapped only if it works both ways, so that both ends choose the same path.
-void Window::probe_peers(u64 bytes, const Descriptor& file, const Veto& veto) {
+void VaReservation::probe_peers(u64 bytes, const Descriptor& file, const Veto& veto) {
   const std::vector<int>& pes = node_.pes();
   const std::vector<Descriptor> files = exchange(node_, file);
   std::string worked(pes.size(), 'n');
@@ -97,7 +98,7 @@ void Window::probe_peers(u64 bytes, const Descriptor& file, const Veto& veto) {
   }
 }
 
-std::string Window::fill(u64 offset, u64 bytes, void* memory) {
+std::string VaReservation::fill(u64 offset, u64 bytes, void* memory) {
   const u64 size = segment_.size;
   const std::size_t before = pieces_.size();
   Descriptor file;
@@ -122,7 +123,7 @@ std::string Window::fill(u64 offset, u64 bytes, void* memory) {
   return problem;
 }
 
-void Window::vacate(u64 offset) noexcept {
+void VaReservation::vacate(u64 offset) noexcept {
   std::erase_if(pieces_, [&](const Piece& piece) {
     if (static_cast<u64>(piece.at - segment_.first_slot) % segment_.reserved != offset) return false;
     backing_.detach(piece.at, piece.bytes);
@@ -130,11 +131,11 @@ void Window::vacate(u64 offset) noexcept {
   });
 }
 
-void Window::detach_after(std::size_t count) noexcept {
+void VaReservation::detach_after(std::size_t count) noexcept {
   for (; pieces_.size() > count; pieces_.pop_back()) backing_.detach(pieces_.back().at, pieces_.back().bytes);
 }
 
-std::string Window::rejection(int pe) const {
+std::string VaReservation::rejection(int pe) const {
   if (const auto found = rejections_.find(pe); found != rejections_.end()) return found->second;
   return std::ranges::binary_search(node_.pes(), pe) ? "mapping was not asked for" : "it is on another node";
 }

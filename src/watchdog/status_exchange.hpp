@@ -1,31 +1,31 @@
-// Posts this PE's notice and reads the others', by load within the node and else through the engine. It never waits
+// Posts this PE's status and reads the others', by load within the node and else through the engine. It never waits
 // for another PE.
 #pragma once
 
 #include <map>
 
+#include "src/memory/host_head.hpp"
 #include "src/proxy/engine.hpp"
-#include "src/teams/meeting.hpp"
 
 namespace kshmem {
 
-class Noticeboard {
+class StatusExchange {
  public:
-  Noticeboard(const Spaces& spaces, Engine& engine) : heap_(spaces[kHostHeap]), engine_(engine) {}
+  StatusExchange(const Spaces& spaces, Engine& engine) : heap_(spaces[kHostHeap]), engine_(engine) {}
 
-  void post(Notice notice);
+  void post(PeerStatus status);
   // Begins a round of reading.
   void turn() { ++round_; }
   // The PE's last answer; from another node that is the answer to the round before. Null if there is none yet.
-  const Notice* latest(int pe);
+  const PeerStatus* latest(int pe);
   // The same, if it has been renewed since the one before.
-  const Notice* live(int pe);
+  const PeerStatus* live(int pe);
   // Whether it has left a question unanswered for many rounds.
   bool silent(int pe) const;
 
  private:
   struct Reading {
-    std::optional<Notice> notice;
+    std::optional<PeerStatus> status;
     u64 asked = 0, answered = 0, renewed = 0;  // rounds
   };
 

@@ -1,4 +1,4 @@
-// The host's collective calls that move no data of the program's, and the terms on which their members must agree.
+// The host's collective calls that move no data of the program's, and the signature on which their members must agree.
 #pragma once
 
 #include "device/shared/operation.hpp"
@@ -6,7 +6,7 @@
 namespace kshmem {
 
 // Each names what it keeps as the amount and as the root.
-enum class Errand : u8 {
+enum class InternalCollective : u8 {
   none,
   allocate,  // the bytes; the alignment, above whether they are zeroed, above the space
   free,      // the Address
@@ -21,8 +21,8 @@ enum class Errand : u8 {
   finalize,
 };
 
-inline Terms terms_of(Errand errand, u64 amount = 0, u64 root = 0) {
-  return Terms::of(Pattern::barrier, {}, amount, static_cast<int>(root), static_cast<u8>(errand));
+inline CollSignature signature_of(InternalCollective internal, u64 amount = 0, u64 root = 0) {
+  return CollSignature::of(Pattern::barrier, {}, amount, static_cast<int>(root), static_cast<u8>(internal));
 }
 
 // An active set as one number, which is the same on its members.

@@ -4,7 +4,7 @@
 #include "src/runtime/process.hpp"
 #include "src/support/thread.hpp"
 
-namespace kshmem::remote {
+namespace kshmem::rpc {
 namespace {
 
 char* pointer_to(const Spaces& spaces, const Region& region) {
@@ -32,17 +32,17 @@ bool Server::launches() const {
   return stream_ != nullptr;
 }
 
-void Server::start(Desk& desk) {
+void Server::start(RpcMailbox& mailbox) {
   if (thread_.joinable()) return;
   // Replies must get through while the program's own threads are blocked in the GPU runtime.
   Runtime& runtime = agent_.runtime();
   if (GpuSession* session = runtime.gpu()) session->isolate(runtime.engine);
-  desk_ = &desk;
+  mailbox_ = &mailbox;
   thread_ = start_thread("kshmem-server", [this](const std::stop_token& stop) {
     if (const std::string problem = attempt([&] { run(stop); }); !problem.empty())
       Process::get().fail(agent_.call, problem);
   });
-  std::atomic_ref(desk.serving).store(1);
+  std::atomic_ref(mailbox.serving).store(1);
 }
 
 void Server::stop() {
@@ -68,10 +68,10 @@ void Server::run(const std::stop_token& stop) {
 bool Server::answer_bells() {
   bool any = false;
   for (u32 slot = 0; slot < kSlots; ++slot) {
-    const std::atomic_ref bell(desk_->bells[slot]);
-    if (bell.load(std::memory_order_relaxed) == kSilent) continue;
+    const std::atomic_ref doorbell(mailbox_->doorbells[slot]);
+    if (doorbell.load(std::memory_order_relaxed) == kNone) continue;
     // The acquire pairs with the release before the signal, and so covers the order or the inputs.
-    const u64 ring = bell.exchange(kSilent, std::memory_order_acquire);
+    const u64 ring = doorbell.exchange(kNone, std::memory_order_acquire);
     const auto bound = bindings_.find(slot);
     if (ring > kUnbind || (ring == kBind) != (bound == bindings_.end()))
       throw Error("the memory that shmemx_call_init allocated has been overwritten");
@@ -88,12 +88,13 @@ bool Server::answer_bells() {
 }
 
 void Server::bind(u32 slot) {
-  Binding wanted{nullptr, static_cast<int>(std::atomic_ref(desk_->owners[slot]).load() - 1), desk_->orders[slot]};
-  if (!agent_.runtime().spaces.holds(wanted.order.reply, sizeof(u64)))
+  Binding wanted{nullptr, static_cast<int>(std::atomic_ref(mailbox_->owners[slot]).load() - 1),
+                 mailbox_->requests[slot]};
+  if (!agent_.runtime().spaces.holds(wanted.request.reply, sizeof(u64)))
     throw Error("the memory that shmemx_call_init allocated has been overwritten");
   {
     const std::lock_guard lock(mutex_);
-    const auto found = functions_.find({wanted.order.name, strnlen(wanted.order.name, sizeof(Order::name))});
+    const auto found = functions_.find({wanted.request.name, strnlen(wanted.request.name, sizeof(BindRequest::name))});
     if (found != functions_.end()) wanted.function = &found->second;
   }
   if (const int status = judge(wanted); status != SHMEMX_CALL_OK) return vacate(slot, wanted, status);
@@ -103,16 +104,16 @@ void Server::bind(u32 slot) {
 int Server::judge(const Binding& wanted) const {
   const Function* function = wanted.function;
   if (function == nullptr) return SHMEMX_CALL_UNKNOWN_NAME;
-  const Order& order = wanted.order;
-  if (!suits(function->input_bytes, order.input.bytes) || !suits(function->output_bytes, order.output.bytes))
+  const BindRequest& request = wanted.request;
+  if (!suits(function->input_bytes, request.input.bytes) || !suits(function->output_bytes, request.output.bytes))
     return SHMEMX_CALL_WRONG_SIZE;
   const Spaces& spaces = agent_.runtime().spaces;
-  for (const Region& region : {order.input, order.output}) {
+  for (const Region& region : {request.input, request.output}) {
     if (region.bytes == 0) continue;
     if (!spaces.holds(region.address, region.bytes) || spaces.on_gpu(region.address) != function->launches)
       return SHMEMX_CALL_WRONG_MEMORY;
     for (const auto& [slot, other] : bindings_) {
-      if (other.pe != wanted.pe && (region.overlaps(other.order.input) || region.overlaps(other.order.output)))
+      if (other.pe != wanted.pe && (region.overlaps(other.request.input) || region.overlaps(other.request.output)))
         return SHMEMX_CALL_REGION_IN_USE;
     }
   }
@@ -120,7 +121,7 @@ int Server::judge(const Binding& wanted) const {
 }
 
 void Server::vacate(u32 slot, const Binding& binding, int status) {
-  std::atomic_ref(desk_->owners[slot]).store(0);
+  std::atomic_ref(mailbox_->owners[slot]).store(0);
   reply(binding, status, 0);
 }
 
@@ -131,7 +132,7 @@ bool Server::run_on_host() {
   const Clock::time_point since = Clock::now();
   const int status = call(binding);
   for_host_.charge(binding.pe, Clock::now() - since);
-  reply(binding, status, status == SHMEMX_CALL_OK ? binding.order.output.bytes : 0);
+  reply(binding, status, status == SHMEMX_CALL_OK ? binding.request.output.bytes : 0);
   return true;
 }
 
@@ -156,7 +157,7 @@ bool Server::tend_stream() {
   }
   if (!ended) return next.has_value();
   const Binding& binding = bindings_.at(ended->slot);
-  reply(binding, ended->status, ended->status == SHMEMX_CALL_OK ? binding.order.output.bytes : 0);
+  reply(binding, ended->status, ended->status == SHMEMX_CALL_OK ? binding.request.output.bytes : 0);
   return true;
 }
 
@@ -164,16 +165,16 @@ int Server::call(const Binding& binding) {
   Process& process = Process::get();
   const Function& function = *binding.function;
   const Span span(process.observers, function.launches ? "a served launch" : "a served function", binding.pe,
-                  binding.order.input.bytes);
+                  binding.request.input.bytes);
   const Spaces& spaces = agent_.runtime().spaces;
-  const shmemx_call_request_t request{pointer_to(spaces, binding.order.input),
-                                      binding.order.input.bytes,
-                                      pointer_to(spaces, binding.order.output),
-                                      binding.order.output.bytes,
+  const shmemx_call_request_t request{pointer_to(spaces, binding.request.input),
+                                      binding.request.input.bytes,
+                                      pointer_to(spaces, binding.request.output),
+                                      binding.request.output.bytes,
                                       function.launches ? stream_->handle() : nullptr,
                                       function.user,
                                       binding.pe};
-  const Rescue rescue;
+  const ThrowScope scope;
   try {
     if (function.launches) agent_.runtime().bind_gpu().gpu().enter();
     const int status = function.code(&request);
@@ -195,11 +196,11 @@ int Server::failure(const Binding& binding, const std::string& cause) {
 // The output is not written again until the caller has seen this reply, so nothing waits for the put.
 void Server::reply(const Binding& binding, int status, u64 bytes) const {
   const Spaces& spaces = agent_.runtime().spaces;
-  char* output = pointer_to(spaces, binding.order.output);
-  auto* word = reinterpret_cast<uint64_t*>(pointer_to(spaces, {binding.order.reply, sizeof(u64)}));
+  char* output = pointer_to(spaces, binding.request.output);
+  auto* word = reinterpret_cast<uint64_t*>(pointer_to(spaces, {binding.request.reply, sizeof(u64)}));
   calls::put_signal<1, Completion::deferred>(agent_, output, output, binding.pe != agent_.world().rank ? bytes : 0,
-                                             word, reply_of(static_cast<u32>(binding.order.serial), status), kSignalSet,
-                                             binding.pe);
+                                             word, reply_of(static_cast<u32>(binding.request.serial), status),
+                                             kSignalSet, binding.pe);
 }
 
-}  // namespace kshmem::remote
+}  // namespace kshmem::rpc

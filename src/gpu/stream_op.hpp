@@ -6,9 +6,9 @@
 
 namespace kshmem {
 
-constexpr u32 kJobThreads = 512;  // the most in a block
+constexpr u32 kOpThreads = 512;  // the most in a block
 
-struct Job {
+struct StreamOp {
   enum class Kind : u8 {
     transfer,  // each block takes a share; a signal needs a single block
     strided,
@@ -35,7 +35,7 @@ struct Job {
   Signal signal;  // for `word` too; its word is null if there is none
   Team team;
   Collective data;  // the buffers of a transfer too
-  Terms terms;
+  CollSignature signature;
   Watch watch;
   u64 plan, round;
 };

@@ -17,17 +17,17 @@ constexpr u64 kGranule = u64{2} << 20;
 // Slots begin at multiples of this, so that an aligned offset is an aligned address on every PE.
 constexpr u64 kMaxAlignment = u64{1} << 30;
 
-class Window {
+class VaReservation {
  public:
   // Says why a PE's memory is not to be mapped, or nothing.
   using Veto = std::function<std::string(int pe)>;
 
   // Collective. Maps the first `bytes` and finds out by trial which peers can be mapped, if `share`. Throws on every PE
   // or on none. It keeps `segment` up to date.
-  Window(Segment& segment, Backing& backing, const Node& node, u64 bytes, bool share, const Veto& veto = {});
-  Window(const Window&) = delete;
-  Window& operator=(const Window&) = delete;
-  ~Window();
+  VaReservation(Segment& segment, Backing& backing, const Node& node, u64 bytes, bool share, const Veto& veto = {});
+  VaReservation(const VaReservation&) = delete;
+  VaReservation& operator=(const VaReservation&) = delete;
+  ~VaReservation();
 
   // Collective. Returns why some PE could not, and then changes nothing.
   std::string grow(u64 bytes) { return fill(segment_.size, bytes, nullptr); }

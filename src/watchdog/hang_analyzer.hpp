@@ -3,15 +3,15 @@
 
 #include <future>
 
-#include "noticeboard.hpp"
 #include "src/gpu/gpu.hpp"
 #include "src/teams/table.hpp"
+#include "status_exchange.hpp"
 #include "wait.hpp"
 
 namespace kshmem {
 
 // What the watchdog sees of a job that has started.
-struct Scene {
+struct WatchdogContext {
   const Node& node;
   const Spaces& spaces;
   const TeamTable& teams;
@@ -24,13 +24,14 @@ struct Scene {
   const std::array<u32, kTeamSlots>& kernel_steps;
 };
 
-class Inquest {
+class HangAnalyzer {
  public:
   struct Finding {
     std::string place, cause;
   };
 
-  explicit Inquest(const Scene& scene) : scene_(scene), board_(scene.spaces, scene.engine) {}
+  explicit HangAnalyzer(const WatchdogContext& context)
+      : context_(context), statuses_(context.spaces, context.engine) {}
 
   // To be called at each of the watchdog's looks. Returns why the job must end, if it must.
   std::optional<Finding> examine(const std::vector<Wait>& waits);
@@ -44,17 +45,17 @@ class Inquest {
     bool certain;
   };
 
-  Notice compose(const std::vector<Wait>& waits);
-  Notice::Wait entry_for(const Wait& wait) const;
-  Team team_of(const Notice::Wait& wait) const;
+  PeerStatus compose(const std::vector<Wait>& waits);
+  PeerStatus::Wait entry_for(const Wait& wait) const;
+  Team team_of(const PeerStatus::Wait& wait) const;
   bool gpu_is_idle(u64 identity);
-  std::optional<Suspicion> dispute(const Wait& wait, int pe, const Notice& theirs) const;
+  std::optional<Suspicion> dispute(const Wait& wait, int pe, const PeerStatus& theirs) const;
   std::optional<Suspicion> desertion(const Wait& wait, int leaver);
   std::optional<Suspicion> survey(const std::vector<Wait>& waits);
 
-  const Scene& scene_;
-  Noticeboard board_;
-  Notice own_{};
+  const WatchdogContext& context_;
+  StatusExchange statuses_;
+  PeerStatus own_{};
   int leaver_ = 0;
   u64 looks_ = 0;
   struct {

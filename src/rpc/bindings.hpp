@@ -4,15 +4,15 @@
 #include <array>
 #include <mutex>
 
-#include "desk.hpp"
+#include "mailbox.hpp"
 #include "src/api/host_agent.hpp"
 
-namespace kshmem::remote {
+namespace kshmem::rpc {
 
 class Bindings {
  public:
   // `gpu_replies` is null in a job with no kernels.
-  Bindings(Desk& desk, uint64_t* gpu_replies) : desk_(desk), gpu_replies_(gpu_replies) {}
+  Bindings(RpcMailbox& mailbox, uint64_t* gpu_replies) : mailbox_(mailbox), gpu_replies_(gpu_replies) {}
 
   struct Wish {
     std::string_view name;
@@ -28,14 +28,14 @@ class Bindings {
   void drain(const HostAgent& agent);
 
  private:
-  int enrol(const HostAgent& agent, shmemx_call_t& call, const Order& order);
+  int bind_at_server(const HostAgent& agent, shmemx_call_t& call, const BindRequest& request);
   void release(const HostAgent& agent, const shmemx_call_t& call);
 
-  Desk& desk_;
+  RpcMailbox& mailbox_;
   uint64_t* gpu_replies_;
   std::mutex mutex_;
   std::array<shmemx_call_t, kBindings> calls_{};
   u32 serial_ = 0;
 };
 
-}  // namespace kshmem::remote
+}  // namespace kshmem::rpc

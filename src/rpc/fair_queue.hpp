@@ -8,7 +8,7 @@
 
 #include "src/support/backoff.hpp"
 
-namespace kshmem::remote {
+namespace kshmem::rpc {
 
 class FairQueue {
  public:
@@ -44,4 +44,4 @@ class FairQueue {
   std::size_t waiting_ = 0;
 };
 
-}  // namespace kshmem::remote
+}  // namespace kshmem::rpc

@@ -1,6 +1,6 @@
 /* The headers that NVSHMEM's bring in, and that programs have come to count on. */
-#ifndef KSHMEM_AMBIENCE_H
-#define KSHMEM_AMBIENCE_H
+#ifndef KSHMEM_COMPAT_INCLUDES_H
+#define KSHMEM_COMPAT_INCLUDES_H
 
 #ifndef __CUDACC_RTC__
 #include <assert.h>

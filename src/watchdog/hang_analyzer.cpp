@@ -1,15 +1,15 @@
-#include "inquest.hpp"
+#include "hang_analyzer.hpp"
 
 #include "kernel_waits.hpp"
 #include "src/support/error.hpp"
-#include "src/teams/errand.hpp"
+#include "src/teams/internal_collective.hpp"
 
 namespace kshmem {
 namespace {
 
 // Each member reads this many to either side of it. That covers a small team, and keeps a large one's traffic small.
 constexpr int kReach = 8;
-// A suspicion must outlast anything stale that it could rest on: a kernel's report, then a notice, then a reading.
+// A suspicion must outlast anything stale that it could rest on: a kernel's report, then a status, then a reading.
 constexpr u64 kLooksToConfirm = KernelWaits::kFreshLooks + 3;
 // Nobody knows who is meant to end a wait for a word, so a PE counts as idle only after this long.
 constexpr Seconds kIdleAfter{1.5};
@@ -29,13 +29,13 @@ std::vector<int> neighbours(const Team& team) {
   return pes;
 }
 
-std::span<const Notice::Wait> waits_of(const Notice& notice) {
-  return std::span(notice.waits).first(std::min<std::size_t>(notice.count, notice.waits.size()));
+std::span<const PeerStatus::Wait> waits_of(const PeerStatus& status) {
+  return std::span(status.waits).first(std::min<std::size_t>(status.count, status.waits.size()));
 }
 
 bool is_last_finalize(const Wait& wait) {
-  return wait.stall.kind() == Stall::collective &&
-         Terms{{wait.stall.wanted, wait.stall.seen}}.errand() == static_cast<u8>(Errand::finalize);
+  return wait.stall.kind() == Stall::collective && CollSignature{{wait.stall.wanted, wait.stall.seen}}.internal() ==
+                                                       static_cast<u8>(InternalCollective::finalize);
 }
 
 // A stall holds only the low bits of a step.
@@ -43,35 +43,36 @@ bool has_begun(u32 steps, u32 step) {
   return reached(steps << (32 - Stall::kDetailBits), step << (32 - Stall::kDetailBits));
 }
 
-bool same_step(const Notice::Wait& one, const Notice::Wait& other) {
+bool same_step(const PeerStatus::Wait& one, const PeerStatus::Wait& other) {
   return one.kind == other.kind && one.side == other.side && one.team == other.team && one.step == other.step;
 }
 
-std::string doing(const Notice& notice) {
-  return notice.count != 0 ? text("is in ", notice.waits[0].call.data()) : "is not waiting in the library";
+std::string doing(const PeerStatus& status) {
+  return status.count != 0 ? text("is in ", status.waits[0].call.data()) : "is not waiting in the library";
 }
 
 }  // namespace
 
-Team Inquest::team_of(const Notice::Wait& wait) const {
-  if (wait.kind == Stall::collective) return scene_.teams.copy_of(static_cast<u32>(wait.team % kTeamSlots));
+Team HangAnalyzer::team_of(const PeerStatus::Wait& wait) const {
+  if (wait.kind == Stall::collective) return context_.teams.copy_of(static_cast<u32>(wait.team % kTeamSlots));
   const SetCode set{wait.team};
-  return scene_.teams.describe(set.start(), set.stride(), set.size());
+  return context_.teams.describe(set.start(), set.stride(), set.size());
 }
 
-Notice::Wait Inquest::entry_for(const Wait& wait) const {
+PeerStatus::Wait HangAnalyzer::entry_for(const Wait& wait) const {
   const Stall& stall = wait.stall;
-  Notice::Wait entry{stall.kind(), wait.side, false, 0, stall.subject, {stall.wanted, stall.seen}, {}};
+  PeerStatus::Wait entry{stall.kind(), wait.side, false, 0, stall.subject, {stall.wanted, stall.seen}, {}};
   if (entry.kind == Stall::collective) {
-    const u64 areas = wait.side == kInKernel ? address_bits(scene_.spaces[kGpuHeap].base) + offsetof(Control, areas)
-                                             : address_bits(scene_.spaces[kHostHeap].base) + offsetof(HostHead, areas);
+    const u64 areas = wait.side == kInKernel
+                          ? address_bits(context_.spaces[kGpuHeap].base) + offsetof(Control, areas)
+                          : address_bits(context_.spaces[kHostHeap].base) + offsetof(HostHead, areas);
     entry.team = (stall.subject - areas) / sizeof(TeamArea) % kTeamSlots;
     entry.step = stall.detail();
   }
   entry.disputed = entry.kind == Stall::active_set && stall.detail() != 0;
   std::string words = wait.place();
   if (entry.is_collective()) {
-    words = wait.call + describe(Terms{entry.terms}) + words.substr(wait.call.size());
+    words = wait.call + describe(CollSignature{entry.signature}) + words.substr(wait.call.size());
     if (entry.kind == Stall::active_set || entry.team != kWorldSlot) {
       words += text(" on the ", entry.kind == Stall::active_set ? "active set" : text("team ", entry.team), " of ",
                     name_members(team_of(entry)));
@@ -82,8 +83,8 @@ Notice::Wait Inquest::entry_for(const Wait& wait) const {
 }
 
 // The only way to ask every platform is to wait for it, which another thread does.
-bool Inquest::gpu_is_idle(u64 identity) {
-  Gpu* gpu = scene_.gpu();
+bool HangAnalyzer::gpu_is_idle(u64 identity) {
+  Gpu* gpu = context_.gpu();
   if (gpu == nullptr) return true;
   if (gpu_probe_.valid() && gpu_probe_.wait_for(Seconds(0)) != std::future_status::ready) return false;
   if (std::exchange(probed_for_, identity) == identity) return true;
@@ -91,32 +92,32 @@ bool Inquest::gpu_is_idle(u64 identity) {
   return false;
 }
 
-Notice Inquest::compose(const std::vector<Wait>& waits) {
-  Notice notice{};
-  notice.beat = own_.beat + 1;
-  notice.one_thread = scene_.one_thread;
-  notice.leaving = std::ranges::any_of(waits, is_last_finalize);
-  notice.idle = notice.leaving;
-  notice.leaver = leaver_ = notice.leaving ? scene_.node.my_pe() + 1 : waits.empty() ? 0 : leaver_;
+PeerStatus HangAnalyzer::compose(const std::vector<Wait>& waits) {
+  PeerStatus status{};
+  status.beat = own_.beat + 1;
+  status.one_thread = context_.one_thread;
+  status.leaving = std::ranges::any_of(waits, is_last_finalize);
+  status.idle = status.leaving;
+  status.leaver = leaver_ = status.leaving ? context_.node.my_pe() + 1 : waits.empty() ? 0 : leaver_;
   for (const Wait& wait : waits) {
-    if (notice.count < notice.waits.size()) notice.waits[notice.count++] = entry_for(wait);
-    if (notice.idle || leaver_ == 0 || !scene_.one_thread) continue;
+    if (status.count < status.waits.size()) status.waits[status.count++] = entry_for(wait);
+    if (status.idle || leaver_ == 0 || !context_.one_thread) continue;
     const Stall::Kind kind = wait.stall.kind();
     if (kind == Stall::operations || kind == Stall::kernels || kind == Stall::driver)
       continue;  // they end by themselves
-    notice.idle = (wait.side == kInKernel || gpu_is_idle(wait.identity)) && wait.age >= kIdleAfter;
+    status.idle = (wait.side == kInKernel || gpu_is_idle(wait.identity)) && wait.age >= kIdleAfter;
   }
-  if (notice.leaving) notice.steps[kInKernel] = scene_.kernel_steps;
-  auto* head = reinterpret_cast<HostHead*>(scene_.spaces[kHostHeap].base);
+  if (status.leaving) status.steps[kInKernel] = context_.kernel_steps;
+  auto* head = reinterpret_cast<HostHead*>(context_.spaces[kHostHeap].base);
   for (u32 slot = 0; slot < kTeamSlots && !waits.empty(); ++slot)
-    notice.steps[kOnHost][slot] = scene_.teams.steps_in(slot, head->areas[slot].signals);
-  return notice;
+    status.steps[kOnHost][slot] = context_.teams.steps_in(slot, head->areas[slot].signals);
+  return status;
 }
 
-std::optional<Inquest::Suspicion> Inquest::dispute(const Wait& wait, int pe, const Notice& theirs) const {
-  const Notice::Wait mine = entry_for(wait);
-  const int me = scene_.node.my_pe();
-  const auto disagreement = [&](const Notice::Wait& other, bool certain) {
+std::optional<HangAnalyzer::Suspicion> HangAnalyzer::dispute(const Wait& wait, int pe, const PeerStatus& theirs) const {
+  const PeerStatus::Wait mine = entry_for(wait);
+  const int me = context_.node.my_pe();
+  const auto disagreement = [&](const PeerStatus::Wait& other, bool certain) {
     const std::string here = text("PE ", me, " is in ", mine.call.data()),
                       there = text("PE ", pe, " is in ", other.call.data());
     return Suspicion{{wait.place(), text("the PEs disagree: ", me < pe ? here : there, ", and ", me < pe ? there : here,
@@ -126,10 +127,10 @@ std::optional<Inquest::Suspicion> Inquest::dispute(const Wait& wait, int pe, con
   };
   const bool on_team = mine.kind == Stall::collective;
   const bool absent = on_team && !has_begun(theirs.steps[mine.side][mine.team], mine.step);
-  for (const Notice::Wait& other : waits_of(theirs)) {
+  for (const PeerStatus::Wait& other : waits_of(theirs)) {
     if (!other.is_collective()) continue;
     // The slot of another team may since have been given to a new one.
-    if (same_step(mine, other) && !mine.same_terms(other) && (on_team || mine.disputed))
+    if (same_step(mine, other) && !mine.same_signature(other) && (on_team || mine.disputed))
       return disagreement(other, on_team && mine.team < kPredefinedSlots);
     // Each waits for the other, on a team of its own.
     if (absent && mine.side == kOnHost && other.side == kOnHost && other.kind == Stall::collective &&
@@ -143,37 +144,37 @@ std::optional<Inquest::Suspicion> Inquest::dispute(const Wait& wait, int pe, con
 }
 
 // With a PE finalizing and all others idle, nobody is left to end any wait.
-std::optional<Inquest::Suspicion> Inquest::desertion(const Wait& wait, int leaver) {
+std::optional<HangAnalyzer::Suspicion> HangAnalyzer::desertion(const Wait& wait, int leaver) {
   const auto idle = [&](int pe) {
-    const Notice* notice = pe != scene_.node.my_pe() ? board_.live(pe) : &own_;
-    return notice != nullptr && notice->idle;
+    const PeerStatus* status = pe != context_.node.my_pe() ? statuses_.live(pe) : &own_;
+    return status != nullptr && status->idle;
   };
-  if (!own_.idle || own_.leaving || !std::ranges::all_of(neighbours(scene_.teams[kWorldSlot]), idle))
+  if (!own_.idle || own_.leaving || !std::ranges::all_of(neighbours(context_.teams[kWorldSlot]), idle))
     return std::nullopt;
   int busy = 0;
-  for (int pe = 0; pe < scene_.node.n_pes(); ++pe) busy += idle(pe) ? 0 : 1;  // it asks all, whatever the first says
+  for (int pe = 0; pe < context_.node.n_pes(); ++pe) busy += idle(pe) ? 0 : 1;  // it asks all, whatever the first says
   if (busy != 0) return std::nullopt;
   return Suspicion{
       {wait.place(),
-       text("PE ", leaver, ' ', doing(*board_.latest(leaver)), ", while PE ", scene_.node.my_pe(), " waits for ",
+       text("PE ", leaver, ' ', doing(*statuses_.latest(leaver)), ", while PE ", context_.node.my_pe(), " waits for ",
             explain(wait), ". Every other PE is waiting or leaving too, so nobody is left to end that wait. ",
             "If a PE's own host or kernel is meant to, call shmem_barrier_all before any PE leaves")},
       static_cast<u64>(leaver),
       false};
 }
 
-std::optional<Inquest::Suspicion> Inquest::survey(const std::vector<Wait>& waits) {
-  board_.turn();
+std::optional<HangAnalyzer::Suspicion> HangAnalyzer::survey(const std::vector<Wait>& waits) {
+  statuses_.turn();
   for (const Wait& wait : waits) {
-    const Notice::Wait entry = entry_for(wait);
+    const PeerStatus::Wait entry = entry_for(wait);
     for (const int pe : entry.is_collective() ? neighbours(team_of(entry)) : std::vector<int>{}) {
-      const Notice* theirs = board_.live(pe);
+      const PeerStatus* theirs = statuses_.live(pe);
       if (auto found = theirs != nullptr ? dispute(wait, pe, *theirs) : std::nullopt) return found;
     }
   }
   std::optional<int> leaver;
-  for (const int pe : neighbours(scene_.teams[kWorldSlot])) {
-    const Notice* theirs = board_.live(pe);
+  for (const int pe : neighbours(context_.teams[kWorldSlot])) {
+    const PeerStatus* theirs = statuses_.live(pe);
     if (theirs != nullptr && theirs->leaver != 0) leaver_ = theirs->leaver;
     if (theirs != nullptr && theirs->leaving && !leaver) leaver = pe;
   }
@@ -182,10 +183,10 @@ std::optional<Inquest::Suspicion> Inquest::survey(const std::vector<Wait>& waits
   return leaver ? desertion(in_kernel != waits.end() ? *in_kernel : waits.front(), *leaver) : std::nullopt;
 }
 
-std::optional<Inquest::Finding> Inquest::examine(const std::vector<Wait>& waits) {
+std::optional<HangAnalyzer::Finding> HangAnalyzer::examine(const std::vector<Wait>& waits) {
   ++looks_;
   if (waits.empty() && own_.count == 0) return std::nullopt;
-  board_.post(own_ = compose(waits));
+  statuses_.post(own_ = compose(waits));
   const bool suspicious = suspected_.last != 0 && looks_ - suspected_.last <= kLooksToConfirm;
   const bool settled = std::ranges::all_of(waits, [](const Wait& wait) { return wait.age > kSettledAfter; });
   if (waits.empty() || (settled && !suspicious && looks_ % 4 != 0)) return std::nullopt;
@@ -196,18 +197,18 @@ std::optional<Inquest::Finding> Inquest::examine(const std::vector<Wait>& waits)
   return found->certain || looks_ - suspected_.first >= kLooksToConfirm ? std::optional(found->finding) : std::nullopt;
 }
 
-std::string Inquest::explain(const Wait& wait) {
+std::string HangAnalyzer::explain(const Wait& wait) {
   if (wait.stall.kind() == Stall::operations) {
-    const std::vector<int> pes = scene_.engine.backlog().pes;
+    const std::vector<int> pes = context_.engine.backlog().pes;
     return pes.empty() ? awaited(wait.stall)
                        : text("an answer from ", name_pes(pes, pes.size()), ", which may be stopped or cut off");
   }
-  const Notice::Wait mine = entry_for(wait);
-  const Team team = mine.is_collective() ? team_of(mine) : scene_.teams[kWorldSlot];
+  const PeerStatus::Wait mine = entry_for(wait);
+  const Team team = mine.is_collective() ? team_of(mine) : context_.teams[kWorldSlot];
   std::map<std::string, std::vector<int>> others;
   for (const int pe : neighbours(team)) {
-    const Notice* theirs = board_.latest(pe);
-    if (board_.silent(pe) || (theirs == nullptr && mine.is_collective())) {
+    const PeerStatus* theirs = statuses_.latest(pe);
+    if (statuses_.silent(pe) || (theirs == nullptr && mine.is_collective())) {
       others["does not answer over the network"].push_back(pe);
     } else if (mine.is_collective() &&
                std::ranges::none_of(waits_of(*theirs), [&](const auto& other) { return same_step(mine, other); })) {

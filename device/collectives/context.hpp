@@ -1,4 +1,4 @@
-// A party is one PE's side of a collective call: an agent, its team, and the means to synchronize and to stage data.
+// A coll is one PE's side of a collective call: an agent, its team, and the means to synchronize and to stage data.
 // The algorithms for larger data are templates over it, so that active sets and grids can bring their own.
 #pragma once
 
@@ -18,17 +18,17 @@ KSHMEM_DEVICE Range cut(u64 bytes, u32 parts, u32 index, u64 unit) {
 }
 
 // Tells each member how many bytes those before it give. It synchronizes the team once.
-template <class Party>
-KSHMEM_DEVICE u64 sum_before(const Party& party, u64* notes, u64 bytes) {
-  using Group = typename Party::Group;
+template <class CollContext>
+KSHMEM_DEVICE u64 sum_before(const CollContext& coll, u64* notes, u64 bytes) {
+  using Group = typename CollContext::Group;
   Group::sync();
   if (Group::rank() == 0) platform::store_relaxed(&notes[0], bytes);
-  party.sync();
+  coll.sync();
   if (Group::rank() == 0) {
     u64 sum = 0;
     KSHMEM_NO_UNROLL
-    for (int member = 0; member < party.team.rank; ++member) {
-      sum += party.agent.word(Command::word(Atomic::load, 8, Command::kFetch), &notes[0], 0, 0, party.team.pe(member));
+    for (int member = 0; member < coll.team.rank; ++member) {
+      sum += coll.agent.word(Command::word(Atomic::load, 8, Command::kFetch), &notes[0], 0, 0, coll.team.pe(member));
     }
     platform::store_relaxed(&notes[1], sum);
   }
@@ -36,30 +36,31 @@ KSHMEM_DEVICE u64 sum_before(const Party& party, u64* notes, u64 bytes) {
   return platform::load_relaxed(&notes[1]);
 }
 
-// A barrier within a call whose terms have been stated.
-template <class Party>
-KSHMEM_SLOW void meet_apart(const Party& party, bool complete) {
-  using Group = typename Party::Group;
-  TeamSignals* signals = &party.area->signals;
+// A barrier within a call whose signature have been stated.
+template <class CollContext>
+KSHMEM_SLOW void sync_apart(const CollContext& coll, bool complete) {
+  using Group = typename CollContext::Group;
+  TeamSignals* signals = &coll.area->signals;
   Group::sync();
   if (Group::rank() == 0)
-    meet_members(party.agent.alone(), party.team, signals, Terms{platform::load_relaxed(&signals->terms)}, complete);
+    sync_members(coll.agent.alone(), coll.team, signals, CollSignature{platform::load_relaxed(&signals->signature)},
+                 complete);
   Group::sync();
 }
 
 template <class Agent>
-struct TeamParty {
+struct TeamContext {
   using Group = typename Agent::Group;
   Agent agent;
   Team team;
   TeamArea* area;
 
   // Comes first in a call. Only the leader reads them back.
-  KSHMEM_DEVICE void state(Terms terms) const {
-    if (Group::rank() == 0) platform::store_relaxed(&area->signals.terms, terms.bits);
+  KSHMEM_DEVICE void state(CollSignature signature) const {
+    if (Group::rank() == 0) platform::store_relaxed(&area->signals.signature, signature.bits);
   }
-  KSHMEM_DEVICE void sync() const { meet_apart(*this, false); }
-  KSHMEM_DEVICE void barrier() const { meet_apart(*this, true); }
+  KSHMEM_DEVICE void sync() const { sync_apart(*this, false); }
+  KSHMEM_DEVICE void barrier() const { sync_apart(*this, true); }
   KSHMEM_DEVICE u64 sync_with_offset(u64 bytes) const { return sum_before(*this, area->signals.notes, bytes); }
   KSHMEM_DEVICE char* scratch() const { return area->scratch; }
   // The part of a job of `bytes` that falls to the caller's group.
@@ -74,17 +75,17 @@ KSHMEM_SLOW void move(Agent agent, Direction direction, char* to, const char* fr
 }
 
 // Completed by the next barrier.
-template <class Party>
-KSHMEM_DEVICE void send(const Party& party, char* to, const char* from, u64 bytes, int pe) {
-  const Range share = party.share(bytes);
-  move(party.agent, Direction::put, to + share.begin, from + share.begin, share.bytes, pe, Completion::deferred);
+template <class CollContext>
+KSHMEM_DEVICE void send(const CollContext& coll, char* to, const char* from, u64 bytes, int pe) {
+  const Range share = coll.share(bytes);
+  move(coll.agent, Direction::put, to + share.begin, from + share.begin, share.bytes, pe, Completion::deferred);
 }
 
-template <class Party>
-KSHMEM_DEVICE void fetch(const Party& party, char* to, const char* from, u64 bytes, int pe,
+template <class CollContext>
+KSHMEM_DEVICE void fetch(const CollContext& coll, char* to, const char* from, u64 bytes, int pe,
                          Completion completion = Completion::blocking) {
-  const Range share = party.share(bytes);
-  move(party.agent, Direction::get, to + share.begin, from + share.begin, share.bytes, pe, completion);
+  const Range share = coll.share(bytes);
+  move(coll.agent, Direction::get, to + share.begin, from + share.begin, share.bytes, pe, completion);
 }
 
 // Members start with their successor, so that they do not all turn to the same PE at once.
@@ -94,12 +95,12 @@ KSHMEM_DEVICE int member_after(const Team& team, int steps) {
 }
 
 // Sends to every member, or from step 1 to every other.
-template <class Party>
-KSHMEM_DEVICE void hand_out(const Party& party, const Team& team, int first_step, char* dest, const char* result,
+template <class CollContext>
+KSHMEM_DEVICE void hand_out(const CollContext& coll, const Team& team, int first_step, char* dest, const char* result,
                             u64 bytes) {
   KSHMEM_NO_UNROLL
   for (int step = first_step; step < team.size; ++step)
-    send(party, dest, result, bytes, team.pe(member_after(team, step)));
+    send(coll, dest, result, bytes, team.pe(member_after(team, step)));
 }
 
 }  // namespace kshmem

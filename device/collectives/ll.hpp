@@ -1,24 +1,24 @@
-// Reductions of up to kSmallBytes. Each word of data travels under its own flag, so there is no fence and no barrier.
+// Reductions of up to kLlBytes. Each word of data travels under its own flag, so there is no fence and no barrier.
 #pragma once
 
 #include "combine.hpp"
-#include "party.hpp"
+#include "context.hpp"
 
 namespace kshmem {
 
-KSHMEM_SHARED bool is_small(Pattern pattern, u64 bytes) {
-  return (pattern == Pattern::reduce || pattern == Pattern::broadcast) && bytes <= kSmallBytes;
+KSHMEM_SHARED bool is_ll(Pattern pattern, u64 bytes) {
+  return (pattern == Pattern::reduce || pattern == Pattern::broadcast) && bytes <= kLlBytes;
 }
 
-// One thread's sixteen bytes of one reduction. They are taken only from a member whose terms have the same hash.
+// One thread's sixteen bytes of one reduction. They are taken only from a member whose signature have the same hash.
 template <class Agent>
-struct Courier {
+struct LlPacket {
   Agent agent;
   TeamSignals* signals;
   u32 flag, hash, first, bytes;
 
   KSHMEM_DEVICE void send(PacketRow* row, Vector value, int pe) const {
-    if (first == 0) agent.word(Command::word(Atomic::store, 8), &row->seal, u64{flag} << 32 | hash, 0, pe);
+    if (first == 0) agent.word(Command::word(Atomic::store, 8), &row->hash, u64{flag} << 32 | hash, 0, pe);
     KSHMEM_NO_UNROLL
     for (u32 i = 0; 4 * i < bytes; ++i) {
       agent.word(Command::word(Atomic::store, 8), &row->packet[first + i], u64{flag} << 32 | word_of(value, i), 0, pe);
@@ -32,12 +32,12 @@ struct Courier {
     Vector front{0, 0}, back{0, 0};
     agent.wait(
         [&] {
-          const Packet seal = platform::load_relaxed(&row->seal);
+          const Packet hash = platform::load_relaxed(&row->hash);
           back = platform::load_relaxed(halves + 1);
           // Programs take the result as proof that the peers' earlier quiets are done, and go on to read what those
           // put.
           front = platform::load_acquire(halves);
-          return seal == (u64{flag} << 32 | hash) && arrived(front.low, 0) && arrived(front.high, 1) &&
+          return hash == (u64{flag} << 32 | hash) && arrived(front.low, 0) && arrived(front.high, 1) &&
                  arrived(back.low, 2) && arrived(back.high, 3);
         },
         [&] { return stall_in(signals, 1); });
@@ -45,36 +45,36 @@ struct Courier {
   }
 };
 
-// Combines the values of the first lanes in their order, for all of the squad.
-template <class Squad, class Op>
+// Combines the values of the first lanes in their order, for all of the subgroup.
+template <class Subgroup, class Op>
 KSHMEM_DEVICE Vector fold_lanes(Op op, Vector mine, int lanes) {
-  Squad::sync();
+  Subgroup::sync();
   Vector total{0, 0};
   KSHMEM_NO_UNROLL
   for (int lane = 0; lane < lanes; ++lane) {
-    const Vector next{Squad::from_lane(mine.low, lane), Squad::from_lane(mine.high, lane)};
+    const Vector next{Subgroup::from_lane(mine.low, lane), Subgroup::from_lane(mine.high, lane)};
     total = lane == 0 ? next : op(total, next);
   }
   return total;
 }
 
 // Everybody sends to everybody. Nobody can be more than one exchange ahead, so two sets of rows are enough.
-// If it is `spread`, the whole squad has the same bytes, and each lane deals with one member.
-template <class Squad, class Agent, class Op>
-KSHMEM_DEVICE Vector exchange(const Courier<Agent>& courier, const Team& team, Op op, Vector mine, bool spread) {
-  PacketRow* rows = courier.signals->from_peer[courier.flag & 1];
-  const int first = spread ? static_cast<int>(Squad::rank()) : 0;
+// If it is `spread`, the whole subgroup has the same bytes, and each lane deals with one member.
+template <class Subgroup, class Agent, class Op>
+KSHMEM_DEVICE Vector exchange(const LlPacket<Agent>& ll, const Team& team, Op op, Vector mine, bool spread) {
+  PacketRow* rows = ll.signals->from_peer[ll.flag & 1];
+  const int first = spread ? static_cast<int>(Subgroup::rank()) : 0;
   const int end = spread ? smaller(first + 1, team.size) : team.size;
   KSHMEM_NO_UNROLL
   for (int step = first == 0 ? 1 : first; step < end; ++step)
-    courier.send(&rows[team.rank], mine, team.pe(member_after(team, step)));
+    ll.send(&rows[team.rank], mine, team.pe(member_after(team, step)));
   Vector total{0, 0};
   KSHMEM_NO_UNROLL
   for (int member = first; member < end; ++member) {
-    const Vector next = member == team.rank ? mine : courier.receive(&rows[member]);
+    const Vector next = member == team.rank ? mine : ll.receive(&rows[member]);
     total = member == first ? next : op(total, next);
   }
-  return spread ? fold_lanes<Squad>(op, total, team.size) : total;
+  return spread ? fold_lanes<Subgroup>(op, total, team.size) : total;
 }
 
 // The PE that is child `index` in a tree within each node, joined by a tree over the nodes' first members. Or -1.
@@ -90,25 +90,25 @@ KSHMEM_DEVICE int next_level(int index) { return (index / kRadix + 1) * kRadix; 
 
 // Up that tree and down again. A row is written again only after its reader has answered, so one set is enough.
 template <class Agent, class Op>
-KSHMEM_SLOW Vector climb(Courier<Agent> courier, Team team, Op op, Vector total) {
-  TeamSignals* signals = courier.signals;
+KSHMEM_SLOW Vector climb(LlPacket<Agent> ll, Team team, Op op, Vector total) {
+  TeamSignals* signals = ll.signals;
   const Team row = team.row(), column = team.column();
   KSHMEM_NO_UNROLL
   for (int i = 0; i < 2 * kRadix;) {
     const bool exists = child_in_tree(row, column, i) >= 0;
-    if (exists) total = op(total, courier.receive(&signals->from_child[i]));
+    if (exists) total = op(total, ll.receive(&signals->from_child[i]));
     i = exists ? i + 1 : next_level(i);
   }
   if (team.rank != 0) {
     const int place = (row.rank != 0 ? row.rank : column.rank) - 1;
-    courier.send(&signals->from_child[(row.rank != 0 ? 0 : kRadix) + place % kRadix], total,
-                 row.rank != 0 ? row.pe(place / kRadix) : column.pe(place / kRadix));
-    total = courier.receive(&signals->from_parent);
+    ll.send(&signals->from_child[(row.rank != 0 ? 0 : kRadix) + place % kRadix], total,
+            row.rank != 0 ? row.pe(place / kRadix) : column.pe(place / kRadix));
+    total = ll.receive(&signals->from_parent);
   }
   KSHMEM_NO_UNROLL
   for (int i = 0; i < 2 * kRadix;) {
     const int child = child_in_tree(row, column, i ^ kRadix);  // other nodes first
-    if (child >= 0) courier.send(&signals->from_parent, total, child);
+    if (child >= 0) ll.send(&signals->from_parent, total, child);
     i = child >= 0 ? i + 1 : next_level(i);
   }
   return total;
@@ -116,48 +116,50 @@ KSHMEM_SLOW Vector climb(Courier<Agent> courier, Team team, Op op, Vector total)
 
 // A null source stands for zeros.
 template <class Agent, class Op>
-KSHMEM_DEVICE void reduce_small(const TeamParty<Agent>& party, Op op, char* dest, const char* source, u32 bytes,
-                                Terms terms) {
+KSHMEM_DEVICE void reduce_ll(const TeamContext<Agent>& coll, Op op, char* dest, const char* source, u32 bytes,
+                             CollSignature signature) {
   using Group = typename Agent::Group;
-  using Squad = typename Group::Squad;
-  const Agent& agent = party.agent;
-  const Team& team = party.team;
-  TeamSignals* signals = &party.area->signals;
+  using Subgroup = typename Group::Subgroup;
+  const Agent& agent = coll.agent;
+  const Team& team = coll.team;
+  TeamSignals* signals = &coll.area->signals;
   if (source != nullptr && !agent.addressable(source)) {
-    fetch(party, party.scratch(), source, bytes, team.pe(team.rank));
-    source = party.scratch();
+    fetch(coll, coll.scratch(), source, bytes, team.pe(team.rank));
+    source = coll.scratch();
   }
-  char* result = agent.addressable(dest) ? dest : party.scratch();
+  char* result = agent.addressable(dest) ? dest : coll.scratch();
 
-  party.state(terms);
+  coll.state(signature);
   Group::sync();
   u64 turn = 0;
   // One thread would wait for memory once for each member.
-  const bool spread = bytes <= 16 && team.size > 2 && team.size <= smaller<int>(kRadix, Squad::size());
+  const bool spread = bytes <= 16 && team.size > 2 && team.size <= smaller<int>(kRadix, Subgroup::size());
   KSHMEM_NO_UNROLL
-  for (u32 at = 16 * (spread ? Group::squad_index() : Group::rank()); at < bytes; at += 16 * Group::size()) {
+  for (u32 at = 16 * (spread ? Group::subgroup_index() : Group::rank()); at < bytes; at += 16 * Group::size()) {
     turn = platform::load_relaxed(&signals->exchanges) + 1;
     const u32 part = part_bytes(bytes - at);
     const Vector mine = source != nullptr ? load_part(source + at, part) : Vector{0, 0};
     // The top bit keeps the flag apart from fresh memory.
-    const Courier<decltype(agent.alone())> courier{
-        agent.alone(), signals, static_cast<u32>(turn) | 1U << 31, static_cast<u32>(terms.seal() >> 32), at / 4, part};
+    const LlPacket<decltype(agent.alone())> ll{
+        agent.alone(), signals, static_cast<u32>(turn) | 1U << 31, static_cast<u32>(signature.hash() >> 32),
+        at / 4,        part};
     const Vector total =
-        team.size <= kRadix ? exchange<Squad>(courier, team, op, mine, spread) : climb(courier, team, op, mine);
-    if (!spread || Squad::rank() == 0) store_part(result + at, total, part);
+        team.size <= kRadix ? exchange<Subgroup>(ll, team, op, mine, spread) : climb(ll, team, op, mine);
+    if (!spread || Subgroup::rank() == 0) store_part(result + at, total, part);
   }
   Group::sync();
   if (Group::rank() == 0) platform::store_relaxed(&signals->exchanges, turn);
 
   if (result == dest) return;
-  send(party, dest, result, bytes, team.pe(team.rank));
+  send(coll, dest, result, bytes, team.pe(team.rank));
   agent.quiet();
 }
 
 template <class Agent, class Op>
-KSHMEM_DEVICE void run_small(Pattern pattern, const TeamParty<Agent>& party, Op op, const Collective& c, Terms terms) {
-  const bool gives = pattern == Pattern::reduce || party.team.rank == c.root;
-  reduce_small(party, op, c.dest, gives ? c.source : nullptr, static_cast<u32>(c.bytes), terms);
+KSHMEM_DEVICE void run_ll(Pattern pattern, const TeamContext<Agent>& coll, Op op, const Collective& c,
+                          CollSignature signature) {
+  const bool gives = pattern == Pattern::reduce || coll.team.rank == c.root;
+  reduce_ll(coll, op, c.dest, gives ? c.source : nullptr, static_cast<u32>(c.bytes), signature);
 }
 
 }  // namespace kshmem

@@ -1,5 +1,5 @@
 // Invoking a remote call and waiting for it, with the arguments of the public calls. The inputs travel as a put whose
-// signal rings a bell at the server. The results come back the same way, and their signal is the reply.
+// signal rings a doorbell at the server. The results come back the same way, and their signal is the reply.
 #pragma once
 
 #include "atomics.hpp"
@@ -7,12 +7,12 @@
 #include "waits.hpp"
 
 namespace kshmem {
-namespace remote {
+namespace rpc {
 
 constexpr int kPending = -1, kBusy = -2, kNotBound = -3;
 
-// What a bell is set to.
-enum Ring : u8 { kSilent, kInvoke, kBind, kUnbind };
+// What a doorbell is set to.
+enum RpcCommand : u8 { kNone, kInvoke, kBind, kUnbind };
 
 // A reply word holds the latest status, below the binding's serial number, which tells a handle that has gone stale.
 KSHMEM_SHARED uint64_t reply_of(u32 serial, int status) { return u64{serial} << 32 | static_cast<u32>(status); }
@@ -44,39 +44,39 @@ KSHMEM_DEVICE int claim(const Agent& agent, const Call& call) {
   return calls::compare_swap(agent, call.reply, seen, pending, agent.world().rank) == seen ? 0 : kBusy;
 }
 
-}  // namespace remote
+}  // namespace rpc
 
 namespace calls {
 
 template <class Agent, class Call>
 KSHMEM_DEVICE int invoke_call(const Agent& agent, const Call& call) {
   using Group = typename Agent::Group;
-  if (call.reply == nullptr) return remote::refusal_of(call);
-  const int obstacle = Group::rank() == 0 ? remote::claim(agent.alone(), call) : 0;
-  if (Group::any(obstacle != 0)) return Group::any(obstacle == remote::kBusy) ? remote::kBusy : remote::kNotBound;
-  put_signal<1, Completion::deferred>(agent, call.input, call.input, call.input_bytes, call.bell, remote::kInvoke,
+  if (call.reply == nullptr) return rpc::refusal_of(call);
+  const int obstacle = Group::rank() == 0 ? rpc::claim(agent.alone(), call) : 0;
+  if (Group::any(obstacle != 0)) return Group::any(obstacle == rpc::kBusy) ? rpc::kBusy : rpc::kNotBound;
+  put_signal<1, Completion::deferred>(agent, call.input, call.input, call.input_bytes, call.bell, rpc::kInvoke,
                                       kSignalSet, call.pe);
   return 0;
 }
 
 template <class Agent, class Call>
 KSHMEM_DEVICE int test_call(const Agent& agent, const Call& call) {
-  if (call.reply == nullptr) return remote::refusal_of(call);
-  const int status = remote::status_in(call, look(agent, remote::end_of(agent, call), 0));
-  if (status == remote::kPending) agent.idle();
+  if (call.reply == nullptr) return rpc::refusal_of(call);
+  const int status = rpc::status_in(call, look(agent, rpc::end_of(agent, call), 0));
+  if (status == rpc::kPending) agent.idle();
   return status;
 }
 
 template <class Agent, class Call>
 KSHMEM_DEVICE int wait_call(const Agent& agent, const Call& call) {
   using Group = typename Agent::Group;
-  if (call.reply == nullptr) return remote::refusal_of(call);
-  const Watch end = remote::end_of(agent, call);
+  if (call.reply == nullptr) return rpc::refusal_of(call);
+  const Watch end = rpc::end_of(agent, call);
   u64 reply = Group::rank() == 0 ? await_one(agent.alone(), end, 0) : 0;
   Group::sync();
   if (Group::rank() != 0) reply = look(agent.alone(), end, 0);
   Group::sync();  // before the first can invoke it again
-  return remote::status_in(call, reply);
+  return rpc::status_in(call, reply);
 }
 
 }  // namespace calls

@@ -11,7 +11,7 @@
 
 namespace kshmem {
 
-class Vigils {
+class WaitList {
  public:
   struct Entry {
     const char* call;
@@ -27,7 +27,7 @@ class Vigils {
   }
 
  private:
-  friend class Vigil;
+  friend class WaitScope;
   mutable std::mutex mutex_;
   std::list<Entry> entries_;
   u64 serial_ = 0;
@@ -36,29 +36,30 @@ class Vigils {
 // Tells the layers below the API which call this thread is in.
 class Caller {
  public:
-  Caller(const char* call, Vigils& vigils) : call_(call), vigils_(vigils), outer_(std::exchange(innermost, this)) {}
+  Caller(const char* call, WaitList& long_waits)
+      : call_(call), long_waits_(long_waits), outer_(std::exchange(innermost, this)) {}
   Caller(const Caller&) = delete;
   Caller& operator=(const Caller&) = delete;
   ~Caller() { innermost = outer_; }
 
  private:
-  friend class Vigil;
+  friend class WaitScope;
   static inline thread_local const Caller* innermost = nullptr;
   const char* call_;
-  Vigils& vigils_;
+  WaitList& long_waits_;
   const Caller* outer_;
 };
 
 // One wait. It costs nothing until it is first noted, and is listed from then to its end. The runtime's own threads are
 // in no call, so theirs never are.
-class Vigil {
+class WaitScope {
  public:
-  Vigil() = default;
-  explicit Vigil(Stall::Kind kind) { note(Stall::of(kind)); }
-  Vigil(const Vigil&) = delete;
-  Vigil& operator=(const Vigil&) = delete;
-  ~Vigil() {
-    if (vigils_ != nullptr) end();
+  WaitScope() = default;
+  explicit WaitScope(Stall::Kind kind) { note(Stall::of(kind)); }
+  WaitScope(const WaitScope&) = delete;
+  WaitScope& operator=(const WaitScope&) = delete;
+  ~WaitScope() {
+    if (long_waits_ != nullptr) end();
   }
 
   // To be asked after each look.
@@ -69,8 +70,8 @@ class Vigil {
   void end();
 
   unsigned looks_ = 0;
-  Vigils* vigils_ = nullptr;
-  std::list<Vigils::Entry>::iterator entry_;
+  WaitList* long_waits_ = nullptr;
+  std::list<WaitList::Entry>::iterator entry_;
 };
 
 }  // namespace kshmem

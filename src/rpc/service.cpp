@@ -4,36 +4,36 @@
 #include "src/api/exports.hpp"
 #include "src/runtime/process.hpp"
 
-namespace kshmem::remote {
+namespace kshmem::rpc {
 namespace {
 
-class RemoteCalls final : public Layer {
+class RemoteCalls final : public RpcService {
  public:
   static RemoteCalls& of(const HostAgent& agent) {
     agent.runtime();
     Process& process = Process::get();
-    const std::lock_guard lock(process.layer_mutex);
-    if (!process.layer) process.layer = std::make_unique<RemoteCalls>();
-    return static_cast<RemoteCalls&>(*process.layer);
+    const std::lock_guard lock(process.rpc_mutex);
+    if (!process.rpc_service) process.rpc_service = std::make_unique<RemoteCalls>();
+    return static_cast<RemoteCalls&>(*process.rpc_service);
   }
 
   void add(const Function& function) {
     const std::lock_guard lock(mutex_);
     server_.add(function);
-    if (desk_ != nullptr) server_.start(*desk_);
+    if (mailbox_ != nullptr) server_.start(*mailbox_);
   }
 
   void open(const HostAgent& agent) {
     const std::lock_guard lock(mutex_);
-    if (desk_ != nullptr) throw Error("it has been called already");
+    if (mailbox_ != nullptr) throw Error("it has been called already");
     Runtime& runtime = agent.runtime();
-    desk_ = static_cast<Desk*>(take(agent, kHostHeap, sizeof(Desk)));
+    mailbox_ = static_cast<RpcMailbox*>(take(agent, kHostHeap, sizeof(RpcMailbox)));
     const bool uses_gpu = !Process::get().modules.platform().empty() || server_.launches();
-    if (!runtime.node.bootstrap().first_problem(uses_gpu ? "yes" : "").empty())
-      gpu_replies_ = static_cast<uint64_t*>(take(agent, kGpuHeap, sizeof(Desk::replies)));
-    bindings_.emplace(*desk_, gpu_replies_);
-    if (!server_.empty()) server_.start(*desk_);
-    agent.meet(kWorldSlot, terms_of(Errand::open_calls));
+    if (runtime.node.bootstrap().any(uses_gpu))
+      gpu_replies_ = static_cast<uint64_t*>(take(agent, kGpuHeap, sizeof(RpcMailbox::replies)));
+    bindings_.emplace(*mailbox_, gpu_replies_);
+    if (!server_.empty()) server_.start(*mailbox_);
+    agent.sync_team(kWorldSlot, signature_of(InternalCollective::open_calls));
   }
 
   // A PE serves until every PE has come here.
@@ -42,10 +42,10 @@ class RemoteCalls final : public Layer {
     if (!bindings_) return;
     const HostAgent agent{call};
     bindings_->drain(agent);
-    HostAgent{call, !server_.empty()}.meet(kWorldSlot, terms_of(Errand::close_calls));
+    HostAgent{call, !server_.empty()}.sync_team(kWorldSlot, signature_of(InternalCollective::close_calls));
     server_.stop();
     calls::free(agent, gpu_replies_);
-    calls::free(agent, desk_);
+    calls::free(agent, mailbox_);
   }
 
   Bindings& bindings() {
@@ -61,19 +61,19 @@ class RemoteCalls final : public Layer {
   }
 
   std::mutex mutex_;
-  Desk* desk_ = nullptr;
+  RpcMailbox* mailbox_ = nullptr;
   uint64_t* gpu_replies_ = nullptr;
   std::optional<Bindings> bindings_;
   Server server_;
 };
 
 }  // namespace
-}  // namespace kshmem::remote
+}  // namespace kshmem::rpc
 
 namespace kshmem::calls {
 namespace {
 
-using remote::RemoteCalls;
+using rpc::RemoteCalls;
 
 void open_remote_calls(const HostAgent& agent) noexcept {
   guarded(agent.call, [&] { RemoteCalls::of(agent).open(agent); });
@@ -82,7 +82,7 @@ void open_remote_calls(const HostAgent& agent) noexcept {
 void close_remote_calls(const HostAgent& agent) noexcept {
   guarded(agent.call, [&] {
     RemoteCalls::of(agent).bindings();
-    Process::get().close_layer(agent.call);
+    Process::get().close_rpc(agent.call);
   });
 }
 

@@ -2,7 +2,7 @@
 
 #include "src/runtime/process.hpp"
 
-namespace kshmem::remote {
+namespace kshmem::rpc {
 namespace {
 
 shmemx_call_t refused(int status) { return {nullptr, 0, nullptr, nullptr, 0, 0, status}; }
@@ -30,44 +30,44 @@ void set_reply(const HostAgent& agent, const shmemx_call_t& call, uint64_t value
 shmemx_call_t Bindings::bind(const HostAgent& agent, const Wish& wish) {
   if (wish.from_kernels && (gpu_replies_ == nullptr || !agent.runtime().spaces[kGpuHeap].on_gpu))
     throw Error("SHMEMX_CALL_FROM_KERNELS needs a PE with a GPU, and kernels that were loaded before shmemx_call_init");
-  if (calls::fetch_update<Atomic::load>(agent, &desk_.serving, uint64_t{0}, wish.pe) == 0 ||
+  if (calls::fetch_update<Atomic::load>(agent, &mailbox_.serving, uint64_t{0}, wish.pe) == 0 ||
       wish.name.size() > SHMEMX_CALL_MAX_NAME)
     return refused(SHMEMX_CALL_UNKNOWN_NAME);
-  Order order{};
-  wish.name.copy(order.name, SHMEMX_CALL_MAX_NAME);
-  int status = locate(agent, wish.input, wish.input_bytes, wish.pe, order.input);
-  if (status == SHMEMX_CALL_OK) status = locate(agent, wish.output, wish.output_bytes, wish.pe, order.output);
+  BindRequest request{};
+  wish.name.copy(request.name, SHMEMX_CALL_MAX_NAME);
+  int status = locate(agent, wish.input, wish.input_bytes, wish.pe, request.input);
+  if (status == SHMEMX_CALL_OK) status = locate(agent, wish.output, wish.output_bytes, wish.pe, request.output);
   if (status != SHMEMX_CALL_OK) return refused(status);
 
   std::unique_lock lock(mutex_);
   auto* const place = std::ranges::find(calls_, nullptr, &shmemx_call_t::reply);
   if (place == calls_.end()) return refused(SHMEMX_CALL_NO_ROOM);
-  uint64_t* reply = (wish.from_kernels ? gpu_replies_ : desk_.replies) + (place - calls_.begin());
+  uint64_t* reply = (wish.from_kernels ? gpu_replies_ : mailbox_.replies) + (place - calls_.begin());
   // A PE that calls itself has its inputs in place.
   const u64 travels = wish.pe != agent.world().rank ? wish.input_bytes : 0;
   if (++serial_ == 0) ++serial_;
   shmemx_call_t call = *place = {wish.input, travels, nullptr, reply, serial_, wish.pe, 0};
   lock.unlock();
 
-  order.reply = agent.check(reply, sizeof(u64));
-  order.serial = call.serial;
-  status = enrol(agent, call, order);
+  request.reply = agent.check(reply, sizeof(u64));
+  request.serial = call.serial;
+  status = bind_at_server(agent, call, request);
   if (status == SHMEMX_CALL_OK) return call;
   release(agent, call);
   return refused(status);
 }
 
 // Claims a slot at the server, and has the order judged there.
-int Bindings::enrol(const HostAgent& agent, shmemx_call_t& call, const Order& order) {
+int Bindings::bind_at_server(const HostAgent& agent, shmemx_call_t& call, const BindRequest& request) {
   const auto me = static_cast<uint64_t>(agent.world().rank);
   const auto first = static_cast<u32>(stir(me << 32 | call.serial));
   for (u32 tries = 0; tries < kSlots; ++tries) {
     const u32 slot = (first + tries) % kSlots;
-    if (calls::compare_swap(agent, &desk_.owners[slot], uint64_t{0}, me + 1, call.pe) != 0) continue;
-    call.bell = &desk_.bells[slot];
+    if (calls::compare_swap(agent, &mailbox_.owners[slot], uint64_t{0}, me + 1, call.pe) != 0) continue;
+    call.bell = &mailbox_.doorbells[slot];
     set_reply(agent, call, reply_of(call.serial, kPending));
-    calls::put_signal<1, Completion::blocking>(agent, &desk_.orders[slot], &order, sizeof(order), call.bell, kBind,
-                                               kSignalSet, call.pe);
+    calls::put_signal<1, Completion::blocking>(agent, &mailbox_.requests[slot], &request, sizeof(request), call.bell,
+                                               kBind, kSignalSet, call.pe);
     return calls::wait_call(agent, call);
   }
   return SHMEMX_CALL_NO_ROOM;
@@ -94,10 +94,10 @@ void Bindings::drain(const HostAgent& agent) {
     return call.reply != nullptr && !agent.addressable(call.reply);
   };
   if (std::ranges::any_of(calls_, for_kernels)) {
-    const Vigil vigil(Stall::kernels);
+    const WaitScope scope(Stall::kernels);
     agent.runtime().gpu()->gpu().synchronize();
   }
   for (const shmemx_call_t& call : calls_) calls::wait_call(agent, call);
 }
 
-}  // namespace kshmem::remote
+}  // namespace kshmem::rpc

@@ -1,4 +1,4 @@
-#include "blackboard.hpp"
+#include "shm_allgather.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -22,36 +22,36 @@ void require_whole(ssize_t moved, std::size_t wanted) {
 
 }  // namespace
 
-Blackboard Blackboard::make() {
+ShmAllgather ShmAllgather::make() {
   std::random_device random;
   Descriptor file(memfd_create(text("kshmem-", random(), '-', random()).c_str(), MFD_CLOEXEC));
   if (!file || fchmod(file.get(), 0600) != 0) throw_system_error("cannot create a file in memory");
-  return Blackboard(std::move(file));
+  return ShmAllgather(std::move(file));
 }
 
 // The path, and the file's random name. In another namespace the path may lead to something else.
-std::string Blackboard::address() const {
+std::string ShmAllgather::address() const {
   const std::string path = text("/proc/", getpid(), "/fd/", file_.get());
   return path + ' ' + std::filesystem::read_symlink(path).string();
 }
 
-Blackboard Blackboard::open(const std::string& address) {
+ShmAllgather ShmAllgather::open(const std::string& address) {
   if (rlimit size{}; getrlimit(RLIMIT_FSIZE, &size) != 0 || size.rlim_cur != RLIM_INFINITY)
     throw Error("files are limited");
   const std::string path = address.substr(0, address.find(' '));
   if (path + ' ' + std::filesystem::read_symlink(path).string() != address) throw Error(path, " is another file");
   Descriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC));
   if (!file) throw_system_error("cannot open ", path);
-  return Blackboard(std::move(file));
+  return ShmAllgather(std::move(file));
 }
 
-void Blackboard::write(int pe, unsigned round, const std::string& bytes) const {
+void ShmAllgather::write(int pe, unsigned round, const std::string& bytes) const {
   const auto length = static_cast<std::uint32_t>(bytes.size());
   const std::string entry = std::string(reinterpret_cast<const char*>(&length), sizeof(length)) + bytes;
   require_whole(pwrite(file_.get(), entry.data(), entry.size(), place_of(pe, round)), entry.size());
 }
 
-std::string Blackboard::read(int pe, unsigned round) const {
+std::string ShmAllgather::read(int pe, unsigned round) const {
   std::uint32_t length = 0;
   require_whole(pread(file_.get(), &length, sizeof(length), place_of(pe, round)), sizeof(length));
   std::string bytes(length, '\0');

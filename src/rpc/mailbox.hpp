@@ -1,10 +1,10 @@
-// The symmetric words of remote calls. Callers write to a server's desk, so every field has a fixed width.
+// The symmetric words of remote calls. Callers write to a server's mailbox, so every field has a fixed width.
 #pragma once
 
-#include "device/calls/remote.hpp"
+#include "device/calls/rpc.hpp"
 #include "include/kshmem/remote.h"
 
-namespace kshmem::remote {
+namespace kshmem::rpc {
 
 static_assert(kPending == SHMEMX_CALL_PENDING && kBusy == SHMEMX_CALL_BUSY && kNotBound == SHMEMX_CALL_NOT_BOUND);
 
@@ -21,7 +21,7 @@ struct Region {
 };
 
 // What a caller asks to have bound.
-struct Order {
+struct BindRequest {
   char name[SHMEMX_CALL_MAX_NAME + 1];
   Region input, output;
   Address reply;
@@ -29,13 +29,13 @@ struct Order {
 };
 
 // In the host heap, which the server's thread can poll.
-struct Desk {
+struct RpcMailbox {
   uint64_t serving;
-  uint64_t bells[kSlots];   // each a Ring, which the server takes out
-  uint64_t owners[kSlots];  // one more than the PE that has claimed the slot, or 0
-  Order orders[kSlots];
+  uint64_t doorbells[kSlots];  // each a RpcCommand, which the server takes out
+  uint64_t owners[kSlots];     // one more than the PE that has claimed the slot, or 0
+  BindRequest requests[kSlots];
   uint64_t replies[kBindings];  // for the bindings that only the host uses
 };
-static_assert(sizeof(Order) == 112 && std::has_unique_object_representations_v<Desk>);
+static_assert(sizeof(BindRequest) == 112 && std::has_unique_object_representations_v<RpcMailbox>);
 
-}  // namespace kshmem::remote
+}  // namespace kshmem::rpc

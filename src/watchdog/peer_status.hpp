@@ -13,18 +13,20 @@ namespace kshmem {
 // Host calls and kernels each have their own sequence of collectives on a team.
 enum Side : u8 { kOnHost, kInKernel, kSides };
 
-struct Notice {
+struct PeerStatus {
   struct Wait {
     Stall::Kind kind;
     Side side;
-    bool disputed;  // in an active set: all whom it waits for have come, and not with its terms
+    bool disputed;  // in an active set: all whom it waits for have come, and not with its signature
     u32 step;
     u64 team;  // the slot, or a SetCode
-    Vector terms;
-    std::array<char, 240> call;  // in words, with its terms
+    Vector signature;
+    std::array<char, 240> call;  // in words, with its signature
 
     bool is_collective() const { return kind == Stall::collective || kind == Stall::active_set; }
-    bool same_terms(const Wait& other) const { return terms.low == other.terms.low && terms.high == other.terms.high; }
+    bool same_signature(const Wait& other) const {
+      return signature.low == other.signature.low && signature.high == other.signature.high;
+    }
   };
 
   u64 check;        // of all that follows, since it is read while it is written
@@ -40,7 +42,7 @@ struct Notice {
 };
 
 // For the PEs of one node.
-struct Vitals {
+struct LivenessWords {
   // Robust, and held by the watchdog, so that the kernel marks it if the process dies.
   alignas(64) pthread_mutex_t alive;
   alignas(64) u32 held;  // at one offset on every architecture, whatever the size of its mutexes

@@ -1,29 +1,29 @@
 // The symmetric words through which PEs that share only a team's id find each other.
 #pragma once
 
-#include "notice.hpp"
+#include "src/watchdog/peer_status.hpp"
 
 namespace kshmem {
 
-struct Meeting {
-  static constexpr u32 kDoors = 256;
-  // An id names a PE and one of its doors. That holds how many have come, above the last one's PE.
-  u64 doors[kDoors];
+struct TeamRendezvous {
+  static constexpr u32 kCounters = 256;
+  // An id names a PE and one of its counters. That holds how many have come, above the last one's PE.
+  u64 counters[kCounters];
   // What this PE tells the others.
-  struct Card {
+  struct Entry {
     u64 id, free_slots;
     int size, rank;
     int before;  // the PE that came before it
-  } card;
+  } entry;
 };
 
 // What the host heap begins with.
 struct HostHead {
   TeamArea areas[kTeamSlots];
   char trial[kTrialBytes];
-  Meeting meeting;
-  alignas(128) Notice notice;
-  Vitals vitals;
+  TeamRendezvous rendezvous;
+  alignas(128) PeerStatus status;
+  LivenessWords liveness;
 };
 
 }  // namespace kshmem

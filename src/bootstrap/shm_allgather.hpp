@@ -8,11 +8,11 @@
 
 namespace kshmem {
 
-class Blackboard {
+class ShmAllgather {
  public:
   // Each of these two throws if it cannot be had.
-  static Blackboard make();
-  static Blackboard open(const std::string& address);
+  static ShmAllgather make();
+  static ShmAllgather open(const std::string& address);
   // Only of the one that was made.
   std::string address() const;
 
@@ -21,7 +21,7 @@ class Blackboard {
   std::string read(int pe, unsigned round) const;
 
  private:
-  explicit Blackboard(Descriptor file) : file_(std::move(file)) {}
+  explicit ShmAllgather(Descriptor file) : file_(std::move(file)) {}
 
   Descriptor file_;
 };
