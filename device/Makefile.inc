@@ -27,7 +27,7 @@ nobase_kshmeminclude_HEADERS = \
   device/lean.hpp \
   device/module.hpp \
   device/path/direct.hpp \
-  device/path/lane.hpp \
+  device/path/trigger_slot.hpp \
   device/path/proxy.hpp \
   device/path/ring.hpp \
   device/path/triggered.hpp \
@@ -49,7 +49,7 @@ nobase_kshmeminclude_HEADERS = \
   device/route.hpp \
   device/shared/cell.hpp \
   device/shared/fault.hpp \
-  device/shared/lane.hpp \
+  device/shared/trigger.hpp \
   device/shared/module.hpp \
   device/shared/operation.hpp \
   device/shared/pinned.hpp \

@@ -10,7 +10,7 @@
 namespace kshmem {
 namespace device {
 
-// Collectives use one that does not learn, since they would use up the lanes.
+// Collectives use one that does not learn, since they would use up the trigger slots.
 template <class G, bool Learns = true>
 struct Agent {
   using Group = G;

@@ -54,7 +54,7 @@ struct kshmem_lean_calls<0> {
     proxy::fence();
     report_stall(pointer, static_cast<kshmem::u32>(number), bytes, bytes + 1, bytes + 2,
                  static_cast<kshmem::u32>(bytes));
-    if (triggered::ring({bytes, bytes + 1, kshmem::address_bits(pointer)}, bytes,
+    if (triggered::fire({bytes, bytes + 1, kshmem::address_bits(pointer)}, bytes,
                         static_cast<kshmem::Completion>(number)))
       triggered::quiet();
   }

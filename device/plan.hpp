@@ -1,5 +1,5 @@
 // Fires plans and waits for them. The steps to direct PEs are carried out by the group that fires, and the rest by the
-// lane's engine.
+// slot's backend.
 #pragma once
 
 #include "transfer.hpp"
@@ -8,7 +8,7 @@ namespace kshmem {
 namespace device {
 namespace plans {
 
-// What a call needs of its lane. A plan may be committed while the kernel runs, so none of it comes from a cache.
+// What a call needs of its slot. A plan may be committed while the kernel runs, so none of it comes from a cache.
 struct View {
   u32 index, flags, threshold;
   u64 gate, doorbell;
@@ -16,24 +16,26 @@ struct View {
 
 KSHMEM_DEVICE View view(const char* call, u64 handle) {
   require_heap(call);
-  const u32 index = lane_of_plan(handle);
-  const auto* halves = reinterpret_cast<const Vector*>(&lanes::board().lanes[index]);
+  const u32 index = slot_of_plan(handle);
+  const auto* halves = reinterpret_cast<const Vector*>(&slots::table().slots[index]);
   const Vector front = platform::load_relaxed(halves), back = platform::load_relaxed(halves + 1);
-  if (front.low != handle || handle == 0) fail(call, Fault::bad_plan, handle, front.low == (handle | Lane::kFreed));
+  if (front.low != handle || handle == 0)
+    fail(call, Fault::bad_plan, handle, front.low == (handle | TriggerSlot::kFreed));
   return {index, static_cast<u32>(back.high), static_cast<u32>(back.high >> 32), front.high, back.low};
 }
 
 // The acquires pair with the fence in carry_out(), and with the host's release.
 KSHMEM_DEVICE bool is_complete(u32 index, u32 flags, u64 round) {
-  if ((flags & Lane::kHasEngine) != 0 && !lanes::is_done(index, flags, round)) return false;
-  return (flags & Lane::kHasCopies) == 0 || platform::load_acquire(&lanes::board().lanes[index].copied) >= round ||
-         platform::load_acquire(&lanes::bells(index).passed) >= round;
+  if ((flags & TriggerSlot::kHasBackend) != 0 && !slots::is_done(index, flags, round)) return false;
+  return (flags & TriggerSlot::kHasCopies) == 0 ||
+         platform::load_acquire(&slots::table().slots[index].copied) >= round ||
+         platform::load_acquire(&slots::doorbells(index).passed) >= round;
 }
 
 // A long wait also looks whether the plan still exists.
 KSHMEM_DEVICE void await_complete(const char* call, u64 handle, u32 flags, u64 round) {
   wait(
-      lanes::needs_host(flags), [=] { return is_complete(lane_of_plan(handle), flags, round); }, call,
+      slots::needs_host(flags), [=] { return is_complete(slot_of_plan(handle), flags, round); }, call,
       [=] {
         view(call, handle);
         return Stall::of(Stall::round, 0, handle, round);
@@ -43,21 +45,21 @@ KSHMEM_DEVICE void await_complete(const char* call, u64 handle, u32 flags, u64 r
 // With Completion::deferred it only looks.
 KSHMEM_APART bool await(const char* call, u64 handle, u64 round, Completion completion) {
   const View plan = view(call, handle);
-  if (round == kAllRounds) round = platform::load_relaxed(&lanes::board().lanes[plan.index].arrivals) / plan.threshold;
+  if (round == kAllRounds) round = platform::load_relaxed(&slots::table().slots[plan.index].arrivals) / plan.threshold;
   if (completion == Completion::blocking) {
     await_complete(call, handle, plan.flags, round);
     return true;
   }
   if (is_complete(plan.index, plan.flags, round)) return true;
-  idle(lanes::needs_host(plan.flags));
+  idle(slots::needs_host(plan.flags));
   return false;
 }
 
 // Returns twice the round, and one more if the caller's group must carry out its steps.
 KSHMEM_APART u64 arrive(const char* call, u64 handle) {
   const View plan = view(call, handle);
-  platform::fence_system();  // the group's data comes before the last to arrive, and before the engine
-  const u64 arrival = platform::atomic_add<true>(&lanes::board().lanes[plan.index].arrivals, u64{1});
+  platform::fence_system();  // the group's data comes before the last to arrive, and before the backend
+  const u64 arrival = platform::atomic_add<true>(&slots::table().slots[plan.index].arrivals, u64{1});
   const u64 round = (plan.threshold == 1 ? arrival : arrival / plan.threshold) + 1;
   if (round * plan.threshold != arrival + 1) return 2 * round;
   await_complete(call, handle, plan.flags, round - 1);
@@ -65,11 +67,11 @@ KSHMEM_APART u64 arrive(const char* call, u64 handle) {
   const bool late = plan.gate != 0 && platform::load_acquire(reinterpret_cast<const u64*>(plan.gate)) < round;
   if (plan.threshold != 1) platform::fence_system();  // passes on the other groups' data
   if (late) {
-    platform::store_relaxed(&lanes::bells(plan.index).late, round);
+    platform::store_relaxed(&slots::doorbells(plan.index).late, round);
     return 2 * round;
   }
-  if ((plan.flags & Lane::kHasEngine) != 0) lanes::ring(plan.index, plan.flags, plan.doorbell, round);
-  return 2 * round + ((plan.flags & Lane::kHasCopies) != 0 ? 1 : 0);
+  if ((plan.flags & TriggerSlot::kHasBackend) != 0) slots::fire(plan.index, plan.flags, plan.doorbell, round);
+  return 2 * round + ((plan.flags & TriggerSlot::kHasCopies) != 0 ? 1 : 0);
 }
 
 KSHMEM_DEVICE char* pointer_at(const Address& address) {
@@ -86,9 +88,9 @@ KSHMEM_DEVICE void apply_step(const Step& step, u64 round) {
 
 template <class Group>
 KSHMEM_DEVICE void carry_out(u32 index, u64 round) {
-  Lane& lane = lanes::board().lanes[index];
-  const Step* steps = lanes::board().steps[index - kLearntLanes];
-  const u32 transfers = platform::load_relaxed(&lane.transfers), words = platform::load_relaxed(&lane.words);
+  TriggerSlot& slot = slots::table().slots[index];
+  const Step* steps = slots::table().steps[index - kLearntSlots];
+  const u32 transfers = platform::load_relaxed(&slot.transfers), words = platform::load_relaxed(&slot.words);
   KSHMEM_NO_UNROLL
   for (const Step* step = steps; step < steps + transfers; ++step) {
     const bool get = Command{platform::load_relaxed(&step->command.bits)}.request() == Request::get_symmetric;
@@ -102,7 +104,7 @@ KSHMEM_DEVICE void carry_out(u32 index, u64 round) {
   Group::sync();
   if (Group::rank() != 0) return;
   platform::fence_system();  // pairs with is_complete()
-  platform::store_relaxed(&lane.copied, round);
+  platform::store_relaxed(&slot.copied, round);
 }
 
 KSHMEM_DEVICE u64 from_leader(Thread /*group*/, u64 value) { return value; }
@@ -122,7 +124,7 @@ template <class Group>
 KSHMEM_DEVICE u64 fire(Group group, const char* call, u64 handle) {
   Group::sync();
   const u64 ticket = from_leader(group, Group::rank() == 0 ? arrive(call, handle) : 0);
-  if (ticket % 2 != 0) carry_out<Group>(lane_of_plan(handle), ticket / 2);
+  if (ticket % 2 != 0) carry_out<Group>(slot_of_plan(handle), ticket / 2);
   return ticket / 2;
 }
 

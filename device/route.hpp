@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fail.hpp"
-#include "path/lane.hpp"
+#include "path/trigger_slot.hpp"
 
 namespace kshmem {
 namespace device {
@@ -71,7 +71,7 @@ KSHMEM_APART u64 route_far(const char* call, const void* pointer, u64 bytes, int
   const Address address = symmetric_address(call, pointer, bytes);
   if (pe < 0 || pe >= state.n_pes) fail(call, Fault::bad_pe, static_cast<u64>(pe), static_cast<u64>(state.n_pes));
   const long long distance = state.route(pe);
-  if (leader) lanes::count(distance != kByProxy && space_of(address) == kGpuHeap ? kDirect : kProxy, bytes);
+  if (leader) slots::count(distance != kByProxy && space_of(address) == kGpuHeap ? kDirect : kProxy, bytes);
   if (distance != kByProxy) {
     if (space_of(address) == kGpuHeap) return address_bits(pointer) + static_cast<u64>(distance);
     note_mixed_paths();

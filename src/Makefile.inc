@@ -108,13 +108,13 @@ libcore_la_SOURCES = \
   src/trigger/probe.hpp \
   src/trigger/queue.cpp \
   src/trigger/queue.hpp \
-  src/trigger/site.cpp \
-  src/trigger/site.hpp \
+  src/trigger/context.cpp \
+  src/trigger/context.hpp \
   src/trigger/soft.cpp \
   src/trigger/soft.hpp \
-  src/trigger/switchboard.cpp \
-  src/trigger/switchboard.hpp \
-  src/trigger/trigger_engine.hpp \
+  src/trigger/backends.cpp \
+  src/trigger/backends.hpp \
+  src/trigger/backend.hpp \
   src/trigger/triggers.cpp \
   src/trigger/triggers.hpp \
   src/watchdog/hang_analyzer.cpp \

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../platform/select.hpp"
-#include "../shared/lane.hpp"
+#include "../shared/trigger.hpp"
 
 namespace kshmem {
 namespace calls {

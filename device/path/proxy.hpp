@@ -18,7 +18,7 @@ KSHMEM_APART void fence() {
   // A later direct store would overtake whatever the ring still holds for the same PE.
   if (platform::load_relaxed(&platform::state().control()->mixed) != 0) return quiet();
   ring::post(Command::of(Request::fence), 0, 0, 0, 0);
-  if (platform::state().triggered) platform::atomic_add<false>(&lanes::board().fences, 1U);
+  if (platform::state().triggered) platform::atomic_add<false>(&slots::table().fences, 1U);
 }
 
 // The host keeps a message's cells until its first mark is cleared. Clearing it with a value made from the result

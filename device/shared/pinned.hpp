@@ -1,10 +1,10 @@
-// The pinned host memory through which a PE's kernels and its host talk: ring, inbox, mailbox and bells.
+// The pinned host memory through which a PE's kernels and its host talk: ring, inbox, mailbox and doorbells.
 #pragma once
 
 #include "cell.hpp"
 #include "fault.hpp"
-#include "lane.hpp"
 #include "stall.hpp"
+#include "trigger.hpp"
 
 namespace kshmem {
 
@@ -42,9 +42,9 @@ struct Pinned {
   alignas(128) u32 ring_used;   // set with each message, so that a host quiet knows whether to look at the ring's tail
   alignas(128) Mailbox mailbox;
   alignas(128) StallReport stalls[StallReport::kPlaces];
-  alignas(128) Wish wishes[kWishes];
-  alignas(128) Bells bells[kLanes];     // and by the engines
-  alignas(128) char bounce[256 << 10];  // for the sources of puts that are held back
+  alignas(128) ArmRequest arm_requests[kArmRequests];
+  alignas(128) Doorbells doorbells[kTriggerSlots];  // and by the trigger backends
+  alignas(128) char bounce[256 << 10];              // for the sources of puts that are held back
   alignas(128) u64 inbox_results[kInboxCells];
   // A message that starts near the end runs on into the spare cells, and leaves those at the start untouched.
   alignas(128) Cell ring[kRingCells + kMaxInline / sizeof(Cell)];

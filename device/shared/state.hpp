@@ -18,7 +18,7 @@ struct Control {
   alignas(128) u32 failing;      // the first thread to set it gets the mailbox
   u32 stall_reported[StallReport::kPlaces];  // when, on the GPU's clock
   alignas(128) Team teams[kTeamSlots];
-  Board board;
+  TriggerTable triggers;
   TeamArea areas[kTeamSlots];
   char trial[kTrialBytes];
 };
@@ -43,7 +43,7 @@ struct State {
   bool proxied;
   // NVSHMEM's programs count on this: where the PE is the caller's own, any memory of its GPU will do.
   bool any_own_memory;
-  bool triggered;  // whether ordinary calls look for an armed lane
+  bool triggered;  // whether ordinary calls look for an armed slot
   bool counting;   // operations by path; no PE is near then
   Extent spaces[kSpaces];
   const long long* routes;  // null if all that are not near go by proxy

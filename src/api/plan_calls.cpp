@@ -119,7 +119,7 @@ void commit_plan(const HostAgent& agent, shmemx_plan_t plan) noexcept {
 }
 
 const char* plan_engine(const HostAgent& agent, shmemx_plan_t plan) noexcept {
-  return with_plans(agent, [&](Plans& plans) { return plans.facts(address_bits(plan)).engine; });
+  return with_plans(agent, [&](Plans& plans) { return plans.facts(address_bits(plan)).backend; });
 }
 
 void destroy_plan(const HostAgent& agent, shmemx_plan_t plan) noexcept {

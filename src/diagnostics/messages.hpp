@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "device/shared/fault.hpp"
-#include "device/shared/lane.hpp"
+#include "device/shared/trigger.hpp"
 
 namespace kshmem {
 

@@ -36,17 +36,19 @@ Carrier::Link& Carrier::touch(int pe) {
   return link;
 }
 
-Batch* Carrier::open_another(int pe, wire::Lane lane) {
+Batch* Carrier::open_another(int pe, wire::MessageClass message_class) {
   Link& link = touch(pe);
-  close(link, lane);
-  const bool request = lane == wire::Lane::requests;
+  close(link, message_class);
+  const bool request = message_class == wire::MessageClass::requests;
   if (free_.size() <= (request ? kForResponses : 0) || (request && link.unacknowledged.size() >= kWindow))
     return nullptr;
-  Batch* batch = link.open[static_cast<u32>(lane)] = free_.back();
+  Batch* batch = link.open[static_cast<u32>(message_class)] = free_.back();
   free_.pop_back();
   // A batch that comes straight back is answered as if by the PE that it is for.
   const auto source = static_cast<u32>(remote_[pe] ? my_pe_ : pe);
-  *batch = {batch->data, sizeof(wire::Header), pe, 0, 0, {source, lane, ++link.sequence[static_cast<u32>(lane)], 0}};
+  *batch = {batch->data, sizeof(wire::Header),
+            pe,          0,
+            0,           {source, message_class, ++link.sequence[static_cast<u32>(message_class)], 0}};
   if (request) link.unacknowledged.push_back(ledger_.open());
   return batch;
 }
@@ -64,7 +66,7 @@ void Carrier::append_data(Batch& batch, Local from, u32 bytes) {
 
 u32 Carrier::seal(int pe) {
   Link& link = links_[pe];
-  close(link, wire::Lane::requests);
+  close(link, wire::MessageClass::requests);
   return link.sequence[0];
 }
 
@@ -82,10 +84,10 @@ void Carrier::acknowledge(int pe, u32 sequence) {
   link.completed = sequence;
 }
 
-void Carrier::close(Link& link, wire::Lane lane) {
-  Batch* batch = std::exchange(link.open[static_cast<u32>(lane)], nullptr);
+void Carrier::close(Link& link, wire::MessageClass message_class) {
+  Batch* batch = std::exchange(link.open[static_cast<u32>(message_class)], nullptr);
   if (batch == nullptr) return;
-  if (lane == wire::Lane::responses) ++link.queued_responses;
+  if (message_class == wire::MessageClass::responses) ++link.queued_responses;
   queued_.push_back(batch);
 }
 
@@ -93,8 +95,8 @@ void Carrier::close(Link& link, wire::Lane lane) {
 bool Carrier::settle_acknowledgement(int pe) {
   Link& link = links_[pe];
   if (link.reported != link.completed && link.queued_responses == 0) {
-    if (link.lift.is_expected() || open(pe, wire::Lane::responses, 0) == nullptr) return false;
-    close(link, wire::Lane::responses);
+    if (link.lift.is_expected() || open(pe, wire::MessageClass::responses, 0) == nullptr) return false;
+    close(link, wire::MessageClass::responses);
   }
   link.touched = false;
   return true;
@@ -103,8 +105,8 @@ bool Carrier::settle_acknowledgement(int pe) {
 bool Carrier::flush() {
   if (touched_.empty()) return send_queued();
   for (const int pe : touched_) {
-    close(links_[pe], wire::Lane::requests);
-    close(links_[pe], wire::Lane::responses);
+    close(links_[pe], wire::MessageClass::requests);
+    close(links_[pe], wire::MessageClass::responses);
   }
   const bool sent = send_queued();
   const std::size_t left = queued_.size();
@@ -112,11 +114,11 @@ bool Carrier::flush() {
   return (queued_.size() != left && send_queued()) || sent;
 }
 
-// A lane's batches to one PE leave in order, so that the one it must carry out next never finds its buffers taken by
+// A class's batches to one PE leave in order, so that the one it must carry out next never finds its buffers taken by
 // later ones. Responses are never kept there, and may overtake.
 bool Carrier::send(Batch& batch) {
   Link& link = links_[batch.pe];
-  u64& held_in = link.held_in[static_cast<u32>(batch.header.lane)];
+  u64& held_in = link.held_in[static_cast<u32>(batch.header.message_class)];
   if (std::exchange(held_in, round_) == round_ || batch.transfers != 0 || !copier_.was_read(batch.read_ticket))
     return false;
   batch.header.acknowledged = link.completed;
@@ -128,7 +130,7 @@ bool Carrier::send(Batch& batch) {
   }
   held_in = 0;
   link.reported = link.completed;
-  if (batch.header.lane == wire::Lane::responses) {
+  if (batch.header.message_class == wire::MessageClass::responses) {
     --link.queued_responses;
   } else {
     link.lift.request_left();

@@ -54,9 +54,9 @@ class Carrier {
   bool remote(int pe) const { return remote_[pe]; }
 
   // A batch with room for `bytes` more, or null if that has to wait.
-  Batch* open(int pe, wire::Lane lane, u32 bytes) {
-    Batch* batch = links_[pe].open[static_cast<u32>(lane)];
-    return batch != nullptr && batch->room() >= bytes ? batch : open_another(pe, lane);
+  Batch* open(int pe, wire::MessageClass message_class, u32 bytes) {
+    Batch* batch = links_[pe].open[static_cast<u32>(message_class)];
+    return batch != nullptr && batch->room() >= bytes ? batch : open_another(pe, message_class);
   }
   // Appends data and its padding.
   void append_data(Batch& batch, Local from, u32 bytes);
@@ -91,15 +91,15 @@ class Carrier {
     u32 completed = 0, reported = 0;  // of the other end's requests
     u32 queued_responses = 0;
     bool touched = false;
-    u64 held_in[2] = {};  // the round of sending in which one of a lane's batches had to stay
+    u64 held_in[2] = {};  // the round of sending in which one of a class's batches had to stay
     Lift lift;
 
     u32 acknowledged() const { return sequence[0] - static_cast<u32>(unacknowledged.size()); }
   };
 
   Link& touch(int pe);
-  Batch* open_another(int pe, wire::Lane lane);
-  void close(Link& link, wire::Lane lane);
+  Batch* open_another(int pe, wire::MessageClass message_class);
+  void close(Link& link, wire::MessageClass message_class);
   bool send(Batch& batch);
   bool send_queued();
   bool settle_acknowledgement(int pe);

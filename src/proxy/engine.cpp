@@ -163,7 +163,7 @@ bool Engine::turn() {
   for (const Transport::Event& event : hauled_) haulier_.finish(event);
   hauled_.clear();
   for (Batch* batch : arrived_) {
-    if (batch->header.lane == wire::Lane::requests) {
+    if (batch->header.message_class == wire::MessageClass::requests) {
       executor_.accept(batch);
     } else {
       initiator_.accept(batch);
@@ -324,17 +324,17 @@ void Engine::expect_rounds() {
   if (!has_rounds_.exchange(true)) quiet();
 }
 
-void Engine::await_learnt_lanes(Call& call) {
-  for (Bells& bells : std::span(pinned_.load()->bells, kLearntLanes)) {
-    const u64 round = observe(bells.rung);
-    call.drive_until([&] { return observe(bells.done) >= round; });
+void Engine::await_learnt_slots(Call& call) {
+  for (Doorbells& doorbells : std::span(pinned_.load()->doorbells, kLearntSlots)) {
+    const u64 round = observe(doorbells.fired);
+    call.drive_until([&] { return observe(doorbells.done) >= round; });
   }
 }
 
 void Engine::quiet() {
   Call call(*this);
   find_ring_tail(call);
-  if (has_rounds_) await_learnt_lanes(call);
+  if (has_rounds_) await_learnt_slots(call);
   const u64 goal = ledger_.next();
   const auto ring_done = [&] { return !awaits_ring_ || reached(ledger_.completed_position(), ring_goal_); };
   call.drive_until([&] { return ledger_.closed_before(goal) && ring_done(); });

@@ -54,7 +54,7 @@ class Engine {
   void fence();
   // Also completes what finished kernels have issued.
   void quiet();
-  // Before the first learnt lane opens. Its rounds pass the proxy by, so from then on a fence is a quiet.
+  // Before the first learnt slot opens. Its rounds pass the proxy by, so from then on a fence is a quiet.
   void expect_rounds();
 
   // Whether fence and quiet have nothing to do.
@@ -93,7 +93,7 @@ class Engine {
 
   bool turn();
   void find_ring_tail(Call& call);
-  void await_learnt_lanes(Call& call);
+  void await_learnt_slots(Call& call);
 
   const Spaces& spaces_;
   int my_pe_, n_pes_;

@@ -208,7 +208,8 @@ bool Executor::send_replies() {
   bool moved = false;
   for (; !replies_.empty(); replies_.pop_front(), moved = true) {
     Reply& reply = replies_.front();
-    Batch* batch = carrier_.open(reply.pe, wire::Lane::responses, sizeof(wire::Record) + wire::padded(reply.bytes));
+    Batch* batch =
+        carrier_.open(reply.pe, wire::MessageClass::responses, sizeof(wire::Record) + wire::padded(reply.bytes));
     if (batch == nullptr) break;
     batch->append(wire::Record{wire::Kind::reply, 0, reply.bytes, reply.token});
     carrier_.append_data(*batch,

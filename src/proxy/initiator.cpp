@@ -63,7 +63,7 @@ u64 Initiator::put(int pe, Address to, Local from, u64 bytes, Completion complet
   }
   if (const auto taken = haul(true, pe, to, {from, nullptr}, bytes)) return *taken;
   const auto piece = static_cast<u32>(std::min<u64>(bytes, wire::kMaxPayload));
-  Batch* batch = carrier_.open(pe, wire::Lane::requests, kRecord + wire::padded(piece));
+  Batch* batch = carrier_.open(pe, wire::MessageClass::requests, kRecord + wire::padded(piece));
   if (batch == nullptr) return 0;
   begin(*batch, wire::Kind::put, 0, piece, to);
   carrier_.append_data(*batch, from, piece);
@@ -73,7 +73,7 @@ u64 Initiator::put(int pe, Address to, Local from, u64 bytes, Completion complet
 
 bool Initiator::ask(wire::Kind kind, int pe, Address from, u32 bytes, Reply reply) {
   if (pending_.size() - free_tokens_.size() == kMaxPending) return false;
-  Batch* batch = carrier_.open(pe, wire::Lane::requests, kRecord + 8);
+  Batch* batch = carrier_.open(pe, wire::MessageClass::requests, kRecord + 8);
   if (batch == nullptr) return false;
   begin(*batch, kind, 0, bytes, from);
   batch->append(u64{expect(pe, reply, bytes)});
@@ -81,7 +81,7 @@ bool Initiator::ask(wire::Kind kind, int pe, Address from, u32 bytes, Reply repl
 }
 
 bool Initiator::lease(int pe, u32 id, Address address, u64 bytes, Reply reply) {
-  Batch* batch = carrier_.open(pe, wire::Lane::requests, kRecord + 24);
+  Batch* batch = carrier_.open(pe, wire::MessageClass::requests, kRecord + 24);
   if (batch == nullptr || !ask(wire::Kind::lease, pe, address, sizeof(Registry::PackedKey), reply)) return false;
   batch->append(u64{id});
   batch->append(bytes);
@@ -129,7 +129,7 @@ std::optional<u64> Initiator::haul(bool write, int pe, Address far, Reply near, 
   const u64 room = here != nullptr ? static_cast<u64>(here->start + here->bytes - near.to.data) : bytes;
   const u64 piece =
       std::min<u64>({bytes, room, there->bytes - offset, carrier_.transport()->largest_transfer(), kLargestHaul});
-  Batch* batch = write ? carrier_.open(pe, wire::Lane::requests, kRecord) : nullptr;
+  Batch* batch = write ? carrier_.open(pe, wire::MessageClass::requests, kRecord) : nullptr;
   if (write && batch == nullptr) return 0;
   if (write) begin(*batch, wire::Kind::landed, 0, static_cast<u32>(piece), far);
   peer.fenced = after;  // nothing before the fence is in that batch

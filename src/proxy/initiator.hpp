@@ -56,7 +56,7 @@ class Initiator {
       return detour_->hold(
                  {command, pe, address, command.size(), reply.to, reply.outstanding, operand, expected, keep}) != 0;
     if (command.fetches() && pending_.size() - free_tokens_.size() == kMaxPending) return false;
-    Batch* batch = carrier_.open(pe, wire::Lane::requests, sizeof(wire::Record) + 16);
+    Batch* batch = carrier_.open(pe, wire::MessageClass::requests, sizeof(wire::Record) + 16);
     if (batch == nullptr) return false;
     begin(*batch, wire::Kind::word, command.bits, command.fetches() ? expect(pe, reply, keep) : 0, address);
     batch->append(operand);

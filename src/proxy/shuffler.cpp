@@ -14,7 +14,7 @@ bool writes(const Operation& operation) {
   return is_put(operation) || (operation.command.request() == Request::word && operation.command.op() != Atomic::load);
 }
 
-// The runtime sets up and tries out its lanes in several steps, and counts on their order. Collectives use fences.
+// The runtime sets up and tries out its slots in several steps, and counts on their order. Collectives use fences.
 bool is_runtimes_own(const Operation& operation) {
   const u64 offset = operation.far - make_address(kGpuHeap, 0);
   return offset < sizeof(Control) && offset - offsetof(Control, areas) >= sizeof(Control::areas);

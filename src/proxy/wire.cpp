@@ -28,7 +28,8 @@ void refuse(const char* what) { throw Error("a malformed batch arrived: ", what)
 Header decode_header(std::span<const char> batch, int n_pes) {
   const auto header = field<Header>(batch, 0);
   if (header.source >= static_cast<u32>(n_pes)) refuse("its sender is not a PE of this job");
-  if (header.lane != Lane::requests && header.lane != Lane::responses) refuse("an unknown kind of batch");
+  if (header.message_class != MessageClass::requests && header.message_class != MessageClass::responses)
+    refuse("an unknown kind of batch");
   return header;
 }
 

@@ -14,12 +14,12 @@ constexpr u32 kMaxPayload = 256 << 10;
 constexpr u32 kBatchBytes = kMaxPayload + 4096;
 
 // Requests are carried out in order and acknowledged. Responses are neither, so nothing ever holds them up.
-enum class Lane : u32 { requests, responses };
+enum class MessageClass : u32 { requests, responses };
 
 struct Header {
   u32 source;
-  Lane lane;
-  u32 sequence;      // within its lane, from 1
+  MessageClass message_class;
+  u32 sequence;      // within its class, from 1
   u32 acknowledged;  // the source has completed the receiver's batches up to this one
 };
 

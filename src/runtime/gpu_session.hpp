@@ -23,7 +23,7 @@ class GpuSession {
   // Collective, in this order. Peers' heaps are mapped where they can be, unless the path is the proxy.
   void open_heap(const Settings& settings);
   void connect(Engine& engine, const Settings& settings);
-  // Has ordinary calls look for armed lanes.
+  // Has ordinary calls look for armed slots.
   void use_triggers();
   // Gives the engine a context of its own, if it has none yet. That waits for running kernels.
   void isolate(Engine& engine);

@@ -135,11 +135,11 @@ void Runtime::giving_back(const void* block, u64 bytes) const {
 
 void Runtime::open_triggers(GpuSession& session) {
   triggers_ = std::make_unique<Triggers>(
-      Site::Parts{session.gpu(), engine, node, spaces, session.pinned(), !settings.forbids_direct(),
-                  [this, &session] { session.isolate(engine); }, handlers_.service.failure},
+      TriggerContext::Parts{session.gpu(), engine, node, spaces, session.pinned(), !settings.forbids_direct(),
+                            [this, &session] { session.isolate(engine); }, handlers_.service.failure},
       session.heap().reservation());
   const bool all_direct = !engine.has_transport() || (node.whole_job() && !settings.forbids_direct());
-  triggers_->choose_engines({node, settings, gpu_address(), {}, 0}, all_direct ? "" : transports.back().candidate);
+  triggers_->choose_backends({node, settings, gpu_address(), {}, 0}, all_direct ? "" : transports.back().candidate);
   for (const Verdict& verdict : triggers_->verdicts())
     debug(text(verdict.works ? "" : "no ", "engine ", verdict.candidate, ": ", verdict.detail));
   if (triggers_->learns()) session.use_triggers();

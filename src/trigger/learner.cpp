@@ -7,129 +7,130 @@
 namespace kshmem {
 namespace {
 
-// A lane that has been rung within this time is not given to another call, or two would push each other out for ever.
+// A slot that has been fired within this time is not given to another call, or two would push each other out for ever.
 constexpr std::chrono::milliseconds kLeastIdle{100};
 
 }  // namespace
 
-void Learner::start(std::vector<TriggerEngine*> engines) {
+void Learner::start(std::vector<TriggerBackend*> backends) {
   using std::chrono::microseconds;
-  engines_ = std::move(engines);
+  backends_tried_ = std::move(backends);
   thread_ = start_thread("kshmem-learn", [this](const std::stop_token& stop) {
     const std::string problem = attempt([&] {
       for (bool moved = false; !stop.stop_requested(); moved = look())
         std::this_thread::sleep_for(microseconds(moved ? 50 : 1000));
     });
-    if (!problem.empty()) site_->fail(problem.c_str());
+    if (!problem.empty()) context_->fail(problem.c_str());
   });
 }
 
-// Kernels wish before they check, so a cue may be of a call that is about to fail.
-std::optional<Program> Learner::program_for(const Cue& cue) const {
-  const Command command = cue.command();
-  const int pe = cue.pe();
-  if (pe >= site_->node.n_pes() || site_.direct(pe)) return std::nullopt;
-  const Address far = make_address(kGpuHeap, cue.far()), near = make_address(kGpuHeap, cue.near());
-  if (!site_->spaces.holds(far, cue.bytes()) || !site_->spaces.holds(near, cue.bytes())) return std::nullopt;
+// Kernels request before they check, so a key may be of a call that is about to fail.
+std::optional<Program> Learner::program_for(const OpKey& key) const {
+  const Command command = key.command();
+  const int pe = key.pe();
+  if (pe >= context_->node.n_pes() || context_.direct(pe)) return std::nullopt;
+  const Address far = make_address(kGpuHeap, key.far()), near = make_address(kGpuHeap, key.near());
+  if (!context_->spaces.holds(far, key.bytes()) || !context_->spaces.holds(near, key.bytes())) return std::nullopt;
   if (command.request() == Request::word) {
-    if (!is_word(far, cue.bytes())) return std::nullopt;
-    return Program{{{far, 0, 0, pe, command, Step::Operand::from_lane}}, {}};
+    if (!is_word(far, key.bytes())) return std::nullopt;
+    return Program{{{far, 0, 0, pe, command, Step::Operand::from_slot}}, {}};
   }
   Program program;
-  if (cue.bytes() != 0)
-    program.steps.push_back({far, near, cue.bytes(), pe, Command::of(command.request()), Step::Operand::fixed});
-  if (const Address signal = make_address(kGpuHeap, cue.signal()); cue.signal() != 0) {
-    if (!site_->spaces.holds(signal, sizeof(u64))) return std::nullopt;
+  if (key.bytes() != 0)
+    program.steps.push_back({far, near, key.bytes(), pe, Command::of(command.request()), Step::Operand::fixed});
+  if (const Address signal = make_address(kGpuHeap, key.signal()); key.signal() != 0) {
+    if (!context_->spaces.holds(signal, sizeof(u64))) return std::nullopt;
     program.steps.push_back(
-        {signal, 0, 0, pe, Command::word(command.op(), 8, Command::kOrdered), Step::Operand::from_lane});
+        {signal, 0, 0, pe, Command::word(command.op(), 8, Command::kOrdered), Step::Operand::from_slot});
   }
   return program.steps.empty() ? std::nullopt : std::optional(program);
 }
 
 void Learner::set_tags(u32 index, u8 tag, u8 word_tag) const {
-  Board& board = site_.control()->board;
-  site_.update(&board.word_tags[index], Atomic::store, word_tag, 1);
-  site_.update(&board.tags[index], Atomic::store, tag, 1);
+  TriggerTable& table = context_.control()->triggers;
+  context_.update(&table.word_tags[index], Atomic::store, word_tag, 1);
+  context_.update(&table.tags[index], Atomic::store, tag, 1);
 }
 
-bool Learner::arm(TriggerEngine& engine, const Wish& wish, const Program& program) {
-  const auto index = static_cast<u32>(std::ranges::find(lanes_, nullptr, &Learnt::engine) - lanes_.begin());
-  if (index == kLearntLanes) return false;
-  const u64 origin = lanes_[index].origin;
-  Lane lane{};
-  lane.cue = wish.cue;
-  lane.arrivals = origin | Lane::kClosed;
-  if (!board_.connect(index, lane, origin, engine, program)) return false;
-  lanes_[index] = {&engine, wish.hash, program, origin, origin, Clock::now()};
-  site_->engine.expect_rounds();
-  set_tags(index, Cue::tag(wish.hash), wish.cue.word_tag());
-  site_.update(&site_.lane(index)->arrivals, Atomic::swap, origin);
+bool Learner::arm(TriggerBackend& backend, const ArmRequest& request, const Program& program) {
+  const auto index = static_cast<u32>(std::ranges::find(slots_, nullptr, &Learnt::backend) - slots_.begin());
+  if (index == kLearntSlots) return false;
+  const u64 origin = slots_[index].origin;
+  TriggerSlot slot{};
+  slot.key = request.key;
+  slot.arrivals = origin | TriggerSlot::kClosed;
+  if (!backends_.connect(index, slot, origin, backend, program)) return false;
+  slots_[index] = {&backend, request.hash, program, origin, origin, Clock::now()};
+  context_->engine.expect_rounds();
+  set_tags(index, OpKey::tag(request.hash), request.key.word_tag());
+  context_.update(&context_.slot(index)->arrivals, Atomic::swap, origin);
   return true;
 }
 
 // A call that cannot be armed stays with the proxy, whatever the cause.
-bool Learner::grant(const Wish& wish) {
-  if (std::ranges::any_of(lanes_, [&](const Learnt& one) { return one.engine != nullptr && one.hash == wish.hash; }))
+bool Learner::grant(const ArmRequest& request) {
+  if (std::ranges::any_of(slots_,
+                          [&](const Learnt& one) { return one.backend != nullptr && one.hash == request.hash; }))
     return false;
-  const std::optional<Program> program = program_for(wish.cue);
-  for (TriggerEngine* engine : engines_) {
-    if (!program || Clock::now() < full_until_[engine] || !engine->can_do(*program)) continue;
+  const std::optional<Program> program = program_for(request.key);
+  for (TriggerBackend* backend : backends_tried_) {
+    if (!program || Clock::now() < full_until_[backend] || !backend->can_do(*program)) continue;
     bool armed = false;
     attempt([&] {
-      const bool no_lane = std::ranges::count(lanes_, nullptr, &Learnt::engine) == 0;
-      armed = arm(*engine, wish, *program) ||
-              (retire_idlest(no_lane ? nullptr : engine, kLeastIdle) && arm(*engine, wish, *program));
+      const bool no_slot = std::ranges::count(slots_, nullptr, &Learnt::backend) == 0;
+      armed = arm(*backend, request, *program) ||
+              (retire_idlest(no_slot ? nullptr : backend, kLeastIdle) && arm(*backend, request, *program));
     });
     if (armed) return true;
-    full_until_[engine] = Clock::now() + kLeastIdle / 4;
+    full_until_[backend] = Clock::now() + kLeastIdle / 4;
   }
   return false;
 }
 
 bool Learner::look() {
   const std::lock_guard lock(mutex_);
-  for (u32 index = 0; index < kLearntLanes; ++index) {
-    const u64 rung = observe(site_.bells(index).rung);
-    if (std::exchange(lanes_[index].seen, rung) != rung) lanes_[index].used = Clock::now();
+  for (u32 index = 0; index < kLearntSlots; ++index) {
+    const u64 fired = observe(context_.doorbells(index).fired);
+    if (std::exchange(slots_[index].seen, fired) != fired) slots_[index].used = Clock::now();
   }
   bool moved = false;
-  for (Wish& place : site_->pinned.wishes) {
+  for (ArmRequest& place : context_->pinned.arm_requests) {
     if (observe(place.hash) == 0) continue;
-    const Wish wish{{observe(place.cue.a), observe(place.cue.b), observe(place.cue.c)},
-                    std::atomic_ref(place.hash).exchange(0)};
-    if (wish.cue.hash() == wish.hash) moved |= grant(wish);
+    const ArmRequest request{{observe(place.key.a), observe(place.key.b), observe(place.key.c)},
+                             std::atomic_ref(place.hash).exchange(0)};
+    if (request.key.hash() == request.hash) moved |= grant(request);
   }
   return moved;
 }
 
-// Of one engine, or with null of any.
-bool Learner::retire_idlest(const TriggerEngine* engine, Clock::duration least_idle) {
+// Of one backend, or with null of any.
+bool Learner::retire_idlest(const TriggerBackend* backend, Clock::duration least_idle) {
   std::optional<u32> idlest;
-  for (u32 index = 0; index < kLearntLanes; ++index) {
-    const Learnt& lane = lanes_[index];
-    if (lane.engine == nullptr || (engine != nullptr && lane.engine != engine)) continue;
-    if (observe(site_.bells(index).rung) != lane.seen && least_idle.count() != 0) continue;
-    if (Clock::now() - lane.used >= least_idle && (!idlest || lane.used < lanes_[*idlest].used)) idlest = index;
+  for (u32 index = 0; index < kLearntSlots; ++index) {
+    const Learnt& slot = slots_[index];
+    if (slot.backend == nullptr || (backend != nullptr && slot.backend != backend)) continue;
+    if (observe(context_.doorbells(index).fired) != slot.seen && least_idle.count() != 0) continue;
+    if (Clock::now() - slot.used >= least_idle && (!idlest || slot.used < slots_[*idlest].used)) idlest = index;
   }
   if (idlest) retire(*idlest);
   return idlest.has_value();
 }
 
 void Learner::retire_touching(Address address, u64 bytes) {
-  for (u32 index = 0; index < kLearntLanes; ++index) {
-    if (lanes_[index].engine != nullptr && lanes_[index].program.touches(address, bytes)) retire(index);
+  for (u32 index = 0; index < kLearntSlots; ++index) {
+    if (slots_[index].backend != nullptr && slots_[index].program.touches(address, bytes)) retire(index);
   }
 }
 
-// The tag goes after the last round, since a quiet looks only at lanes that have one.
+// The tag goes after the last round, since a quiet looks only at slots that have one.
 void Learner::retire(u32 index) {
-  Learnt& lane = lanes_[index];
-  const u64 last = site_.update(&site_.lane(index)->arrivals, Atomic::bit_or, Lane::kClosed);
-  site_.await(Clock::duration::max(), [&] { return observe(site_.bells(index).done) >= last; });
+  Learnt& slot = slots_[index];
+  const u64 last = context_.update(&context_.slot(index)->arrivals, Atomic::bit_or, TriggerSlot::kClosed);
+  context_.await(Clock::duration::max(), [&] { return observe(context_.doorbells(index).done) >= last; });
   set_tags(index, 0, 0);
-  tally_[lane.engine->name()] += last - lane.origin;
-  lane.origin = lane.engine->retire(index) + 1;
-  lane.engine = nullptr;
+  tally_[slot.backend->name()] += last - slot.origin;
+  slot.origin = slot.backend->retire(index) + 1;
+  slot.backend = nullptr;
   full_until_.clear();
 }
 

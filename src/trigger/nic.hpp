@@ -1,23 +1,23 @@
-// The ofi engine: each lane has one counter of a NIC's. Its bell adds one, and so does each piece of work that has been
-// delivered, so thresholds chain a round: the transfers, then the signals, then a write of its number to this PE.
+// The ofi backend: each slot has one counter of a NIC's. Its doorbell adds one, and so does each piece of work that has
+// been delivered, so thresholds chain a round: the transfers, then the signals, then a write of its number to this PE.
 #pragma once
 
 #include <map>
 
+#include "backend.hpp"
 #include "transports/deferred.hpp"
-#include "trigger_engine.hpp"
 
 namespace kshmem {
 
-class NicEngine final : public TriggerEngine {
+class NicBackend final : public TriggerBackend {
  public:
-  NicEngine(const Site& site, std::unique_ptr<DeferredQueue> queue);
+  NicBackend(const TriggerContext& context, std::unique_ptr<DeferredQueue> queue);
 
   const char* name() const override { return "ofi"; }
   bool in_hardware() const override { return queue_->facts().in_hardware; }
   bool can_do(const Program& program) const override;
-  std::optional<Wiring> arm(u32 lane, const Program& program, u64 done) override;
-  u64 retire(u32 lane) override;
+  std::optional<Wiring> arm(u32 slot, const Program& program, u64 done) override;
+  u64 retire(u32 slot) override;
 
   // In each turn of the proxy, under its lock. Returns whether anything happened.
   bool advance();
@@ -32,11 +32,11 @@ class NicEngine final : public TriggerEngine {
     std::unique_ptr<Transport::NearRegion> near;
     std::unique_ptr<Transport::Region> far;
   };
-  struct Track {
+  struct ArmedSlot {
     std::size_t counter;
     u64 depth, origin;  // the counter was 0 after the round `origin`
-    u64 armed, relayed, reaped;
-    std::size_t next = 0;  // the piece at which arming goes on, in the round after `armed`
+    u64 last_armed, relayed, reaped;
+    std::size_t next = 0;  // the piece at which arming goes on, in the round after `last_armed`
     std::size_t transfers = 0;
     bool retiring = false, rewinding = false;
     std::vector<Piece> pieces;
@@ -57,23 +57,23 @@ class NicEngine final : public TriggerEngine {
   };
 
   DeviceMemory in_heap(Address address, u64 bytes) const;
-  bool open_pieces(Track& track, const std::vector<Step>& steps);
-  void close_leases(const Track& track);
-  bool queue_next(u32 lane, Track& track);
-  bool relay(u32 lane, Track& track);
-  bool rewind(u32 lane, Track& track);
+  bool open_pieces(ArmedSlot& armed, const std::vector<Step>& steps);
+  void close_leases(const ArmedSlot& armed);
+  bool queue_next(u32 slot, ArmedSlot& armed);
+  bool relay(u32 slot, ArmedSlot& armed);
+  bool rewind(u32 slot, ArmedSlot& armed);
 
-  const Site& site_;
+  const TriggerContext& context_;
   Gpu::Facts gpu_;
   std::unique_ptr<DeferredQueue> queue_;
   std::vector<std::unique_ptr<void, Unmap>> pages_;
-  std::vector<u64> doorbells_;  // by counter, as kernels see them; 0 where the proxy relays the bell
-  std::unique_ptr<Transport::NearRegion> bells_;
-  std::unique_ptr<Transport::Region> bells_from_afar_;
+  std::vector<u64> doorbells_;  // by counter, as kernels see them; 0 where the proxy relays the doorbell
+  std::unique_ptr<Transport::NearRegion> doorbell_words_;
+  std::unique_ptr<Transport::Region> doorbell_rkey_;
   std::vector<bool> taken_;
   u64 budget_, spent_ = 0;  // of entries
   u32 next_lease_ = 0;
-  std::map<u32, Track> tracks_;
+  std::map<u32, ArmedSlot> armed_;
   std::map<std::pair<int, u32>, Lease> leases_;
 };
 

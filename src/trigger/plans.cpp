@@ -16,10 +16,10 @@ std::string named(u64 handle) { return text("plan 0x", std::hex, handle); }
 
 u64 Plans::create() {
   const std::lock_guard lock(mutex_);
-  if (plans_.size() == kPlanLanes) throw Error("too many plans: a PE can have ", kPlanLanes, " at a time; destroy one");
-  u64 handle = ++serial_ * kPlanLanes;
+  if (plans_.size() == kPlanSlots) throw Error("too many plans: a PE can have ", kPlanSlots, " at a time; destroy one");
+  u64 handle = ++serial_ * kPlanSlots;
   while (
-      std::ranges::any_of(plans_, [&](const auto& other) { return lane_of_plan(other.first) == lane_of_plan(handle); }))
+      std::ranges::any_of(plans_, [&](const auto& other) { return slot_of_plan(other.first) == slot_of_plan(handle); }))
     ++handle;
   plans_[handle];
   return handle;
@@ -62,65 +62,65 @@ void Plans::set_gate(u64 handle, Address gate) {
 
 // All steps to one PE take one way, so that its signals follow its data.
 bool Plans::is_direct(const Program& program, int pe) const {
-  return site_.direct(pe) && std::ranges::all_of(program.steps, [&](const Step& step) {
+  return context_.direct(pe) && std::ranges::all_of(program.steps, [&](const Step& step) {
            return step.pe != pe || (space_of(step.far) == kGpuHeap && space_of(step.near) == kGpuHeap);
          });
 }
 
-void Plans::write_steps(u32 index, std::vector<Step> steps, Lane& lane, Plan& plan) const {
-  const Segment& heap = site_->spaces[kGpuHeap];
+void Plans::write_steps(u32 index, std::vector<Step> steps, TriggerSlot& slot, Plan& plan) const {
+  const Segment& heap = context_->spaces[kGpuHeap];
   for (Step& step : steps) {
     step.far = address_bits(heap.of(step.pe) + offset_of(step.far));
     step.near = address_bits(heap.base + offset_of(step.near));
-    ++(step.is_word() ? lane.words : lane.transfers);
+    ++(step.is_word() ? slot.words : slot.transfers);
     if (!step.is_word()) plan.facts.copied_bytes += step.amount;
   }
   if (!steps.empty())
-    site_.write(site_.control()->board.steps[index - kLearntLanes], steps.data(), steps.size() * sizeof(Step));
+    context_.write(context_.control()->triggers.steps[index - kLearntSlots], steps.data(), steps.size() * sizeof(Step));
 }
 
 // A plan comes before the calls that have only been learnt.
-TriggerEngine* Plans::connect(u32 index, Lane& lane, const Program& program) {
-  for (TriggerEngine* engine : board_.armed_engines()) {
-    if (!engine->can_do(program)) continue;
+TriggerBackend* Plans::connect(u32 index, TriggerSlot& slot, const Program& program) {
+  for (TriggerBackend* backend : backends_.armed_backends()) {
+    if (!backend->can_do(program)) continue;
     bool connected = false;
     attempt([&] {
-      while (!(connected = board_.connect(index, lane, 0, *engine, program)) && learner_.retire_one_of(*engine)) {
+      while (!(connected = backends_.connect(index, slot, 0, *backend, program)) && learner_.retire_one_of(*backend)) {
       }
     });
-    if (connected) return engine;
+    if (connected) return backend;
   }
-  board_.connect(index, lane, 0, board_.soft(), program);
-  return &board_.soft();
+  backends_.connect(index, slot, 0, backends_.soft(), program);
+  return &backends_.soft();
 }
 
 void Plans::commit(u64 handle) {
   const std::lock_guard lock(mutex_);
   Plan& plan = recording(handle);
-  const u32 index = lane_of_plan(handle);
+  const u32 index = slot_of_plan(handle);
   const std::optional<Address> gate = plan.program.gate;
   std::ranges::stable_partition(plan.program.steps, [](const Step& step) { return !step.is_word(); });
   std::vector<Step> direct;
   Program rest;
   for (const Step& step : plan.program.steps) (is_direct(plan.program, step.pe) ? direct : rest.steps).push_back(step);
   if (direct.empty()) rest.gate = gate;
-  if (gate || !rest.steps.empty()) site_->isolate();
+  if (gate || !rest.steps.empty()) context_->isolate();
 
-  Lane lane{};
-  lane.threshold = plan.facts.threshold;
-  lane.flags = !direct.empty() || rest.steps.empty() ? Lane::kHasCopies : 0;
-  if (gate) lane.gate = address_bits(site_->spaces[kGpuHeap].base + offset_of(*gate));
-  write_steps(index, direct, lane, plan);
+  TriggerSlot slot{};
+  slot.threshold = plan.facts.threshold;
+  slot.flags = !direct.empty() || rest.steps.empty() ? TriggerSlot::kHasCopies : 0;
+  if (gate) slot.gate = address_bits(context_->spaces[kGpuHeap].base + offset_of(*gate));
+  write_steps(index, direct, slot, plan);
   if (rest.steps.empty()) {
-    board_.prepare(index, lane, 0);
+    backends_.prepare(index, slot, 0);
   } else {
-    plan.engine = connect(index, lane, rest);
-    plan.facts.engine = plan.engine->name();
+    plan.backend = connect(index, slot, rest);
+    plan.facts.backend = plan.backend->name();
   }
-  if (gate && lane.gate != 0) board_.gatekeeper().watch(index, *gate, std::move(direct));
-  plan.facts.flags = lane.flags;
+  if (gate && slot.gate != 0) backends_.gate_watcher().watch(index, *gate, std::move(direct));
+  plan.facts.flags = slot.flags;
   plan.stage = Stage::committed;
-  site_.update(&site_.lane(index)->handle, Atomic::swap, handle);
+  context_.update(&context_.slot(index)->handle, Atomic::swap, handle);
 }
 
 Plans::Facts Plans::facts(u64 handle) {
@@ -130,50 +130,53 @@ Plans::Facts Plans::facts(u64 handle) {
   throw Error(describe(Fault::bad_plan, handle, found != plans_.end() && found->second.stage == Stage::freed));
 }
 
-Lane Plans::read_lane(u64 handle) const {
-  Lane lane{};
-  site_.read(&lane, site_.lane(lane_of_plan(handle)), offsetof(Lane, rung), site_->node.my_pe());
-  return lane;
+TriggerSlot Plans::read_slot(u64 handle) const {
+  TriggerSlot slot{};
+  context_.read(&slot, context_.slot(slot_of_plan(handle)), offsetof(TriggerSlot, fired), context_->node.my_pe());
+  return slot;
 }
 
 bool Plans::is_complete(u64 handle, u32 flags, u64 round) const {
-  Bells& bells = site_.bells(lane_of_plan(handle));
-  if ((flags & Lane::kHasEngine) != 0 && observe(bells.done) < round) return false;
-  return (flags & Lane::kHasCopies) == 0 || observe(bells.passed) >= round || read_lane(handle).copied >= round;
+  Doorbells& doorbells = context_.doorbells(slot_of_plan(handle));
+  if ((flags & TriggerSlot::kHasBackend) != 0 && observe(doorbells.done) < round) return false;
+  return (flags & TriggerSlot::kHasCopies) == 0 || observe(doorbells.passed) >= round ||
+         read_slot(handle).copied >= round;
 }
 
 bool Plans::is_complete(u64 handle, u64 round) { return is_complete(handle, facts(handle).flags, round); }
 
 u64 Plans::rounds_fired(u64 handle) {
   const u32 threshold = facts(handle).threshold;
-  return read_lane(handle).arrivals / threshold;
+  return read_slot(handle).arrivals / threshold;
 }
 
 bool Plans::stands_at_gate(const Plan& plan, u64 round) const {
   u64 gate = round;
   if (plan.program.gate)
-    site_.read(&gate, site_->spaces[kGpuHeap].base + offset_of(*plan.program.gate), sizeof(gate), site_->node.my_pe());
+    context_.read(&gate, context_->spaces[kGpuHeap].base + offset_of(*plan.program.gate), sizeof(gate),
+                  context_->node.my_pe());
   return gate < round;
 }
 
 void Plans::retire(u64 handle, Plan& plan, Ending ending) {
-  const u32 index = lane_of_plan(handle), threshold = plan.facts.threshold;
-  site_.update(&site_.lane(index)->handle, Atomic::swap, ending == Ending::destroyed ? 0 : handle | Lane::kFreed);
-  const u64 arrivals = read_lane(handle).arrivals, rounds = arrivals / threshold;
+  const u32 index = slot_of_plan(handle), threshold = plan.facts.threshold;
+  context_.update(&context_.slot(index)->handle, Atomic::swap,
+                  ending == Ending::destroyed ? 0 : handle | TriggerSlot::kFreed);
+  const u64 arrivals = read_slot(handle).arrivals, rounds = arrivals / threshold;
   if (ending != Ending::finalized && arrivals % threshold != 0) {
     throw Error(named(handle), " is in flight: round ", rounds + 1, " has had ", arrivals % threshold, " of its ",
                 threshold, " arrivals");
   }
   const auto complete = [&] { return is_complete(handle, plan.facts.flags, rounds); };
   // Before a collective call, another PE may still have much to do until it opens the gate.
-  if (!site_.await(kGraceAtGate, complete) &&
-      ((ending == Ending::destroyed && stands_at_gate(plan, rounds)) || !site_.await(kPlanGrace, complete))) {
+  if (!context_.await(kGraceAtGate, complete) &&
+      ((ending == Ending::destroyed && stands_at_gate(plan, rounds)) || !context_.await(kPlanGrace, complete))) {
     throw Error(named(handle), " is in flight: round ", rounds, " has been fired and is not complete; ",
                 stands_at_gate(plan, rounds) ? "has its gate been opened?" : "wait for it first");
   }
-  tally_[plan.facts.engine] += rounds;
-  if (plan.program.gate) board_.gatekeeper().forget(index);
-  if (plan.engine != nullptr) plan.engine->retire(index);
+  tally_[plan.facts.backend] += rounds;
+  if (plan.program.gate) backends_.gate_watcher().forget(index);
+  if (plan.backend != nullptr) plan.backend->retire(index);
 }
 
 void Plans::destroy(u64 handle) {

@@ -8,8 +8,8 @@ namespace kshmem {
 class Plans {
  public:
   // Whoever arms or retires holds `mutex`.
-  Plans(const Site& site, Switchboard& board, Learner& learner, std::mutex& mutex)
-      : site_(site), board_(board), learner_(learner), mutex_(mutex) {}
+  Plans(const TriggerContext& context, TriggerBackends& backends, Learner& learner, std::mutex& mutex)
+      : context_(context), backends_(backends), learner_(learner), mutex_(mutex) {}
 
   u64 create();
   void record(u64 handle, const Step& step);
@@ -20,7 +20,7 @@ class Plans {
 
   // Of a plan that can be fired.
   struct Facts {
-    const char* engine;
+    const char* backend;
     u64 copied_bytes;  // by the group that fires
     u32 threshold, flags;
   };
@@ -38,22 +38,22 @@ class Plans {
   struct Plan {
     Stage stage = Stage::recording;
     Program program;
-    TriggerEngine* engine = nullptr;
+    TriggerBackend* backend = nullptr;
     Facts facts{"direct", 0, 1, 0};
   };
 
   Plan& find(u64 handle);
   Plan& recording(u64 handle);
   bool is_direct(const Program& program, int pe) const;
-  void write_steps(u32 index, std::vector<Step> steps, Lane& lane, Plan& plan) const;
-  TriggerEngine* connect(u32 index, Lane& lane, const Program& program);
-  Lane read_lane(u64 handle) const;
+  void write_steps(u32 index, std::vector<Step> steps, TriggerSlot& slot, Plan& plan) const;
+  TriggerBackend* connect(u32 index, TriggerSlot& slot, const Program& program);
+  TriggerSlot read_slot(u64 handle) const;
   bool is_complete(u64 handle, u32 flags, u64 round) const;
   bool stands_at_gate(const Plan& plan, u64 round) const;
   void retire(u64 handle, Plan& plan, Ending ending);
 
-  const Site& site_;
-  Switchboard& board_;
+  const TriggerContext& context_;
+  TriggerBackends& backends_;
   Learner& learner_;
   std::mutex& mutex_;
   std::map<u64, Plan> plans_;

@@ -1,17 +1,18 @@
-// Proves an engine: a kernel fires a put that it has armed, and rounds that are retired write nothing.
+// Proves a backend: a kernel fires a put that it has armed, and rounds that are retired write nothing.
 #pragma once
 
-#include "switchboard.hpp"
+#include "backends.hpp"
 
 namespace kshmem {
 
 struct ProbeResult {
-  u32 lanes = 0;  // that could be fired while all those before them stayed armed
+  u32 slots = 0;  // that could be fired while all those before them stayed armed
   std::string problem;
   bool stuck = false;  // it still has work, so it must never be destroyed
 };
 
 // No other PE may have the same target.
-ProbeResult probe(const Site& site, const Switchboard& board, TriggerEngine& engine, int target, u32 most_lanes);
+ProbeResult probe(const TriggerContext& context, const TriggerBackends& backends, TriggerBackend& backend, int target,
+                  u32 most_slots);
 
 }  // namespace kshmem

@@ -1,5 +1,5 @@
-// The queue engine: each lane has one of the GPU's own queues, in which a round is a wait for its bell, copies, and
-// stores. It reaches the PEs whose heaps are mapped, and has no atomics.
+// The queue backend: each slot has one of the GPU's own queues, in which a round is a wait for its doorbell, copies,
+// and stores. It reaches the PEs whose heaps are mapped, and has no atomics.
 #pragma once
 
 #include <algorithm>
@@ -7,19 +7,19 @@
 #include <thread>
 
 #include "alias.hpp"
-#include "trigger_engine.hpp"
+#include "backend.hpp"
 
 namespace kshmem {
 
-class QueueEngine final : public TriggerEngine {
+class QueueBackend final : public TriggerBackend {
  public:
-  explicit QueueEngine(const Site& site);
+  explicit QueueBackend(const TriggerContext& context);
 
   const char* name() const override { return "queue"; }
-  bool in_hardware() const override { return site_->gpu.facts().kind != DeviceMemory::Kind::host; }
+  bool in_hardware() const override { return context_->gpu.facts().kind != DeviceMemory::Kind::host; }
   bool can_do(const Program& program) const override;
-  std::optional<Wiring> arm(u32 lane, const Program& program, u64 done) override;
-  u64 retire(u32 lane) override;
+  std::optional<Wiring> arm(u32 slot, const Program& program, u64 done) override;
+  u64 retire(u32 slot) override;
 
   u32 queues() const { return static_cast<u32>(taken_.size()); }
   bool has_work() const { return std::ranges::count(taken_, true) != 0; }
@@ -37,9 +37,9 @@ class QueueEngine final : public TriggerEngine {
     void* word;
     Step step;
   };
-  struct Track {
-    u32 lane, queue, depth;
-    u64 armed;
+  struct ArmedSlot {
+    u32 slot, queue, depth;
+    u64 last_armed;
     const void* gate;
     std::vector<Copy> copies;
     std::vector<Store> stores;
@@ -61,18 +61,18 @@ class QueueEngine final : public TriggerEngine {
     char* start_;
   };
 
-  char* through_alias(Track& track, int pe, Address address, u64 bytes);
-  void translate(Track& track, const Program& program);
-  bool top_up(Track& track);
+  char* through_alias(ArmedSlot& armed, int pe, Address address, u64 bytes);
+  void translate(ArmedSlot& armed, const Program& program);
+  bool top_up(ArmedSlot& armed);
   void keep_armed(const std::stop_token& stop);
 
-  const Site& site_;
+  const TriggerContext& context_;
   std::unique_ptr<Queues> queues_;
   Scratch scratch_;
   std::vector<bool> taken_;
   bool serving_ = false;
   std::mutex mutex_;  // of the tracks
-  std::map<u32, Track> tracks_;
+  std::map<u32, ArmedSlot> armed_;
   std::jthread thread_;
 };
 

@@ -2,8 +2,8 @@
 
 namespace kshmem {
 
-bool Pass::issue(const Site& site, Initiator& initiator, const Step& step, u64 value) {
-  const Local near{site->spaces[space_of(step.near)].base + offset_of(step.near), site->spaces.on_gpu(step.near)};
+bool RoundCursor::issue(const TriggerContext& context, Initiator& initiator, const Step& step, u64 value) {
+  const Local near{context->spaces[space_of(step.near)].base + offset_of(step.near), context->spaces.on_gpu(step.near)};
   if (step.is_word())
     return initiator.word(step.pe, step.command, step.far, value, 0, {near, nullptr}, step.command.size());
   while (issued_ < step.amount) {
@@ -17,10 +17,10 @@ bool Pass::issue(const Site& site, Initiator& initiator, const Step& step, u64 v
   return true;
 }
 
-bool Pass::advance(const Site& site, Initiator& initiator, Ledger& ledger, u64 round, u64 operand) {
+bool RoundCursor::advance(const TriggerContext& context, Initiator& initiator, Ledger& ledger, u64 round, u64 operand) {
   for (; next_ < steps_.size(); ++next_) {
     const Step& step = steps_[next_];
-    if (!issue(site, initiator, step, step.operand == Step::Operand::from_lane ? operand : step.value_in(round)))
+    if (!issue(context, initiator, step, step.operand == Step::Operand::from_slot ? operand : step.value_in(round)))
       return false;
   }
   if (!goal_) goal_ = ledger.next();
@@ -30,47 +30,48 @@ bool Pass::advance(const Site& site, Initiator& initiator, Ledger& ledger, u64 r
   return true;
 }
 
-std::optional<TriggerEngine::Wiring> SoftEngine::arm(u32 lane, const Program& program, u64 /*done*/) {
-  site_->engine.exclusively([&] { passes_.emplace(lane, program.steps); });
-  return Wiring{Lane::kHasEngine, 0, false};
+std::optional<TriggerBackend::Wiring> SoftBackend::arm(u32 slot, const Program& program, u64 /*done*/) {
+  context_->engine.exclusively([&] { cursors_.emplace(slot, program.steps); });
+  return Wiring{TriggerSlot::kHasBackend, 0, false};
 }
 
-u64 SoftEngine::retire(u32 lane) {
-  site_->engine.exclusively([&] { passes_.erase(lane); });
-  return observe(site_.bells(lane).done);
+u64 SoftBackend::retire(u32 slot) {
+  context_->engine.exclusively([&] { cursors_.erase(slot); });
+  return observe(context_.doorbells(slot).done);
 }
 
-bool SoftEngine::advance(Initiator& initiator, Ledger& ledger) {
+bool SoftBackend::advance(Initiator& initiator, Ledger& ledger) {
   bool moved = false;
-  for (auto& [lane, pass] : passes_) {
-    Bells& bells = site_.bells(lane);
-    const u64 round = std::max(observe(bells.rung), bells.passed);
-    if (round <= bells.done || !pass.advance(site_, initiator, ledger, round, observe(bells.operand))) continue;
-    announce(bells.done, round);
+  for (auto& [slot, cursor] : cursors_) {
+    Doorbells& doorbells = context_.doorbells(slot);
+    const u64 round = std::max(observe(doorbells.fired), doorbells.passed);
+    if (round <= doorbells.done || !cursor.advance(context_, initiator, ledger, round, observe(doorbells.operand)))
+      continue;
+    announce(doorbells.done, round);
     moved = true;
   }
   return moved;
 }
 
-void Gatekeeper::watch(u32 lane, Address gate, std::vector<Step> steps) {
-  site_->engine.exclusively([&] { gates_.emplace(lane, Gate{gate, Pass(std::move(steps))}); });
+void GateWatcher::watch(u32 slot, Address gate, std::vector<Step> steps) {
+  context_->engine.exclusively([&] { gates_.emplace(slot, Gate{gate, RoundCursor(std::move(steps))}); });
 }
 
-void Gatekeeper::forget(u32 lane) {
-  site_->engine.exclusively([&] { gates_.erase(lane); });
+void GateWatcher::forget(u32 slot) {
+  context_->engine.exclusively([&] { gates_.erase(slot); });
 }
 
-bool Gatekeeper::advance(Initiator& initiator, Ledger& ledger) {
+bool GateWatcher::advance(Initiator& initiator, Ledger& ledger) {
   bool moved = false;
-  for (auto& [lane, gate] : gates_) {
-    Bells& bells = site_.bells(lane);
-    const u64 round = observe(bells.late);
-    if (round <= bells.passed || gate.asking != 0) continue;
+  for (auto& [slot, gate] : gates_) {
+    Doorbells& doorbells = context_.doorbells(slot);
+    const u64 round = observe(doorbells.late);
+    if (round <= doorbells.passed || gate.asking != 0) continue;
     if (gate.seen < round) {
-      initiator.get(site_->node.my_pe(), gate.word, sizeof(u64),
+      initiator.get(context_->node.my_pe(), gate.word, sizeof(u64),
                     {{reinterpret_cast<char*>(&gate.seen), false}, &gate.asking});
-    } else if (gate.pass.advance(site_, initiator, ledger, round, 0)) {
-      announce(bells.passed, round);
+    } else if (gate.cursor.advance(context_, initiator, ledger, round, 0)) {
+      announce(doorbells.passed, round);
       moved = true;
     }
   }

@@ -1,21 +1,21 @@
-// The rounds that the proxy carries out: all those of the soft engine, and those that were fired at a closed gate.
+// The rounds that the proxy carries out: all those of the soft backend, and those that were fired at a closed gate.
 #pragma once
 
 #include <map>
 
-#include "trigger_engine.hpp"
+#include "backend.hpp"
 
 namespace kshmem {
 
 // One pass over some steps, which goes as far as it can at each call.
-class Pass {
+class RoundCursor {
  public:
-  explicit Pass(std::vector<Step> steps) : steps_(std::move(steps)) {}
+  explicit RoundCursor(std::vector<Step> steps) : steps_(std::move(steps)) {}
   // Returns true once all are complete, and is then ready for the next round.
-  bool advance(const Site& site, Initiator& initiator, Ledger& ledger, u64 round, u64 operand);
+  bool advance(const TriggerContext& context, Initiator& initiator, Ledger& ledger, u64 round, u64 operand);
 
  private:
-  bool issue(const Site& site, Initiator& initiator, const Step& step, u64 value);
+  bool issue(const TriggerContext& context, Initiator& initiator, const Step& step, u64 value);
 
   std::vector<Step> steps_;
   std::size_t next_ = 0;
@@ -23,42 +23,42 @@ class Pass {
   std::optional<u64> goal_;
 };
 
-class SoftEngine final : public TriggerEngine {
+class SoftBackend final : public TriggerBackend {
  public:
-  explicit SoftEngine(const Site& site) : site_(site) {}
+  explicit SoftBackend(const TriggerContext& context) : context_(context) {}
 
   const char* name() const override { return "soft"; }
   bool in_hardware() const override { return false; }
   bool can_do(const Program& /*program*/) const override { return true; }
-  std::optional<Wiring> arm(u32 lane, const Program& program, u64 done) override;
-  u64 retire(u32 lane) override;
+  std::optional<Wiring> arm(u32 slot, const Program& program, u64 done) override;
+  u64 retire(u32 slot) override;
 
   // In each turn of the proxy, under its lock. Returns whether anything happened.
   bool advance(Initiator& initiator, Ledger& ledger);
 
  private:
-  const Site& site_;
-  std::map<u32, Pass> passes_;
+  const TriggerContext& context_;
+  std::map<u32, RoundCursor> cursors_;
 };
 
-// Watches the gates of late rounds. When one opens, it carries out the kernels' steps and lets the engine go on.
-class Gatekeeper {
+// Watches the gates of late rounds. When one opens, it carries out the kernels' steps and lets the backend go on.
+class GateWatcher {
  public:
-  explicit Gatekeeper(const Site& site) : site_(site) {}
+  explicit GateWatcher(const TriggerContext& context) : context_(context) {}
 
-  void watch(u32 lane, Address gate, std::vector<Step> steps);
-  void forget(u32 lane);
+  void watch(u32 slot, Address gate, std::vector<Step> steps);
+  void forget(u32 slot);
   bool advance(Initiator& initiator, Ledger& ledger);
 
  private:
   struct Gate {
     Address word;
-    Pass pass;
+    RoundCursor cursor;
     u64 seen = 0;
     u32 asking = 0;
   };
 
-  const Site& site_;
+  const TriggerContext& context_;
   std::map<u32, Gate> gates_;
 };
 

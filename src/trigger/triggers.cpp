@@ -8,71 +8,71 @@
 namespace kshmem {
 namespace {
 
-const char* nature(const TriggerEngine& engine) { return engine.in_hardware() ? "in hardware" : "emulated"; }
+const char* nature(const TriggerBackend& backend) { return backend.in_hardware() ? "in hardware" : "emulated"; }
 
 // Destroying it would wait for work that never ends.
 template <class T>
-void abandon_if(bool stuck, std::unique_ptr<T> engine) {
+void abandon_if(bool stuck, std::unique_ptr<T> backend) {
   if (stuck) [[maybe_unused]]
-    const T* abandoned = engine.release();
+    const T* abandoned = backend.release();
 }
 
 }  // namespace
 
-std::string nature_of(const Verdict& engine) { return engine.detail.substr(0, engine.detail.find(',')); }
+std::string nature_of(const Verdict& backend) { return backend.detail.substr(0, backend.detail.find(',')); }
 
-Triggers::Triggers(Site::Parts parts, const VaReservation& reservation)
-    : site_(std::move(parts)),
+Triggers::Triggers(TriggerContext::Parts parts, const VaReservation& reservation)
+    : context_(std::move(parts)),
       reservation_(reservation),
-      board_(site_),
-      learner_(site_, board_, mutex_),
-      plans_(site_, board_, learner_, mutex_) {
+      backends_(context_),
+      learner_(context_, backends_, mutex_),
+      plans_(context_, backends_, learner_, mutex_) {
   heap_has_grown();
 }
 
-// These two are collective. They return what the engine runs on, or throw on every PE.
+// These two are collective. They return what the backend runs on, or throw on every PE.
 std::string Triggers::try_queue() {
-  const std::vector<int>& pes = site_->node.pes();
-  const int me = site_->node.my_pe();
+  const std::vector<int>& pes = context_->node.pes();
+  const int me = context_->node.my_pe();
   const auto after = std::ranges::upper_bound(pes, me);
   const int next = after != pes.end() ? *after : pes.front();
-  const bool all_mapped = site_->node.bootstrap().all(reservation_.maps(next));
-  std::unique_ptr<QueueEngine> engine;
+  const bool all_mapped = context_->node.bootstrap().all(reservation_.maps(next));
+  std::unique_ptr<QueueBackend> backend;
   ProbeResult result;
-  const std::string problem = site_->node.bootstrap().first_problem(attempt([&] {
-    engine = std::make_unique<QueueEngine>(site_);
-    result = probe(site_, board_, *engine, all_mapped ? next : me, engine->queues());
+  const std::string problem = context_->node.bootstrap().first_problem(attempt([&] {
+    backend = std::make_unique<QueueBackend>(context_);
+    result = probe(context_, backends_, *backend, all_mapped ? next : me, backend->queues());
     if (!result.problem.empty()) throw Error(result.problem);
   }));
   if (!problem.empty()) {
-    const bool stuck = engine && engine->has_work();
-    abandon_if(stuck, std::move(engine));
+    const bool stuck = backend && backend->has_work();
+    abandon_if(stuck, std::move(backend));
     throw Error(problem);
   }
-  engine->begin_service(result.lanes);
-  std::string description = text(nature(*engine), ", ", result.lanes, " of the GPU's queues, for the PEs of the node");
-  board_.set_queue(std::move(engine));
+  backend->begin_service(result.slots);
+  std::string description = text(nature(*backend), ", ", result.slots, " of the GPU's queues, for the PEs of the node");
+  backends_.set_queue(std::move(backend));
   return description;
 }
 
 std::string Triggers::try_nic(const NetworkRequest& request, const std::string& provider) {
-  const Node& node = site_->node;
+  const Node& node = context_->node;
   auto queue = open_deferred(request, provider);
-  std::unique_ptr<NicEngine> made;
-  node.bootstrap().together([&] { made = std::make_unique<NicEngine>(site_, std::move(queue)); });
-  NicEngine& engine = *made;
-  board_.set_nic(std::move(made));
+  std::unique_ptr<NicBackend> made;
+  node.bootstrap().together([&] { made = std::make_unique<NicBackend>(context_, std::move(queue)); });
+  NicBackend& backend = *made;
+  backends_.set_nic(std::move(made));
   node.bootstrap().barrier();
-  const ProbeResult result = probe(site_, board_, engine, (node.my_pe() + 1) % node.n_pes(), 1);
+  const ProbeResult result = probe(context_, backends_, backend, (node.my_pe() + 1) % node.n_pes(), 1);
   const std::string problem = node.bootstrap().first_problem(result.problem);
-  if (problem.empty()) return text(nature(engine), ", ", engine.description());
-  auto failed = board_.set_nic(nullptr);
+  if (problem.empty()) return text(nature(backend), ", ", backend.description());
+  auto failed = backends_.set_nic(nullptr);
   node.bootstrap().barrier();  // a connection must not close while its other end is still polling
   abandon_if(result.stuck, std::move(failed));
   throw Error(problem);
 }
 
-void Triggers::choose_engines(const NetworkRequest& request, const std::string& transport) {
+void Triggers::choose_backends(const NetworkRequest& request, const std::string& transport) {
   const Settings& settings = request.settings;
   const bool forced = settings.path == "triggered";
   const auto judge = [&](const char* name, std::string obstacle, const char* cure,
@@ -102,11 +102,11 @@ void Triggers::choose_engines(const NetworkRequest& request, const std::string& 
         [&] { return try_nic(request, transport.substr(transport.find(':') + 1)); });
   verdicts_.push_back({"soft", true, "emulated, by the proxy", {}});
 
-  // The soft engine gains an ordinary call nothing, so it takes them only when there is no other.
-  std::vector<TriggerEngine*> engines = board_.armed_engines();
-  if (engines.empty() && forced) engines.push_back(&board_.soft());
-  learns_ = !engines.empty();
-  if (learns_) learner_.start(std::move(engines));
+  // The soft backend gains an ordinary call nothing, so it takes them only when there is no other.
+  std::vector<TriggerBackend*> backends = backends_.armed_backends();
+  if (backends.empty() && forced) backends.push_back(&backends_.soft());
+  learns_ = !backends.empty();
+  if (learns_) learner_.start(std::move(backends));
 }
 
 void Triggers::retire_touching(Address address, u64 bytes, Plans::Ending ending) {
@@ -122,13 +122,13 @@ void Triggers::wind_up() {
 
 void Triggers::halt() {
   learner_.halt();
-  board_.halt();
+  backends_.halt();
 }
 
 void Triggers::say_statistics() const {
-  const int me = site_->node.my_pe();
+  const int me = context_->node.my_pe();
   Count counts[kPaths];
-  site_.read(counts, site_.control()->board.counts, sizeof(counts), me);
+  context_.read(counts, context_.control()->triggers.counts, sizeof(counts), me);
   say_counts(me, "kernels'", counts);
   const auto of = [](const Tally& tally, const std::string& name) { return tally.contains(name) ? tally.at(name) : 0; };
   if (plans_.tally().contains("direct"))

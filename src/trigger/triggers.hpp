@@ -1,4 +1,4 @@
-// The triggered path of one PE: it chooses the engines by trying them, and holds the plans and the learnt calls.
+// The triggered path of one PE: it chooses the backends by trying them, and holds the plans and the learnt calls.
 #pragma once
 
 #include "plans.hpp"
@@ -6,21 +6,21 @@
 
 namespace kshmem {
 
-// "in hardware" or "emulated", for an engine that works.
-std::string nature_of(const Verdict& engine);
+// "in hardware" or "emulated", for a backend that works.
+std::string nature_of(const Verdict& backend);
 
 class Triggers {
  public:
-  Triggers(Site::Parts parts, const VaReservation& reservation);
+  Triggers(TriggerContext::Parts parts, const VaReservation& reservation);
 
-  // Collective. `transport` is the job's, if it has one. Throws on every PE if an engine was asked for and fails.
-  void choose_engines(const NetworkRequest& request, const std::string& transport);
+  // Collective. `transport` is the job's, if it has one. Throws on every PE if a backend was asked for and fails.
+  void choose_backends(const NetworkRequest& request, const std::string& transport);
   // Whether ordinary calls are armed.
   bool learns() const { return learns_; }
   const std::vector<Verdict>& verdicts() const { return verdicts_; }
 
   Plans& plans() { return plans_; }
-  void heap_has_grown() { site_.note_chunks(reservation_.chunks()); }
+  void heap_has_grown() { context_.note_chunks(reservation_.chunks()); }
   // Before memory is freed.
   void retire_touching(Address address, u64 bytes, Plans::Ending ending = Plans::Ending::freed);
   // Retires everything, while the other PEs still answer.
@@ -34,10 +34,10 @@ class Triggers {
   std::string try_queue();
   std::string try_nic(const NetworkRequest& request, const std::string& provider);
 
-  Site site_;
+  TriggerContext context_;
   const VaReservation& reservation_;
   std::mutex mutex_;
-  Switchboard board_;
+  TriggerBackends backends_;
   Learner learner_;
   Plans plans_;
   std::vector<Verdict> verdicts_;

@@ -52,9 +52,9 @@ std::optional<Wait> Watchdog::held_up(const WatchdogContext& context, Pinned* pi
     if (mark != 0 && last.since < longest.since) longest = last;
   };
   look(oldest_operation_, context.engine.backlog().oldest);
-  for (u32 lane = 0; pinned != nullptr && lane < kLearntLanes; ++lane) {
-    const u64 rung = observe(pinned->bells[lane].rung);
-    look(lanes_[lane], rung > observe(pinned->bells[lane].done) ? rung : 0);
+  for (u32 slot = 0; pinned != nullptr && slot < kLearntSlots; ++slot) {
+    const u64 fired = observe(pinned->doorbells[slot].fired);
+    look(slots_[slot], fired > observe(pinned->doorbells[slot].done) ? fired : 0);
   }
   if (now - longest.since < kLongWait) return std::nullopt;
   return Wait{"a put, get or atomic", kOnHost, Stall::of(Stall::operations), now - longest.since, ~longest.mark};

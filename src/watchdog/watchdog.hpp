@@ -46,7 +46,7 @@ class Watchdog {
   const std::optional<WatchdogContext> context_;
   KernelWaits kernel_waits_;
   Standstill oldest_operation_;
-  std::array<Standstill, kLearntLanes> lanes_;
+  std::array<Standstill, kLearntSlots> slots_;
   Clock::time_point traced_until_ = Clock::now();
   std::set<u64> reported_;
   std::mutex mutex_;

@@ -157,7 +157,7 @@ namespace {
 std::vector<char> mutated_batch(std::mt19937_64& random, u64 limit) {
   std::vector<char> bytes(4096);
   Batch batch{bytes.data()};
-  batch.append(wire::Header{1, wire::Lane::requests, 1, 0});
+  batch.append(wire::Header{1, wire::MessageClass::requests, 1, 0});
   for (u64 left = 1 + random() % 6; left > 0; --left) {
     const auto kind = static_cast<wire::Kind>(random() % 3);
     const Command add = Command::word(Atomic::add, 8);
@@ -216,7 +216,7 @@ Test(engine, a_pe_costs_little_until_it_is_talked_to, .timeout = 60) {
   Pe pe(wires, 0, kMany);
   const std::size_t before = heap_in_use();
   for (u32 other = 1; other <= kTalkedTo; ++other) {
-    const wire::Header nothing{other, wire::Lane::requests, 1, 0};
+    const wire::Header nothing{other, wire::MessageClass::requests, 1, 0};
     wires.ports[0].parcels.push_back(
         {static_cast<int>(other), {reinterpret_cast<const char*>(&nothing), sizeof(nothing)}, nullptr});
     while (wires.ports[other].parcels.empty()) pe.engine.progress();

@@ -51,12 +51,12 @@ Owned<ucp_context> start(const std::string& devices, const std::string& left_out
   return Owned<ucp_context>(context);
 }
 
-// These lanes call the GPU's runtime, which can block behind the kernel that waits for them. A NIC needs only those
-// through which UCX learns of GPU memory.
-bool is_in_the_way(const std::string& lane, Transport::Transfers transfers, bool has_rdma) {
-  const bool of_gpu = lane.starts_with("cuda_") || lane.starts_with("rocm_") || lane == "gdr_copy";
+// These transports call the GPU's runtime, which can block behind the kernel that waits for them. A NIC needs only
+// those through which UCX learns of GPU memory.
+bool is_in_the_way(const std::string& transport, Transport::Transfers transfers, bool has_rdma) {
+  const bool of_gpu = transport.starts_with("cuda_") || transport.starts_with("rocm_") || transport == "gdr_copy";
   if (!of_gpu || transfers == Transport::Transfers::always) return false;
-  return transfers == Transport::Transfers::never || !has_rdma || lane.ends_with("_ipc");
+  return transfers == Transport::Transfers::never || !has_rdma || transport.ends_with("_ipc");
 }
 
 }  // namespace
@@ -88,10 +88,10 @@ Context open_context(const Transport::Options& options) {
     context.handle.reset();
     context.handle = start(devices, left_out);
   }
-  std::set<std::string> lanes;
+  std::set<std::string> transports;
   for (const auto& [transport, device] : resources_of(context.handle.get()))
-    lanes.insert(device == "memory" || device.starts_with("cuda") ? transport : (transport + '/').append(device));
-  for (const std::string& lane : lanes) context.lanes += (context.lanes.empty() ? "" : " ") + lane;
+    transports.insert(device == "memory" || device.starts_with("cuda") ? transport : (transport + '/').append(device));
+  for (const std::string& name : transports) context.transports += (context.transports.empty() ? "" : " ") + name;
   return context;
 }
 

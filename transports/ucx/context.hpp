@@ -21,7 +21,7 @@ using Owned = std::unique_ptr<T, Release>;
 
 struct Context {
   Owned<ucp_context> handle;
-  std::string lanes;  // for people, as in "tcp posix"
+  std::string transports;  // for people, as in "tcp posix"
   bool has_rdma = false;
 };
 

@@ -48,7 +48,7 @@ class Worker final : public Transport {
   }
 
   std::string description() const override {
-    return std::string("UCX ") + ucp_get_version_string() + " with " + context_.lanes;
+    return std::string("UCX ") + ucp_get_version_string() + " with " + context_.transports;
   }
 
   std::string address() const override {
@@ -73,7 +73,8 @@ class Worker final : public Transport {
     if (idle_.empty()) return false;
     Operation& operation = take(tag, false, 1);
     ucp_request_param_t parameters = parameters_for(operation, UCS_MEMORY_TYPE_HOST);
-    // A worker reaches itself through the GPU's copy lane too, and a rendezvous would take that even for host memory.
+    // A worker reaches itself through the GPU's copy transport too, and a rendezvous would take that even for host
+    // memory.
     if (pe == self_) parameters.op_attr_mask |= UCP_OP_ATTR_FLAG_FAST_CMPL;
     track(operation, ucp_tag_send_nbx(endpoint(pe), message.data(), message.size(), label, &parameters));
     return true;

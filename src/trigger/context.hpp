@@ -1,4 +1,4 @@
-// What the parts of the triggered path share: this PE's lanes, and the means to change them while kernels run.
+// What the parts of the triggered path share: this PE's slots, and the means to change them while kernels run.
 #pragma once
 
 #include <mutex>
@@ -19,7 +19,7 @@ struct Program {
   bool touches(Address address, u64 bytes) const;
 };
 
-class Site {
+class TriggerContext {
  public:
   struct Parts {
     Gpu& gpu;
@@ -32,14 +32,14 @@ class Site {
     std::function<void(const char* cause)> fail;  // ends the job, from any thread
   };
 
-  explicit Site(Parts parts) : parts_(std::move(parts)) {}
+  explicit TriggerContext(Parts parts) : parts_(std::move(parts)) {}
   const Parts* operator->() const { return &parts_; }
 
   bool direct(int pe) const { return parts_.peers_are_direct && parts_.spaces[kGpuHeap].mapped(pe); }
   // These two point into GPU memory.
   Control* control() const { return reinterpret_cast<Control*>(parts_.spaces[kGpuHeap].base); }
-  Lane* lane(u32 index) const { return &control()->board.lanes[index]; }
-  Bells& bells(u32 index) const { return parts_.pinned.bells[index]; }
+  TriggerSlot* slot(u32 index) const { return &control()->triggers.slots[index]; }
+  Doorbells& doorbells(u32 index) const { return parts_.pinned.doorbells[index]; }
   Address address_of(const void* gpu) const {
     return make_address(kGpuHeap, address_bits(gpu) - address_bits(control()));
   }

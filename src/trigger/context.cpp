@@ -1,4 +1,4 @@
-#include "site.hpp"
+#include "context.hpp"
 
 #include <algorithm>
 
@@ -13,23 +13,23 @@ bool Program::touches(Address address, u64 bytes) const {
          });
 }
 
-void Site::write(void* gpu, const void* from, u64 bytes) const {
+void TriggerContext::write(void* gpu, const void* from, u64 bytes) const {
   parts_.engine.put(parts_.node.my_pe(), address_of(gpu), {const_cast<char*>(static_cast<const char*>(from)), false},
                     bytes, Completion::blocking);
 }
 
-void Site::read(void* to, const void* gpu, u64 bytes, int pe) const {
+void TriggerContext::read(void* to, const void* gpu, u64 bytes, int pe) const {
   parts_.engine.get(pe, address_of(gpu), {static_cast<char*>(to), false}, bytes, Completion::blocking);
 }
 
-u64 Site::update(void* gpu, Atomic op, u64 operand, u32 size) const {
+u64 TriggerContext::update(void* gpu, Atomic op, u64 operand, u32 size) const {
   u64 old = 0;
   parts_.engine.word(parts_.node.my_pe(), Command::word(op, size, Command::kFetch), address_of(gpu), operand, 0,
                      {reinterpret_cast<char*>(&old), false}, Completion::blocking);
   return old;
 }
 
-bool Site::await(Clock::duration patience, const std::function<bool()>& done) const {
+bool TriggerContext::await(Clock::duration patience, const std::function<bool()>& done) const {
   const Clock::time_point start = Clock::now();
   for (Backoff backoff; !done(); backoff.pause()) {
     if (Clock::now() - start > patience) return done();
@@ -38,12 +38,12 @@ bool Site::await(Clock::duration patience, const std::function<bool()>& done) co
   return true;
 }
 
-void Site::note_chunks(const std::vector<VaReservation::Chunk>& chunks) {
+void TriggerContext::note_chunks(const std::vector<VaReservation::Chunk>& chunks) {
   const std::lock_guard lock(mutex_);
   if (chunks.size() != chunks_.size()) chunks_ = chunks;
 }
 
-std::optional<VaReservation::Chunk> Site::chunk_at(Address address) const {
+std::optional<VaReservation::Chunk> TriggerContext::chunk_at(Address address) const {
   const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find_if(chunks_, [&](VaReservation::Chunk chunk) {
     return address - make_address(kGpuHeap, chunk.offset) < chunk.bytes;
@@ -51,7 +51,7 @@ std::optional<VaReservation::Chunk> Site::chunk_at(Address address) const {
   return found != chunks_.end() ? std::optional(*found) : std::nullopt;
 }
 
-std::vector<Step> Site::pieces(const Program& program, u64 largest) const {
+std::vector<Step> TriggerContext::pieces(const Program& program, u64 largest) const {
   const auto room_at = [&](Address address) {
     const auto chunk = chunk_at(address);
     return chunk ? chunk->offset + chunk->bytes - offset_of(address) : 0;
