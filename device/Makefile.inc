@@ -26,11 +26,11 @@ nobase_kshmeminclude_HEADERS = \
   device/inbox.hpp \
   device/lean.hpp \
   device/module.hpp \
-  device/path/direct.hpp \
-  device/path/trigger_slot.hpp \
-  device/path/proxy.hpp \
-  device/path/ring.hpp \
-  device/path/triggered.hpp \
+  device/backend/direct.hpp \
+  device/backend/trigger_slot.hpp \
+  device/backend/proxy.hpp \
+  device/backend/ring.hpp \
+  device/backend/triggered.hpp \
   device/plan.hpp \
   device/platform/builtin_memory.hpp \
   device/platform/cpu.hpp \
@@ -47,17 +47,17 @@ nobase_kshmeminclude_HEADERS = \
   device/platform/select.hpp \
   device/platform/software_half.hpp \
   device/route.hpp \
-  device/shared/cell.hpp \
-  device/shared/fault.hpp \
-  device/shared/trigger.hpp \
-  device/shared/module.hpp \
-  device/shared/operation.hpp \
-  device/shared/pinned.hpp \
-  device/shared/stall.hpp \
-  device/shared/state.hpp \
-  device/shared/team.hpp \
-  device/shared/types.hpp \
-  device/shared/watch.hpp \
+  device/abi/cell.hpp \
+  device/abi/fault.hpp \
+  device/abi/trigger.hpp \
+  device/abi/module.hpp \
+  device/abi/operation.hpp \
+  device/abi/pinned.hpp \
+  device/abi/stall.hpp \
+  device/abi/state.hpp \
+  device/abi/team.hpp \
+  device/abi/types.hpp \
+  device/abi/watch.hpp \
   device/stall.hpp \
   device/thread.hpp \
   device/transfer.hpp \

@@ -88,19 +88,18 @@ struct Agent {
     return {{call}, team, &platform::state().control()->areas[slot]};
   }
 
-  KSHMEM_DEVICE u64 word(Command command, const void* word, u64 operand, u64 expected, int pe) const {
-    return device::word<Learns>(call, command, word, operand, expected, pe);
+  KSHMEM_DEVICE u64 amo(Command command, const void* word, u64 operand, u64 expected, int pe) const {
+    return device::amo<Learns>(call, command, word, operand, expected, pe);
   }
   // A thread has nowhere to keep an open request, so the result is stored at once.
   template <class T>
-  KSHMEM_DEVICE void word_into(T* result, Command command, const void* target, u64 operand, u64 expected,
-                               int pe) const {
+  KSHMEM_DEVICE void amo_into(T* result, Command command, const void* target, u64 operand, u64 expected, int pe) const {
     if (result == nullptr) fail(Fault::null_buffer, sizeof(T), 0);
-    const u64 old = word(command, target, operand, expected, pe);
+    const u64 old = amo(command, target, operand, expected, pe);
     if (addressable(result)) {
       *result = from_bits<T>(old);
     } else {
-      word(Command::word(Atomic::store, sizeof(T)), result, old, 0, platform::state().my_pe);
+      amo(Command::amo(Atomic::store, sizeof(T)), result, old, 0, platform::state().my_pe);
     }
   }
   // Makes this thread's own stores visible before whatever it issues next.
@@ -144,14 +143,14 @@ struct Agent {
   // Null if the peer's copy is not mapped.
   KSHMEM_DEVICE static void* pointer(const void* object, int pe) {
     if (!lies_in(kGpuHeap, object)) return nullptr;
-    if (is_near(pe)) return near_pointer(object, pe);
+    if (is_mapped_peer(pe)) return peer_pointer(object, pe);
     const long long distance = pe == platform::state().my_pe ? 0 : platform::state().route(pe);
     return distance == kByProxy ? nullptr : const_cast<char*>(static_cast<const char*>(object)) + distance;
   }
   KSHMEM_DEVICE static PeerArray peer_array(const Team& team, const void* object) {
     if (team.list != nullptr || !lies_in(kGpuHeap, object)) return {};
-    if (!is_near(team.start) || !is_near(team.place(team.size - 1))) return {};
-    return {near_pointer(object, team.start), near_distance(team.stride), team.size};
+    if (!is_mapped_peer(team.start) || !is_mapped_peer(team.place(team.size - 1))) return {};
+    return {peer_pointer(object, team.start), peer_distance(team.stride), team.size};
   }
 };
 

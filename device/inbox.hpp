@@ -1,8 +1,8 @@
 // Serves the host: carries out what it has put into the inbox, and copies its ring cursors into GPU memory.
-// Whoever waits in the library does this, and a kernel in the aperture's context when nobody does.
+// Whoever waits in the library does this, and a kernel in the copier's context when nobody does.
 #pragma once
 
-#include "shared/state.hpp"
+#include "abi/state.hpp"
 #include "word.hpp"
 
 namespace kshmem {

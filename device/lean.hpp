@@ -49,8 +49,8 @@ struct kshmem_lean_calls<0> {
   KSHMEM_DEVICE static void make(char* pointer, kshmem::u64 bytes, int number) {
     using namespace kshmem::device;
     check_slowly(pointer, pointer + number, bytes);
-    signal_far(pointer, pointer + number, proxy::await_result(static_cast<kshmem::u32>(number)),
-               static_cast<kshmem::Atomic>(bytes), number, number > 0);
+    signal_slowly(pointer, pointer + number, proxy::await_result(static_cast<kshmem::u32>(number)),
+                  static_cast<kshmem::Atomic>(bytes), number, number > 0);
     proxy::fence();
     report_stall(pointer, static_cast<kshmem::u32>(number), bytes, bytes + 1, bytes + 2,
                  static_cast<kshmem::u32>(bytes));

@@ -1,8 +1,8 @@
 // Makes this translation unit known to the runtime for as long as it is loaded, so that its state gets written.
 #pragma once
 
+#include "abi/module.hpp"
 #include "platform/select.hpp"
-#include "shared/module.hpp"
 
 namespace kshmem {
 namespace {  // NOLINT(cert-dcl59-cpp,google-build-namespaces): one for each translation unit is the point

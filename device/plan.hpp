@@ -82,8 +82,8 @@ KSHMEM_DEVICE void apply_step(const Step& step, u64 round) {
   const Command command{platform::load_relaxed(&step.command.bits)};
   const bool counts = platform::load_relaxed(reinterpret_cast<const u32*>(&step.operand)) != 0;
   const u64 operand = platform::load_relaxed(&step.amount) + (counts ? round : 0);
-  const u64 old = apply<true>(command.op(), command.size(), pointer_at(step.far), operand, 0);
-  if (command.fetches()) apply<false>(Atomic::store, command.size(), pointer_at(step.near), old, 0);
+  const u64 old = apply<true>(command.op(), command.size(), pointer_at(step.remote), operand, 0);
+  if (command.fetches()) apply<false>(Atomic::store, command.size(), pointer_at(step.local), old, 0);
 }
 
 template <class Group>
@@ -94,8 +94,8 @@ KSHMEM_DEVICE void carry_out(u32 index, u64 round) {
   KSHMEM_NO_UNROLL
   for (const Step* step = steps; step < steps + transfers; ++step) {
     const bool get = Command{platform::load_relaxed(&step->command.bits)}.request() == Request::get_symmetric;
-    char *far = pointer_at(step->far), *near = pointer_at(step->near);
-    copy_directly<Group>(get ? near : far, get ? far : near, platform::load_relaxed(&step->amount));
+    char *remote = pointer_at(step->remote), *local = pointer_at(step->local);
+    copy_directly<Group>(get ? local : remote, get ? remote : local, platform::load_relaxed(&step->amount));
   }
   Group::sync();
   if (Group::rank() < words) platform::fence_system();  // pairs with the acquire of whoever waits for a signal

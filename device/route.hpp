@@ -1,8 +1,8 @@
 // Checks a symmetric address and a PE, and finds the way there.
 #pragma once
 
+#include "backend/trigger_slot.hpp"
 #include "fail.hpp"
-#include "path/trigger_slot.hpp"
 
 namespace kshmem {
 namespace device {
@@ -30,11 +30,11 @@ KSHMEM_DEVICE bool stands_in_for_symmetric(const void* pointer) {
   return platform::state().any_own_memory && pointer != nullptr && !lies_in(kGpuHeap, pointer) && !on_host(pointer);
 }
 
-KSHMEM_DEVICE bool is_near(int pe) {
-  return static_cast<u32>(pe) - static_cast<u32>(platform::state().near_first) <
-         static_cast<u32>(platform::state().near_count);
+KSHMEM_DEVICE bool is_mapped_peer(int pe) {
+  return static_cast<u32>(pe) - static_cast<u32>(platform::state().first_mapped) <
+         static_cast<u32>(platform::state().mapped_count);
 }
-KSHMEM_DEVICE long long near_distance(int pes) {
+KSHMEM_DEVICE long long peer_distance(int pes) {
   return pes * static_cast<long long>(platform::state().spaces[kGpuHeap].reserved);
 }
 
@@ -65,7 +65,7 @@ KSHMEM_APART void check_slowly(const char* call, const void* pointer, u64 bytes)
 KSHMEM_DEVICE void note_mixed_paths() { platform::store_relaxed(&platform::state().control()->mixed, 1U); }
 
 // The leader of a group counts its call.
-KSHMEM_APART u64 route_far(const char* call, const void* pointer, u64 bytes, int pe, bool leader) {
+KSHMEM_APART u64 route_slowly(const char* call, const void* pointer, u64 bytes, int pe, bool leader) {
   const State& state = platform::state();
   if (pe == state.my_pe && stands_in_for_symmetric(pointer)) return address_bits(pointer);
   const Address address = symmetric_address(call, pointer, bytes);
@@ -79,17 +79,17 @@ KSHMEM_APART u64 route_far(const char* call, const void* pointer, u64 bytes, int
   return Route::kProxied | address;
 }
 
-KSHMEM_DEVICE bool near_route(const void* pointer, u64 bytes, int pe) {
-  return is_near(pe) && fits(offset_in(kGpuHeap, pointer), bytes, platform::state().spaces[kGpuHeap].known);
+KSHMEM_DEVICE bool is_mapped_range(const void* pointer, u64 bytes, int pe) {
+  return is_mapped_peer(pe) && fits(offset_in(kGpuHeap, pointer), bytes, platform::state().spaces[kGpuHeap].known);
 }
-KSHMEM_DEVICE char* near_pointer(const void* pointer, int pe) {
-  return const_cast<char*>(static_cast<const char*>(pointer)) + near_distance(pe - platform::state().my_pe);
+KSHMEM_DEVICE char* peer_pointer(const void* pointer, int pe) {
+  return const_cast<char*>(static_cast<const char*>(pointer)) + peer_distance(pe - platform::state().my_pe);
 }
 
 template <class Group>
 KSHMEM_DEVICE Route route(const char* call, const void* pointer, u64 bytes, int pe) {
-  if (near_route(pointer, bytes, pe)) return {address_bits(near_pointer(pointer, pe)) & ~Route::kProxied};
-  return {route_far(call, pointer, bytes, pe, Group::rank() == 0)};
+  if (is_mapped_range(pointer, bytes, pe)) return {address_bits(peer_pointer(pointer, pe)) & ~Route::kProxied};
+  return {route_slowly(call, pointer, bytes, pe, Group::rank() == 0)};
 }
 
 }  // namespace device

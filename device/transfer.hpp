@@ -1,54 +1,54 @@
 // A kernel's puts, gets and word operations: each finds its route, and takes the direct, triggered or proxy path.
 #pragma once
 
-#include "path/direct.hpp"
-#include "path/triggered.hpp"
+#include "backend/direct.hpp"
+#include "backend/triggered.hpp"
 
 namespace kshmem {
 namespace device {
 
-// Any route but a near, direct one.
+// Any route but that to a mapped peer.
 KSHMEM_APART u64 route_word(const char* call, const void* word, u32 size, int pe) {
-  const u64 route = route_far(call, word, size, pe, true);
+  const u64 route = route_slowly(call, word, size, pe, true);
   if ((address_bits(word) & (size - 1)) != 0) fail(call, Fault::misaligned, address_bits(word), size);
   return route;
 }
 
 template <bool Learns>
-KSHMEM_DEVICE u64 word(const char* call, Command command, const void* word, u64 operand, u64 expected, int pe) {
+KSHMEM_DEVICE u64 amo(const char* call, Command command, const void* word, u64 operand, u64 expected, int pe) {
   const u32 size = command.size();
   // Heaps grow by whole pages, so an aligned word that begins inside also ends inside.
-  const bool near = is_near(pe) && offset_in(kGpuHeap, word) < platform::state().spaces[kGpuHeap].known &&
-                    (address_bits(word) & (size - 1)) == 0;
-  char* target = near_pointer(word, pe);
-  if (!near) {
-    if (Learns && triggered::word(command, word, operand, pe)) return 0;
+  const bool mapped = is_mapped_peer(pe) && offset_in(kGpuHeap, word) < platform::state().spaces[kGpuHeap].known &&
+                      (address_bits(word) & (size - 1)) == 0;
+  char* target = peer_pointer(word, pe);
+  if (!mapped) {
+    if (Learns && triggered::amo(command, word, operand, pe)) return 0;
     const Route route{route_word(call, word, size, pe)};
-    if (!route.direct()) return proxy::word(command, pe, route.address(), operand, expected);
+    if (!route.direct()) return proxy::amo(command, pe, route.address(), operand, expected);
     target = route.pointer();
   }
   return command.fetches() ? apply<true>(command.op(), size, target, operand, expected)
                            : apply<false>(command.op(), size, target, operand, expected);
 }
 
-// For transfers that are not a plain copy. When the far side is mapped and only the local buffer is in a host space,
+// For transfers that are not a plain copy. When the remote side is mapped and only the local buffer is in a host space,
 // the two change roles: the proxy serves this PE's own host memory, and the threads touch the peer's heap.
 template <class Group>
 KSHMEM_APART void transfer_by_proxy(const char* call, bool put, Route route, char* local, u64 bytes, int pe,
                                     Completion completion) {
   if (local == nullptr) fail(call, Fault::null_buffer, bytes, 0);
-  Address far = route.address();
+  Address remote = route.address();
   if (route.direct()) {
-    far = symmetric_address(call, local, bytes);
+    remote = symmetric_address(call, local, bytes);
     local = route.pointer();
     pe = platform::state().my_pe;
     put = !put;
     completion = Completion::blocking;  // the caller takes it for a plain copy
   }
   if (put) {
-    proxy::put<Group>(call, far, local, bytes, pe, completion);
+    proxy::put<Group>(call, remote, local, bytes, pe, completion);
   } else {
-    proxy::get<Group>(call, local, far, bytes, pe, completion);
+    proxy::get<Group>(call, local, remote, bytes, pe, completion);
   }
   if (platform::state().proxied && !(route.direct() && put)) return;  // a put that stands in for a get must arrive
   Group::sync();
@@ -105,23 +105,23 @@ KSHMEM_DEVICE void fence(const char* call) {
 }
 
 // Orders a signal behind its data, whichever path each takes.
-KSHMEM_APART void signal_far(const char* call, const void* word, u64 value, Atomic op, int pe, bool data_direct) {
+KSHMEM_APART void signal_slowly(const char* call, const void* word, u64 value, Atomic op, int pe, bool data_direct) {
   const Route route{route_word(call, word, 8, pe)};
   if (route.direct() && !data_direct) proxy::quiet();
   if (route.direct() || data_direct) platform::fence_system();  // pairs with the waiter's acquire
   if (route.direct()) {
     apply<false>(op == Atomic::add ? Atomic::add : Atomic::store, 8, route.pointer(), value, 0);
   } else {
-    proxy::word(Command::word(op, 8, Command::kOrdered), pe, route.address(), value, 0);
+    proxy::amo(Command::amo(op, 8, Command::kOrdered), pe, route.address(), value, 0);
   }
 }
 
 KSHMEM_DEVICE void signal(const char* call, Signal signal, int pe, bool data_direct) {
-  if (!data_direct || !near_route(signal.word, 8, pe) || address_bits(signal.word) % 8 != 0) {
-    return signal_far(call, signal.word, signal.value, signal.op, pe, data_direct);
+  if (!data_direct || !is_mapped_range(signal.word, 8, pe) || address_bits(signal.word) % 8 != 0) {
+    return signal_slowly(call, signal.word, signal.value, signal.op, pe, data_direct);
   }
   platform::fence_system();  // pairs with the waiter's acquire
-  apply<false>(signal.op == Atomic::add ? Atomic::add : Atomic::store, 8, near_pointer(signal.word, pe), signal.value,
+  apply<false>(signal.op == Atomic::add ? Atomic::add : Atomic::store, 8, peer_pointer(signal.word, pe), signal.value,
                0);
 }
 
@@ -144,12 +144,13 @@ KSHMEM_SLOW void strided(const char* call, Direction direction, char* to, const 
   const bool plain = way.direct() && !on_host(local) && local != nullptr;
   KSHMEM_NO_UNROLL
   for (u64 i = Group::rank(); i < strides.blocks; i += Group::size()) {
-    const Route far{way.bits + i * (put ? strides.dest : strides.source)};
-    char* near = local + i * (put ? strides.source : strides.dest);
+    const Route remote{way.bits + i * (put ? strides.dest : strides.source)};
+    char* element = local + i * (put ? strides.source : strides.dest);
     if (plain) {
-      copy_plainly<Thread>(put ? far.pointer() : near, put ? near : far.pointer(), static_cast<u32>(strides.bytes));
+      copy_plainly<Thread>(put ? remote.pointer() : element, put ? element : remote.pointer(),
+                           static_cast<u32>(strides.bytes));
     } else {
-      transfer_by_proxy<Thread>(call, put, far, near, strides.bytes, pe, Completion::blocking);
+      transfer_by_proxy<Thread>(call, put, remote, element, strides.bytes, pe, Completion::blocking);
     }
   }
 }

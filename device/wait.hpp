@@ -25,7 +25,8 @@ KSHMEM_APART void progress(u32 spins) {
   const u32 head = lanes.from_leader(static_cast<u32>(seen));
   // With no direct peer, little but the inbox can end the wait, so it looks again at once.
   const State& state = platform::state();
-  u32 entries = 0, looks = spins != 0 && state.near_count <= 1 && state.proxied && !state.triggered ? kLooksInARow : 1;
+  u32 entries = 0,
+      looks = spins != 0 && state.mapped_count <= 1 && state.proxied && !state.triggered ? kLooksInARow : 1;
   if (lanes.from_leader(wanted) != 0) looks = 1;
   KSHMEM_NO_UNROLL
   for (; looks != 0 && entries == 0; --looks) entries = serve(lanes, control, platform::state().pinned, head);

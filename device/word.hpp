@@ -1,8 +1,8 @@
 // Carries out one operation on one word of mapped memory. Kernels and the host both use it.
 #pragma once
 
+#include "abi/types.hpp"
 #include "platform/select.hpp"
-#include "shared/types.hpp"
 
 namespace kshmem {
 

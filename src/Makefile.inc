@@ -47,39 +47,39 @@ libcore_la_SOURCES = \
   src/memory/segment.hpp \
   src/memory/va_reservation.cpp \
   src/memory/va_reservation.hpp \
-  src/routing/nearness.cpp \
-  src/routing/nearness.hpp \
-  src/routing/network.cpp \
-  src/routing/network.hpp \
-  src/routing/stripes.cpp \
-  src/routing/stripes.hpp \
-  src/proxy/carrier.cpp \
-  src/proxy/carrier.hpp \
-  src/proxy/copier.hpp \
-  src/proxy/engine.cpp \
-  src/proxy/engine.hpp \
-  src/proxy/executor.cpp \
-  src/proxy/executor.hpp \
-  src/proxy/haulier.cpp \
-  src/proxy/haulier.hpp \
-  src/proxy/inbox.cpp \
-  src/proxy/inbox.hpp \
-  src/proxy/initiator.cpp \
-  src/proxy/initiator.hpp \
-  src/proxy/ledger.hpp \
-  src/proxy/lift.hpp \
-  src/proxy/per_pe.hpp \
-  src/proxy/registry.cpp \
-  src/proxy/registry.hpp \
-  src/proxy/ring_reader.cpp \
-  src/proxy/ring_reader.hpp \
-  src/proxy/service.cpp \
-  src/proxy/service.hpp \
-  src/proxy/shuffler.cpp \
-  src/proxy/shuffler.hpp \
-  src/proxy/tenant.hpp \
-  src/proxy/wire.cpp \
-  src/proxy/wire.hpp \
+  src/net/nic_affinity.cpp \
+  src/net/nic_affinity.hpp \
+  src/net/network.cpp \
+  src/net/network.hpp \
+  src/channel/am/stripes.cpp \
+  src/channel/am/stripes.hpp \
+  src/channel/am/aggregator.cpp \
+  src/channel/am/aggregator.hpp \
+  src/delivery/copy_tracker.hpp \
+  src/channel/channel.cpp \
+  src/channel/channel.hpp \
+  src/channel/am/executor.cpp \
+  src/channel/am/executor.hpp \
+  src/channel/rma/queue.cpp \
+  src/channel/rma/queue.hpp \
+  src/delivery/inbox.cpp \
+  src/delivery/inbox.hpp \
+  src/channel/am/initiator.cpp \
+  src/channel/am/initiator.hpp \
+  src/channel/completion_tracker.hpp \
+  src/channel/am/ack_piggyback.hpp \
+  src/channel/per_pe.hpp \
+  src/channel/rma/registry.cpp \
+  src/channel/rma/registry.hpp \
+  src/channel/ring_reader.cpp \
+  src/channel/ring_reader.hpp \
+  src/channel/proxy_threads.cpp \
+  src/channel/proxy_threads.hpp \
+  src/channel/shuffler.cpp \
+  src/channel/shuffler.hpp \
+  src/channel/progress_hook.hpp \
+  src/channel/am/wire.cpp \
+  src/channel/am/wire.hpp \
   src/teams/internal_collective.hpp \
   src/memory/host_head.hpp \
   src/watchdog/peer_status.hpp \
@@ -129,8 +129,8 @@ libcore_la_SOURCES = \
   src/watchdog/wait.hpp \
   src/watchdog/watchdog.cpp \
   src/watchdog/watchdog.hpp \
-  src/runtime/exposure.cpp \
-  src/runtime/exposure.hpp \
+  src/net/registration.cpp \
+  src/net/registration.hpp \
   src/runtime/gpu_session.cpp \
   src/runtime/gpu_session.hpp \
   src/runtime/observers.cpp \
@@ -139,8 +139,8 @@ libcore_la_SOURCES = \
   src/runtime/process.hpp \
   src/runtime/runtime.cpp \
   src/runtime/runtime.hpp \
-  src/runtime/trial.cpp \
-  src/runtime/trial.hpp
+  src/net/trial.cpp \
+  src/net/trial.hpp
 libcore_la_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS:-I%=-isystem %) $(HWLOC_CFLAGS)
 libcore_la_LIBADD = libdiagnostics.la $(PMIX_LIBS) $(HWLOC_LIBS) -ldl
 

@@ -73,8 +73,8 @@ if HAVE_CRITERION
 check_PROGRAMS = test/suite test/contract
 test_contract_SOURCES = test/programs/contract.cpp
 test_contract_LDADD = libcore.la
-test_suite_SOURCES = test/unit/allocator.cpp test/unit/engine.cpp test/unit/formats.cpp test/unit/settings.cpp \
-  test/unit/fair_queue.cpp test/unit/nearness.cpp test/jobs/jobs.cpp
+test_suite_SOURCES = test/unit/allocator.cpp test/unit/channel.cpp test/unit/formats.cpp test/unit/settings.cpp \
+  test/unit/fair_queue.cpp test/unit/nic_affinity.cpp test/jobs/jobs.cpp
 test_suite_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS)
 # Criterion's macros leave most fields of their structs to be zeroed.
 test_suite_CXXFLAGS = $(AM_CXXFLAGS) -fvisibility=default -Wno-missing-field-initializers

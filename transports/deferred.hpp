@@ -22,9 +22,9 @@ class DeferredQueue {
     enum class Kind { write, read, add, bit_and, bit_or, bit_xor };
     Kind kind;
     int pe;
-    const Transport::NearRegion* near;
+    const Transport::LocalRegion* local;
     char* data;  // it is read when the work starts
-    const Transport::Region* far;
+    const Transport::Region* remote;
     std::uint64_t offset;
     std::size_t bytes;
   };
@@ -37,8 +37,8 @@ class DeferredQueue {
   virtual const Facts& facts() const = 0;
   virtual std::string address() const = 0;
   virtual void set_peers(AddressBook addresses) = 0;
-  virtual std::unique_ptr<Transport::NearRegion> expose(const DeviceMemory& memory, bool to_others) = 0;
-  virtual std::unique_ptr<Transport::Region> reach(std::string_view key) = 0;
+  virtual std::unique_ptr<Transport::LocalRegion> register_memory(const DeviceMemory& memory, bool to_others) = 0;
+  virtual std::unique_ptr<Transport::Region> unpack_rkey(std::string_view key) = 0;
 
   // A store to its first word adds to the counter. It is empty if there is no such page.
   virtual std::span<char> doorbell(std::size_t counter) = 0;

@@ -69,18 +69,18 @@ class Transport {
     Region& operator=(const Region&) = delete;
     virtual ~Region() = default;
   };
-  struct NearRegion : Region {
-    std::string key;  // for reach()
+  struct LocalRegion : Region {
+    std::string key;  // for unpack_rkey()
     std::string way;  // for people: how it was registered
   };
 
   struct Transfer {
     bool write;
     int pe;
-    const NearRegion* near;
+    const LocalRegion* local;
     char* data;
-    const Region* far;
-    std::uint64_t offset;  // into the far region
+    const Region* remote;
+    std::uint64_t offset;  // into the remote region
     std::size_t bytes;
   };
 
@@ -110,11 +110,11 @@ class Transport {
 
   // Whether a NIC carries out transfers by itself. If not, the library copies, and calls the GPU's runtime to do so.
   virtual bool in_hardware() const = 0;
-  // Whether transfers are the fastest way between hosts too, and take any host memory, with no near region.
+  // Whether transfers are the fastest way between hosts too, and take any host memory, with no local region.
   virtual bool suits_hosts() const { return false; }
   virtual std::size_t largest_transfer() const = 0;
-  virtual std::unique_ptr<NearRegion> expose(const DeviceMemory& memory) = 0;
-  virtual std::unique_ptr<Region> reach(int pe, std::string_view key) = 0;
+  virtual std::unique_ptr<LocalRegion> register_memory(const DeviceMemory& memory) = 0;
+  virtual std::unique_ptr<Region> unpack_rkey(int pe, std::string_view key) = 0;
 };
 
 }  // namespace kshmem

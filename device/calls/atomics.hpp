@@ -1,22 +1,22 @@
 // Atomics and locks, with the arguments of the public calls.
 #pragma once
 
+#include "../abi/cell.hpp"
+#include "../abi/operation.hpp"
+#include "../abi/stall.hpp"
 #include "../platform/select.hpp"
-#include "../shared/cell.hpp"
-#include "../shared/operation.hpp"
-#include "../shared/stall.hpp"
 
 namespace kshmem {
 namespace calls {
 
 template <Atomic Op, class Agent, class T>
 KSHMEM_DEVICE void update(const Agent& agent, T* dest, T value, int pe) {
-  agent.word(Command::word(Op, sizeof(T)), dest, to_bits(value), 0, pe);
+  agent.amo(Command::amo(Op, sizeof(T)), dest, to_bits(value), 0, pe);
 }
 
 template <Atomic Op, class Agent, class T>
 KSHMEM_DEVICE T fetch_update(const Agent& agent, T* dest, T value, int pe) {
-  return from_bits<T>(agent.word(Command::word(Op, sizeof(T), Command::kFetch), dest, to_bits(value), 0, pe));
+  return from_bits<T>(agent.amo(Command::amo(Op, sizeof(T), Command::kFetch), dest, to_bits(value), 0, pe));
 }
 
 template <class Agent, class T>
@@ -31,13 +31,13 @@ KSHMEM_DEVICE T fetch_increment(const Agent& agent, T* dest, int pe) {
 
 template <class Agent, class T>
 KSHMEM_DEVICE T compare_swap(const Agent& agent, T* dest, T cond, T value, int pe) {
-  return from_bits<T>(agent.word(Command::word(Atomic::compare_swap, sizeof(T), Command::kFetch), dest, to_bits(value),
-                                 to_bits(cond), pe));
+  return from_bits<T>(agent.amo(Command::amo(Atomic::compare_swap, sizeof(T), Command::kFetch), dest, to_bits(value),
+                                to_bits(cond), pe));
 }
 
 template <Atomic Op, class Agent, class T>
 KSHMEM_DEVICE void fetch_update_later(const Agent& agent, T* fetch, const T* dest, T value, int pe) {
-  agent.word_into(fetch, Command::word(Op, sizeof(T), Command::kFetch), dest, to_bits(value), 0, pe);
+  agent.amo_into(fetch, Command::amo(Op, sizeof(T), Command::kFetch), dest, to_bits(value), 0, pe);
 }
 
 template <class Agent, class T>
@@ -52,8 +52,8 @@ KSHMEM_DEVICE void fetch_increment_later(const Agent& agent, T* fetch, T* dest, 
 
 template <class Agent, class T>
 KSHMEM_DEVICE void compare_swap_later(const Agent& agent, T* fetch, T* dest, T cond, T value, int pe) {
-  agent.word_into(fetch, Command::word(Atomic::compare_swap, sizeof(T), Command::kFetch), dest, to_bits(value),
-                  to_bits(cond), pe);
+  agent.amo_into(fetch, Command::amo(Atomic::compare_swap, sizeof(T), Command::kFetch), dest, to_bits(value),
+                 to_bits(cond), pe);
 }
 
 // A lock is a ticket counter and a turn counter, in the two halves of PE 0's copy. That serves requests in order, and

@@ -1,9 +1,9 @@
 // Turns the handles that calls take into teams. All contexts share one set of queues, so a context only names a team.
 #pragma once
 
+#include "../abi/fault.hpp"
+#include "../abi/team.hpp"
 #include "../platform/select.hpp"
-#include "../shared/fault.hpp"
-#include "../shared/team.hpp"
 
 namespace kshmem {
 namespace calls {

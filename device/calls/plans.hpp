@@ -1,8 +1,8 @@
 // Firing and waiting for plans, with the arguments of the public calls.
 #pragma once
 
+#include "../abi/trigger.hpp"
 #include "../platform/select.hpp"
-#include "../shared/trigger.hpp"
 
 namespace kshmem {
 namespace calls {

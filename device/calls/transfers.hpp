@@ -14,12 +14,12 @@ KSHMEM_DEVICE void transfer(const Agent& agent, void* dest, const void* source, 
 
 template <class Agent, class T>
 KSHMEM_DEVICE void p(const Agent& agent, T* dest, T value, int pe) {
-  agent.word(Command::word(Atomic::store, sizeof(T)), dest, to_bits(value), 0, pe);
+  agent.amo(Command::amo(Atomic::store, sizeof(T)), dest, to_bits(value), 0, pe);
 }
 
 template <class Agent, class T>
 KSHMEM_DEVICE T g(const Agent& agent, const T* source, int pe) {
-  return from_bits<T>(agent.word(Command::word(Atomic::load, sizeof(T), Command::kFetch), source, 0, 0, pe));
+  return from_bits<T>(agent.amo(Command::amo(Atomic::load, sizeof(T), Command::kFetch), source, 0, 0, pe));
 }
 
 template <u64 Size, class Agent>
@@ -58,7 +58,7 @@ KSHMEM_DEVICE void put_signal(const Agent& agent, void* dest, const void* source
 
 template <class Agent>
 KSHMEM_DEVICE void signal_op(const Agent& agent, uint64_t* sig_addr, uint64_t signal, int sig_op, int pe) {
-  agent.word(Command::word(signal_operation(agent, sig_op), 8), sig_addr, signal, 0, pe);
+  agent.amo(Command::amo(signal_operation(agent, sig_op), 8), sig_addr, signal, 0, pe);
 }
 
 template <class Agent>

@@ -1,9 +1,9 @@
 // Waits and tests on this PE's own symmetric words, with the arguments of the public calls.
 #pragma once
 
+#include "../abi/stall.hpp"
+#include "../abi/watch.hpp"
 #include "../collectives/choose.hpp"
-#include "../shared/stall.hpp"
-#include "../shared/watch.hpp"
 #include "../word.hpp"
 
 namespace kshmem {
@@ -45,7 +45,7 @@ template <class Agent>
 KSHMEM_DEVICE u64 look(const Agent& agent, const Watch& watch, u64 index) {
   char* word = const_cast<char*>(watch.words) + index * watch.size;
   if (agent.addressable(watch.words)) return apply<true>(Atomic::load, watch.size, word, 0, 0);
-  return agent.word(Command::word(Atomic::load, watch.size, Command::kFetch), word, 0, 0, agent.world().rank);
+  return agent.amo(Command::amo(Atomic::load, watch.size, Command::kFetch), word, 0, 0, agent.world().rank);
 }
 
 template <class Agent>

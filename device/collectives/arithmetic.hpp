@@ -1,8 +1,8 @@
 // The operators of reductions, on sixteen bytes of elements at a time.
 #pragma once
 
+#include "../abi/operation.hpp"
 #include "../platform/select.hpp"
-#include "../shared/operation.hpp"
 
 namespace kshmem {
 

@@ -4,9 +4,9 @@
 // members that disagree on the call all stay in it, where the host finds them, and agreement costs no message.
 #pragma once
 
-#include "../shared/cell.hpp"
-#include "../shared/stall.hpp"
-#include "../shared/team.hpp"
+#include "../abi/cell.hpp"
+#include "../abi/stall.hpp"
+#include "../abi/team.hpp"
 #include "../thread.hpp"
 
 namespace kshmem {
@@ -59,8 +59,8 @@ KSHMEM_SLOW void disseminate(Agent agent, const Team& all, TeamSignals* signals,
       for (; step < size && peers < kRadix - 1; step += distance, ++peers) {
         const Team team = team_at(all, level);
         const int member = team.rank + static_cast<int>(step);
-        agent.word(Command::word(Atomic::add, 8), counter, hash, 0,
-                   team.pe(member < team.size ? member : member - team.size));
+        agent.amo(Command::amo(Atomic::add, 8), counter, hash, 0,
+                  team.pe(member < team.size ? member : member - team.size));
       }
       await_sum(agent, signals, counter, sum * peers);
       distance = step;

@@ -1,7 +1,7 @@
 // Checks a collective call and chooses its algorithm. Every choice rests on what all members know alike.
 #pragma once
 
-#include "../shared/fault.hpp"
+#include "../abi/fault.hpp"
 #include "arithmetic.hpp"
 #include "distribute.hpp"
 #include "ll.hpp"

@@ -1,7 +1,7 @@
 // The inner loops of reductions and scans, over arrays that the caller can address. Members are always taken in order.
 #pragma once
 
-#include "../shared/team.hpp"
+#include "../abi/team.hpp"
 #include "../thread.hpp"
 
 namespace kshmem {

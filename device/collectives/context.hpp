@@ -28,7 +28,7 @@ KSHMEM_DEVICE u64 sum_before(const CollContext& coll, u64* notes, u64 bytes) {
     u64 sum = 0;
     KSHMEM_NO_UNROLL
     for (int member = 0; member < coll.team.rank; ++member) {
-      sum += coll.agent.word(Command::word(Atomic::load, 8, Command::kFetch), &notes[0], 0, 0, coll.team.pe(member));
+      sum += coll.agent.amo(Command::amo(Atomic::load, 8, Command::kFetch), &notes[0], 0, 0, coll.team.pe(member));
     }
     platform::store_relaxed(&notes[1], sum);
   }

@@ -12,19 +12,19 @@ KSHMEM_DEVICE void broadcast_large(const CollContext& coll, char* dest, const ch
   const Team& team = coll.team;
   const int width = team.node_size, nodes = team.size / width, place = root % width;
   const int node = (team.rank / width - root / width + nodes) % nodes;  // counted from the root's
-  const bool carrier = team.rank % width == place;
+  const bool aggregator = team.rank % width == place;
   coll.sync();
   if (team.rank == root && to_root && dest != source) fetch(coll, dest, source, bytes, team.pe(root));
   KSHMEM_NO_UNROLL
   for (long long served = 1; served < nodes; served *= kRadix) {
-    if (carrier && node >= served && node < served * kRadix) {
+    if (aggregator && node >= served && node < served * kRadix) {
       const int from = node % static_cast<int>(served);
       fetch(coll, dest, from == 0 ? source : dest, bytes, team.pe((from + root / width) % nodes * width + place));
     }
     coll.sync();
   }
   if (width == 1) return;
-  if (!carrier) fetch(coll, dest, node == 0 ? source : dest, bytes, team.row().pe(place));
+  if (!aggregator) fetch(coll, dest, node == 0 ? source : dest, bytes, team.row().pe(place));
   coll.sync();
 }
 

@@ -18,10 +18,10 @@ struct LlPacket {
   u32 flag, hash, first, bytes;
 
   KSHMEM_DEVICE void send(PacketRow* row, Vector value, int pe) const {
-    if (first == 0) agent.word(Command::word(Atomic::store, 8), &row->hash, u64{flag} << 32 | hash, 0, pe);
+    if (first == 0) agent.amo(Command::amo(Atomic::store, 8), &row->hash, u64{flag} << 32 | hash, 0, pe);
     KSHMEM_NO_UNROLL
     for (u32 i = 0; 4 * i < bytes; ++i) {
-      agent.word(Command::word(Atomic::store, 8), &row->packet[first + i], u64{flag} << 32 | word_of(value, i), 0, pe);
+      agent.amo(Command::amo(Atomic::store, 8), &row->packet[first + i], u64{flag} << 32 | word_of(value, i), 0, pe);
     }
   }
 

@@ -1,7 +1,7 @@
 // Loads, stores, atomics and fences from the compiler's builtins, whose scope is the whole system. For all but CUDA.
 #pragma once
 
-#include "../shared/types.hpp"
+#include "../abi/types.hpp"
 
 namespace kshmem {
 namespace platform {

@@ -8,7 +8,7 @@
 
 #include <utility>
 
-#include "../shared/state.hpp"
+#include "../abi/state.hpp"
 #include "cpu_language.hpp"
 #include "host.hpp"
 

@@ -1,7 +1,7 @@
 // The CUDA platform: warps, pauses, and this translation unit's state.
 #pragma once
 
-#include "../shared/state.hpp"
+#include "../abi/state.hpp"
 #include "cuda_memory.hpp"
 
 // As a template it has one name in every module, by which the driver finds it, and the device linker keeps one copy.

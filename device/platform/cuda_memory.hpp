@@ -1,7 +1,7 @@
 // CUDA's loads, stores, atomics and fences, all on global memory and with the scope of the whole system.
 #pragma once
 
-#include "../shared/types.hpp"
+#include "../abi/types.hpp"
 
 namespace kshmem {
 namespace platform {

@@ -1,7 +1,7 @@
 // The HIP platform: wavefronts, pauses, and this translation unit's state.
 #pragma once
 
-#include "../shared/state.hpp"
+#include "../abi/state.hpp"
 #include "builtin_memory.hpp"
 #include "hip_launch.hpp"
 #include "software_half.hpp"

@@ -3,7 +3,7 @@
 
 #include <hip/hip_runtime.h>
 
-#include "../shared/types.hpp"
+#include "../abi/types.hpp"
 
 namespace kshmem {
 namespace platform {

@@ -1,7 +1,7 @@
 // IEEE binary16 conversions, rounding to nearest even, for compilers that may have no such type.
 #pragma once
 
-#include "../shared/types.hpp"
+#include "../abi/types.hpp"
 
 namespace kshmem {
 namespace platform {

@@ -1,4 +1,4 @@
-// A host call's way: a load or store where the CPU can reach the target, and else the engine.
+// A host call's way: a load or store where the CPU can reach the target, and else the channel.
 #include "host_agent.hpp"
 
 #include "device/word.hpp"
@@ -12,8 +12,8 @@ namespace {
 // Below this, staging is no slower, and unlike a copy within a GPU it needs no multiprocessor to be free.
 constexpr u64 kLeastCopyOnGpu = 256 << 10;
 
-// Null if the operation must go through the engine. Either way, it is counted.
-char* reach(const Runtime& runtime, Address address, u64 bytes, int pe, Local local = {}) {
+// Null if the operation must go through the channel. Either way, it is counted.
+char* mapped_address(const Runtime& runtime, Address address, u64 bytes, int pe, Local local = {}) {
   const bool by_cpu = !runtime.spaces.on_gpu(address) && !local.on_gpu && !runtime.settings.shuffle;
   char* base = by_cpu ? runtime.spaces[space_of(address)].of(pe) : nullptr;
   Process::get().observers.count(base != nullptr ? kDirect : kProxy, bytes);
@@ -34,16 +34,16 @@ Local classify(const HostAgent& agent, const Runtime& runtime, const void* buffe
   return local;
 }
 
-void transfer_by_engine(Runtime& runtime, bool put, Address far, Local local, u64 bytes, int pe,
-                        Completion completion) {
-  const Segment& segment = runtime.spaces[space_of(far)];
+void transfer_by_channel(Runtime& runtime, bool put, Address remote, Local local, u64 bytes, int pe,
+                         Completion completion) {
+  const Segment& segment = runtime.spaces[space_of(remote)];
   if (segment.on_gpu && local.on_gpu && bytes >= kLeastCopyOnGpu && segment.mapped(pe) && !runtime.settings.shuffle) {
-    char* mapped = segment.of(pe) + offset_of(far);
-    runtime.engine.copy_on_gpu(put ? mapped : local.data, put ? local.data : mapped, bytes);
+    char* mapped = segment.of(pe) + offset_of(remote);
+    runtime.channel.copy_on_gpu(put ? mapped : local.data, put ? local.data : mapped, bytes);
   } else if (put) {
-    runtime.engine.put(pe, far, local, bytes, completion);
+    runtime.channel.put(pe, remote, local, bytes, completion);
   } else {
-    runtime.engine.get(pe, far, local, bytes, completion);
+    runtime.channel.get(pe, remote, local, bytes, completion);
   }
 }
 
@@ -80,39 +80,39 @@ u64 apply_here(Command command, char* word, u64 operand, u64 expected) {
   if (bytes == 0) return true;
   const Span span = agent.span(pe, bytes);
   Runtime& job = agent.runtime();
-  const Address far = agent.check(put ? to : from, bytes, pe);
+  const Address remote = agent.check(put ? to : from, bytes, pe);
   const Local local = classify(agent, job, put ? from : to, bytes);
-  if (char* mapped = reach(job, far, bytes, pe, local)) {
+  if (char* mapped = mapped_address(job, remote, bytes, pe, local)) {
     std::memmove(put ? mapped : local.data, put ? local.data : mapped, bytes);
     return true;
   }
-  guarded(agent.call, [&] { transfer_by_engine(job, put, far, local, bytes, pe, completion); });
+  guarded(agent.call, [&] { transfer_by_channel(job, put, remote, local, bytes, pe, completion); });
   return false;
 }
 
-[[gnu::noinline]] u64 word_the_long_way(const HostAgent& agent, Command command, const void* word, u64 operand,
-                                        u64 expected, int pe) {
+[[gnu::noinline]] u64 amo_the_long_way(const HostAgent& agent, Command command, const void* word, u64 operand,
+                                       u64 expected, int pe) {
   const Span span = agent.span(pe, command.size());
-  Engine& engine = agent.runtime().engine;
+  Channel& channel = agent.runtime().channel;
   const Address address = agent.check_word(word, command.size(), pe);
-  if (char* mapped = reach(agent.runtime(), address, command.size(), pe))
+  if (char* mapped = mapped_address(agent.runtime(), address, command.size(), pe))
     return apply_here(command, mapped, operand, expected);
   u64 old = 0;
   const Local result{reinterpret_cast<char*>(&old), false};
   guarded(agent.call, [&] {
     // A copy engine reads an aligned word whole, and sooner than a kernel would start.
     if (command.op() == Atomic::load && space_of(address) == kGpuHeap) {
-      engine.get(pe, address, result, command.size(), Completion::blocking);
+      channel.get(pe, address, result, command.size(), Completion::blocking);
     } else {
-      engine.word(pe, command, address, operand, expected, result, Completion::blocking);
+      channel.amo(pe, command, address, operand, expected, result, Completion::blocking);
     }
   });
   return old;
 }
 
-[[gnu::noinline]] void settle(const HostAgent& agent, void (Engine::*step)()) {
+[[gnu::noinline]] void settle(const HostAgent& agent, void (Channel::*step)()) {
   guarded(agent.call, [&] {
-    if (Engine& engine = agent.runtime().engine; !engine.settled()) (engine.*step)();
+    if (Channel& channel = agent.runtime().channel; !channel.settled()) (channel.*step)();
   });
 }
 
@@ -181,78 +181,78 @@ void HostAgent::put_signal(void* to, const void* from, u64 bytes, Signal signal,
   Runtime& job = runtime();
   const Address address = check_word(signal.word, sizeof(u64), pe);
   const bool copied = transfer(Direction::put, to, from, bytes, pe, completion);
-  const Command command = Command::word(signal.op, sizeof(u64), Command::kOrdered);
-  if (char* mapped = reach(job, address, sizeof(u64), pe)) {
+  const Command command = Command::amo(signal.op, sizeof(u64), Command::kOrdered);
+  if (char* mapped = mapped_address(job, address, sizeof(u64), pe)) {
     if (!copied) quiet();
     release();  // pairs with the waiter's acquire
     apply_here(command, mapped, signal.value, 0);
   } else {
-    guarded(call, [&] { job.engine.word(pe, command, address, signal.value, 0, {}, Completion::deferred); });
+    guarded(call, [&] { job.channel.amo(pe, command, address, signal.value, 0, {}, Completion::deferred); });
   }
 }
 
 void HostAgent::strided(Direction direction, void* to, const void* from, Strides strides, int pe) const noexcept {
   Runtime& job = runtime();
   const bool put = direction == Direction::put;
-  const u64 far_stride = put ? strides.dest : strides.source, near_stride = put ? strides.source : strides.dest;
-  if (strides.extent(far_stride) == 0) return;
+  const u64 remote_stride = put ? strides.dest : strides.source, local_stride = put ? strides.source : strides.dest;
+  if (strides.extent(remote_stride) == 0) return;
   const Span shown = span(pe, strides.bytes * strides.blocks);
-  const Address far = check(put ? to : from, strides.extent(far_stride), pe);
-  const Local local = classify(*this, job, put ? from : to, strides.extent(near_stride));
-  if (char* mapped = reach(job, far, strides.bytes * strides.blocks, pe, local)) {
+  const Address remote = check(put ? to : from, strides.extent(remote_stride), pe);
+  const Local local = classify(*this, job, put ? from : to, strides.extent(local_stride));
+  if (char* mapped = mapped_address(job, remote, strides.bytes * strides.blocks, pe, local)) {
     for (u64 i = 0; i < strides.blocks; ++i) {
-      char *there = mapped + i * far_stride, *here = local.data + i * near_stride;
+      char *there = mapped + i * remote_stride, *here = local.data + i * local_stride;
       std::memmove(put ? there : here, put ? here : there, strides.bytes);
     }
     return;
   }
   guarded(call, [&] {
     for (u64 i = 0; i < strides.blocks; ++i) {
-      transfer_by_engine(job, put, far + i * far_stride, local + i * near_stride, strides.bytes, pe,
-                         put && !local.on_gpu ? Completion::blocking : Completion::deferred);
+      transfer_by_channel(job, put, remote + i * remote_stride, local + i * local_stride, strides.bytes, pe,
+                          put && !local.on_gpu ? Completion::blocking : Completion::deferred);
     }
   });
   if (!put || local.on_gpu) quiet();
 }
 
-u64 HostAgent::word(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept {
+u64 HostAgent::amo(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept {
   char* mapped = shortcut(runtime(), word, command.size(), pe);
   if (mapped == nullptr || (address_bits(word) & (command.size() - 1)) != 0)
-    return word_the_long_way(*this, command, word, operand, expected, pe);
+    return amo_the_long_way(*this, command, word, operand, expected, pe);
   return apply_here(command, mapped, operand, expected);
 }
 
-void HostAgent::word_into(void* result, Command command, const void* word, u64 operand, u64 expected,
-                          int pe) const noexcept {
+void HostAgent::amo_into(void* result, Command command, const void* word, u64 operand, u64 expected,
+                         int pe) const noexcept {
   const Span shown = span(pe, command.size());
   Runtime& job = runtime();
   const Address address = check_word(word, command.size(), pe);
   const Local local = classify(*this, job, result, command.size());
-  if (char* mapped = reach(job, address, command.size(), pe, local)) {
+  if (char* mapped = mapped_address(job, address, command.size(), pe, local)) {
     const u64 old = apply_here(command, mapped, operand, expected);
     std::memcpy(result, &old, command.size());
   } else {
-    guarded(call, [&] { job.engine.word(pe, command, address, operand, expected, local, Completion::deferred); });
+    guarded(call, [&] { job.channel.amo(pe, command, address, operand, expected, local, Completion::deferred); });
   }
 }
 
 void HostAgent::fence() const noexcept {
-  const Engine& engine = runtime().engine;
-  if (!engine.settled() || Process::get().observers.want_spans()) settle(*this, &Engine::fence);
+  const Channel& channel = runtime().channel;
+  if (!channel.settled() || Process::get().observers.want_spans()) settle(*this, &Channel::fence);
   release();  // pairs with a waiter's acquire
 }
 
 void HostAgent::quiet() const noexcept {
-  const Engine& engine = runtime().engine;
-  if (!engine.settled() || Process::get().observers.want_spans()) settle(*this, &Engine::quiet);
+  const Channel& channel = runtime().channel;
+  if (!channel.settled() || Process::get().observers.want_spans()) settle(*this, &Channel::quiet);
   std::atomic_thread_fence(std::memory_order_seq_cst);  // stores have arrived before anything is read again
 }
 
-Backoff HostAgent::patience() const noexcept { return Backoff(runtime().engine.own_cores()); }
+Backoff HostAgent::patience() const noexcept { return Backoff(runtime().channel.own_cores()); }
 
 void HostAgent::pause(Backoff& backoff) const noexcept {
   if (drowsy) return std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  if (guarded_unseen(call, [&] { return runtime().engine.progress(); })) return backoff.reset();
+  if (guarded_unseen(call, [&] { return runtime().channel.progress(); })) return backoff.reset();
   backoff.pause();
 }
 
@@ -262,7 +262,7 @@ void HostAgent::note(WaitScope& scope, const Stall& stall) const noexcept {
 
 // The PE that the caller is polling for may need this core.
 void HostAgent::idle() const noexcept {
-  if (!guarded_unseen(call, [&] { return runtime().engine.progress(); }) && platform::arbitrary() % 64 == 0)
+  if (!guarded_unseen(call, [&] { return runtime().channel.progress(); }) && platform::arbitrary() % 64 == 0)
     sched_yield();
 }
 
@@ -279,7 +279,7 @@ void* HostAgent::pointer(const void* object, int pe) const noexcept {
   const auto address = job.spaces.find(object);
   if (!address) return nullptr;
   if (pe == job.node.my_pe()) return const_cast<void*>(object);
-  job.engine.expect_stores();
+  job.channel.expect_stores();
   char* base = job.spaces[space_of(*address)].of(pe);
   return base != nullptr ? base + offset_of(*address) : nullptr;
 }

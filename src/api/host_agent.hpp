@@ -16,7 +16,7 @@ class Runtime;
 struct HostAgent {
   using Group = Thread;
   const char* call;
-  bool drowsy = false;  // its waits leave the core and the engine to other threads
+  bool drowsy = false;  // its waits leave the core and the channel to other threads
 
   // Fails before init and after finalize.
   Runtime& runtime() const noexcept;
@@ -33,8 +33,8 @@ struct HostAgent {
                 Completion completion) const noexcept;
   void put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe, Completion completion) const noexcept;
   void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const noexcept;
-  u64 word(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
-  void word_into(void* result, Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
+  u64 amo(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
+  void amo_into(void* result, Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
   static void copy(char* to, const char* from, u64 bytes) { std::memcpy(to, from, bytes); }
   void fence() const noexcept;
   void quiet() const noexcept;

@@ -19,7 +19,7 @@ struct ActiveSetContext {
   CollSignature signature;
 
   void add(Word word, int member) const {
-    agent.word(Command::word(Atomic::add, sizeof(u64)), words + word, signature.hash(), 0, team.pe(member));
+    agent.amo(Command::amo(Atomic::add, sizeof(u64)), words + word, signature.hash(), 0, team.pe(member));
   }
 
   // As on a team, members that disagree stay in the call.
@@ -82,7 +82,7 @@ void HostAgent::sync_team(u32 slot, CollSignature signature, bool complete) cons
   const Span shown(Process::get().observers, call);
   Runtime& job = runtime();
   Process::get().modules.catch_up();
-  if (job.engine.has_transport()) job.engine.stir();
+  if (job.channel.has_transport()) job.channel.stir();
   synchronize(*this, job.teams[slot], &job.area(slot)->signals, signature, complete);
 }
 

@@ -126,10 +126,10 @@ int start(const HostAgent& agent, const StartUp& how) noexcept {
       say("warning", -1, hint);
     settings.as_nvshmem = how.as_nvshmem;
     // One thread's call must get through while another is blocked in the GPU runtime.
-    if (how.thread_level == SHMEM_THREAD_MULTIPLE) settings.aperture = "private";
-    settings.many_threads = settings.aperture == "private";
+    if (how.thread_level == SHMEM_THREAD_MULTIPLE) settings.private_context = true;
+    settings.many_threads = settings.private_context;
     Runtime::Handlers handlers{{kernel_fault, proxy_failure, nullptr}, gpu_is_bound};
-    if (!settings.trace.empty()) handlers.service.worked = trace_proxy;
+    if (!settings.trace.empty()) handlers.proxy.worked = trace_proxy;
     process.runtime =
         std::make_unique<Runtime>(std::move(settings), *process.bootstrap, process.globals, process.modules, handlers);
     process.watch(process.runtime->settings, true);

@@ -28,12 +28,12 @@ void record(const HostAgent& agent, shmemx_plan_t plan, const Step& step) {
   with_plans(agent, [&](Plans& plans) { plans.record(address_bits(plan), step); });
 }
 
-void record_transfer(const HostAgent& agent, shmemx_plan_t plan, Request request, const void* far, const void* near,
+void record_transfer(const HostAgent& agent, shmemx_plan_t plan, Request request, const void* remote, const void* local,
                      u64 bytes, int pe) {
   Step step{0, 0, bytes, pe, Command::of(request), Step::Operand::fixed};
   if (bytes != 0) {
-    step.far = allocated(agent, agent.check(far, bytes, pe), far, bytes);
-    step.near = allocated(agent, agent.check(near, bytes), near, bytes);
+    step.remote = allocated(agent, agent.check(remote, bytes, pe), remote, bytes);
+    step.local = allocated(agent, agent.check(local, bytes), local, bytes);
   }
   record(agent, plan, step);
 }
@@ -95,7 +95,7 @@ void record_signal(const HostAgent& agent, shmemx_plan_t plan, uint64_t* word, u
   const bool counts = op == SHMEMX_SIGNAL_ROUND;
   record(agent, plan,
          {word_at(agent, word, 8, pe), 0, signal, pe,
-          Command::word(counts ? Atomic::store : signal_operation(agent, op), 8, Command::kOrdered),
+          Command::amo(counts ? Atomic::store : signal_operation(agent, op), 8, Command::kOrdered),
           counts ? Step::Operand::plus_round : Step::Operand::fixed});
 }
 

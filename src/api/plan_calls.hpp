@@ -27,12 +27,12 @@ inline void record_put_signal(const HostAgent& agent, shmemx_plan_t plan, void* 
 
 template <Atomic Op, class T>
 void record_update(const HostAgent& agent, shmemx_plan_t plan, T* dest, T value, int pe) {
-  record_word(agent, plan, Command::word(Op, sizeof(T)), nullptr, dest, to_bits(value), pe);
+  record_word(agent, plan, Command::amo(Op, sizeof(T)), nullptr, dest, to_bits(value), pe);
 }
 
 template <Atomic Op, class T>
 void record_fetch_update(const HostAgent& agent, shmemx_plan_t plan, T* fetch, T* dest, T value, int pe) {
-  record_word(agent, plan, Command::word(Op == Atomic::store ? Atomic::swap : Op, sizeof(T), Command::kFetch), fetch,
+  record_word(agent, plan, Command::amo(Op == Atomic::store ? Atomic::swap : Op, sizeof(T), Command::kFetch), fetch,
               dest, to_bits(value), pe);
 }
 

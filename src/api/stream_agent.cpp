@@ -50,16 +50,16 @@ StreamOp transfer_op(const StreamAgent& agent, StreamOp::Kind kind, Direction di
   op.pe = pe;
   op.data = {0, 0, static_cast<char*>(to), static_cast<const char*>(from), bytes, shape};
   if (bytes == 0) return op;
-  const Address far = agent.host.check(put ? to : from, shape.extent(put ? shape.dest : shape.source), pe);
+  const Address remote = agent.host.check(put ? to : from, shape.extent(put ? shape.dest : shape.source), pe);
   require_on_gpu(agent, put ? from : to, shape.extent(put ? shape.source : shape.dest), true);
-  if (space_of(far) == kGpuHeap && session_of(agent).direct(pe))
+  if (space_of(remote) == kGpuHeap && session_of(agent).direct(pe))
     op.blocks = blocks_for(agent, shape.blocks > 1 ? 8 * bytes : bytes);
   return op;
 }
 
 StreamOp amo_op(const StreamAgent& agent, Command command, const void* word, u64 operand, int pe) {
   agent.host.check_word(word, command.size(), pe);
-  StreamOp op = op_of(StreamOp::Kind::word);
+  StreamOp op = op_of(StreamOp::Kind::amo);
   op.command = command;
   op.signal = {word, operand, command.op()};
   op.pe = pe;
@@ -71,7 +71,7 @@ bool can_be_shared(const StreamAgent& agent, Pattern pattern, const Team& team, 
   const bool moves_in_place =
       pattern == Pattern::alltoall || pattern == Pattern::fcollect || pattern == Pattern::reduce_scatter;
   if (team.size == 1 || team.node_size != team.size || (moves_in_place && c.dest == c.source)) return false;
-  return session_of(agent).all_near(team) && !agent.host.addressable(c.dest) && !agent.host.addressable(c.source);
+  return session_of(agent).all_mapped(team) && !agent.host.addressable(c.dest) && !agent.host.addressable(c.source);
 }
 
 }  // namespace
@@ -92,7 +92,7 @@ void StreamAgent::transfer(Direction direction, void* to, const void* from, u64 
 void StreamAgent::put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe,
                              Completion /*completion*/) const noexcept {
   StreamOp data = transfer_op(*this, StreamOp::Kind::transfer, Direction::put, to, from, {1, 1, bytes, 1}, pe);
-  StreamOp flag = amo_op(*this, Command::word(signal.op, sizeof(u64)), signal.word, signal.value, pe);
+  StreamOp flag = amo_op(*this, Command::amo(signal.op, sizeof(u64)), signal.word, signal.value, pe);
   if (data.blocks <= 2) {
     data.blocks = 1;
     data.signal = signal;
@@ -109,14 +109,14 @@ void StreamAgent::strided(Direction direction, void* to, const void* from, Strid
 }
 
 // A value can only be returned once the stream's earlier work is done.
-u64 StreamAgent::word(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept {
+u64 StreamAgent::amo(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept {
   if (command.fetches()) {
     guarded(host.call, [&] {
       const WaitScope scope(Stall::kernels);
       session_of(*this).gpu().synchronize(stream);
     });
     host.quiet();
-    return host.word(command, word, operand, expected, pe);
+    return host.amo(command, word, operand, expected, pe);
   }
   launch(amo_op(*this, command, word, operand, pe));
   return 0;

@@ -1,7 +1,7 @@
 // The agent of a call on a stream. It checks the arguments at once, and leaves the work to the runtime's kernels.
 #pragma once
 
-#include "device/shared/watch.hpp"
+#include "device/abi/watch.hpp"
 #include "host_agent.hpp"
 
 namespace kshmem {
@@ -21,7 +21,7 @@ struct StreamAgent {
                 Completion completion) const noexcept;
   void put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe, Completion completion) const noexcept;
   void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const noexcept;
-  u64 word(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
+  u64 amo(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
   void quiet() const noexcept;
   void fire(u64 plan) const noexcept;
   void await_round(u64 plan, u64 round, Completion completion) const noexcept;

@@ -2,7 +2,7 @@
 
 #include "host_agent.hpp"
 #include "include/kshmem/types.h"
-#include "src/routing/network.hpp"
+#include "src/net/network.hpp"
 #include "src/runtime/process.hpp"
 #include "src/support/plugin.hpp"
 
@@ -49,14 +49,14 @@ SurveySection transports(const Runtime& runtime) {
 
 SurveySection routes(const Runtime& runtime, GpuSession& gpu) {
   SurveySection section{"routes from PE 0", {}};
-  const std::string network = runtime.engine.has_transport() ? runtime.transports.back().candidate : "";
+  const std::string network = runtime.channel.has_transport() ? runtime.transports.back().candidate : "";
   for (int pe = 0; pe < runtime.node.n_pes(); ++pe) {
     const std::string why = !runtime.settings.forbids_direct() ? gpu.heap().reservation().rejection(pe)
                             : runtime.settings.path == "auto"  ? "KSHMEM_SHUFFLE is set"
                                                                : "KSHMEM_PATH=" + runtime.settings.path;
     const bool direct = gpu.direct(pe), learns = runtime.triggers()->learns();
     const bool mapped = runtime.spaces[kHostHeap].mapped(pe);
-    const char* data = gpu.exposure().registration().works ? "registered" : "staged";
+    const char* data = gpu.registration().rdma().works ? "registered" : "staged";
     const std::string way =
         direct ? "direct" : text(learns ? "triggered where armed, else " : "", "by proxy over ", network, ", ", data);
     section.rows.push_back({text("PE ", pe),
@@ -97,7 +97,7 @@ void kshmem_survey(std::vector<kshmem::SurveySection>& sections) {
                   {"free memory", size_text(gpu.gpu().available())},
                   {"aperture", gpu.isolated() ? "private context" : "the application's context"}}},
                 transports(runtime),
-                judged("GPU heap", {gpu.exposure().registration(), gpu.exposure().gdrcopy()}, 2),
+                judged("GPU heap", {gpu.registration().rdma(), gpu.registration().gdrcopy()}, 2),
                 engines(runtime.triggers()->verdicts()),
                 routes(runtime, gpu),
                 settings};

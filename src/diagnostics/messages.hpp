@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "device/shared/fault.hpp"
-#include "device/shared/trigger.hpp"
+#include "device/abi/fault.hpp"
+#include "device/abi/trigger.hpp"
 
 namespace kshmem {
 

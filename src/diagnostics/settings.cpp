@@ -50,6 +50,13 @@ std::string switch_or_auto(std::string_view value) {
   return attempt([&] { flag(value); }).empty() ? (flag(value) ? "on" : "off") : throw Error("use one of auto, on, off");
 }
 
+// There is no "off", since a proxy cannot do without.
+bool always_or_auto(std::string_view value) {
+  if (value == "auto") return false;
+  if (value == "private" || (attempt([&] { flag(value); }).empty() && flag(value))) return true;
+  throw Error("use one of auto, on");
+}
+
 std::string transport(std::string_view value) {
   if (value == "auto" || value == "ofi" || value == "ucx" || value == "ucx:rdma" ||
       (value.starts_with("ofi:") && value.size() > 4))
@@ -125,8 +132,9 @@ constexpr Setting kTable[] = {
     {"KSHMEM_PLATFORM", nullptr, "auto",
      "the platform of a program that has no kernels: auto, cuda, hip or cpu; none leaves any PE without a GPU",
      [](Settings& s, Value v) { s.platform = one_of(v, {"auto", "cuda", "hip", "cpu", "none"}); }},
-    {"KSHMEM_APERTURE", nullptr, "auto", "private gives the host its own GPU context even when all routes are direct",
-     [](Settings& s, Value v) { s.aperture = one_of(v, {"auto", "private"}); }},
+    {"KSHMEM_PRIVATE_CONTEXT", "KSHMEM_APERTURE", "auto",
+     "on gives the library a GPU context of its own even when all routes are direct: auto or on",
+     [](Settings& s, Value v) { s.private_context = always_or_auto(v); }},
     {"KSHMEM_ID_INTERFACE", "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME", "auto",
      "the network devices that a unique id may name: prefixes with commas between, = for whole names, ^ to exclude",
      [](Settings& s, Value v) { s.interface = v; }},
@@ -194,7 +202,10 @@ std::vector<std::string> hints_for(const char* const* environment) {
                                           "KSHMEM_CXX",      "KSHMEM_NVCC",          "KSHMEM_HIPCC",
                                           "KSHMEM_BUILD",    "KSHMEM_CONFIGURE"};
   std::vector<std::string_view> known(std::begin(kOthers), std::end(kOthers));
-  for (const Setting& setting : kTable) known.emplace_back(setting.name);
+  for (const Setting& setting : kTable) {
+    known.emplace_back(setting.name);
+    if (setting.other_name != nullptr) known.emplace_back(setting.other_name);
+  }
   std::vector<std::string> hints;
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     const std::string_view name = std::string_view(*environment).substr(0, std::string_view(*environment).find('='));

@@ -12,11 +12,11 @@
 namespace kshmem {
 
 struct Settings {
-  std::string path, trigger, transport, platform, aperture, interface, registration, gdrcopy;
+  std::string path, trigger, transport, platform, interface, registration, gdrcopy;
   int node_size = 0;
   int proxy_threads = 0;  // 0 leaves it to the runtime
   int cpu_warp = 0, cpu_multiprocessors = 0;
-  bool cpu_lock_step = false;
+  bool cpu_lock_step = false, private_context = false;
   std::uint64_t symmetric_size = 0;
   bool print_version = false, print_info = false, debug = false, stats = false, mpi_bootstrap = false;
   double patience = 0, timeout = 0;  // seconds; 0 for never

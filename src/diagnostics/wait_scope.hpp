@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "device/shared/stall.hpp"
+#include "device/abi/stall.hpp"
 
 namespace kshmem {
 

@@ -7,7 +7,7 @@ compile_kernels = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(LIBTOOL) $(AM_V_lt) --tag=CXX
 if HAVE_CUDA
 platforms += cuda
 pkglib_LTLIBRARIES += kshmem_cuda.la
-kshmem_cuda_la_SOURCES = src/gpu/cuda/aperture.cpp src/gpu/cuda/device.cpp src/gpu/cuda/driver.hpp src/gpu/cuda/queues.cpp \
+kshmem_cuda_la_SOURCES = src/gpu/cuda/copier.cpp src/gpu/cuda/device.cpp src/gpu/cuda/driver.hpp src/gpu/cuda/queues.cpp \
   $(plugin_version)
 kshmem_cuda_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 kshmem_cuda_la_LIBADD = src/gpu/cuda/kernels.lo -lcuda -lcudart_static -ldl -lrt
@@ -20,7 +20,7 @@ endif
 if HAVE_HIP
 platforms += hip
 pkglib_LTLIBRARIES += kshmem_hip.la
-hip_sources = src/gpu/hip/aperture.cpp src/gpu/hip/device.cpp src/gpu/hip/runtime.hpp $(plugin_version)
+hip_sources = src/gpu/hip/copier.cpp src/gpu/hip/device.cpp src/gpu/hip/runtime.hpp $(plugin_version)
 kshmem_hip_la_SOURCES = $(hip_sources)
 kshmem_hip_la_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
 kshmem_hip_la_LIBADD = src/gpu/hip/kernels.lo $(HIP_LIBS)

@@ -23,7 +23,7 @@ void check_gdr(int status, const char* call) {
 
 }  // namespace
 
-GdrAperture::GdrAperture(Aperture& others) : others_(others) {
+GdrCopier::GdrCopier(GpuCopier& others) : others_(others) {
   void* library = dlopen("libgdrapi.so.2", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) throw Error("libgdrapi.so.2 is not installed");
   find(library, "gdr_open", calls_.open);
@@ -38,7 +38,7 @@ GdrAperture::GdrAperture(Aperture& others) : others_(others) {
   if (session_ == nullptr) throw Error("gdr_open failed; is the gdrdrv module loaded?");
 }
 
-GdrAperture::~GdrAperture() {
+GdrCopier::~GdrCopier() {
   for (const auto& [chunk, mapping] : mappings_) {
     calls_.unmap(session_, mapping.handle, mapping.start, mapping.bytes);
     calls_.unpin_buffer(session_, mapping.handle);
@@ -47,7 +47,7 @@ GdrAperture::~GdrAperture() {
 }
 
 // Chunks are aligned to far more than a GPU page, so the mapping begins where the chunk does.
-void GdrAperture::map(char* chunk, u64 bytes) {
+void GdrCopier::map(char* chunk, u64 bytes) {
   Handle handle{};
   check_gdr(calls_.pin_buffer(session_, address_bits(chunk), bytes, 0, 0, &handle), "gdr_pin_buffer");
   void* start = nullptr;
@@ -57,20 +57,20 @@ void GdrAperture::map(char* chunk, u64 bytes) {
   mappings_[chunk] = {bytes, handle, static_cast<char*>(start)};
 }
 
-bool GdrAperture::others_are_idle() const {
+bool GdrCopier::others_are_idle() const {
   return !unmarked_ &&
          (mark_word_ == nullptr || std::atomic_ref(*mark_word_).load(std::memory_order_acquire) >= mark_value_);
 }
 
 // Stores cross the bus with no answer. A load cannot pass them.
-void GdrAperture::drain() {
+void GdrCopier::drain() {
   if (const Mapping* mapping = std::exchange(undrained_, nullptr)) {
     u32 word = 0;
     check_gdr(calls_.copy_from_mapping(mapping->handle, &word, mapping->start, sizeof(word)), "gdr_copy_from_mapping");
   }
 }
 
-void GdrAperture::write(void* gpu, const void* pinned, u64 bytes) {
+void GdrCopier::write(void* gpu, const void* pinned, u64 bytes) {
   auto found = mappings_.upper_bound(static_cast<const char*>(gpu));
   if (bytes <= kLargestWrite && found != mappings_.begin() && others_are_idle()) {
     const auto& [chunk, mapping] = *--found;
@@ -86,13 +86,13 @@ void GdrAperture::write(void* gpu, const void* pinned, u64 bytes) {
   others_.write(gpu, pinned, bytes);
 }
 
-void GdrAperture::copy(void* gpu, const void* other_gpu, u64 bytes) {
+void GdrCopier::copy(void* gpu, const void* other_gpu, u64 bytes) {
   drain();
   unmarked_ = true;
   others_.copy(gpu, other_gpu, bytes);
 }
 
-void GdrAperture::mark(Queue queue, u64* pinned_word, u64 value) {
+void GdrCopier::mark(Queue queue, u64* pinned_word, u64 value) {
   if (queue != kInward) return others_.mark(queue, pinned_word, value);
   drain();
   if (others_are_idle()) return std::atomic_ref(*pinned_word).store(value, std::memory_order_release);

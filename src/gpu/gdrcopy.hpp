@@ -1,4 +1,4 @@
-// An aperture that makes small writes with the CPU, through GDRCopy's mapping of the GPU heap, and leaves the rest to
+// A copier that makes small writes with the CPU, through GDRCopy's mapping of the GPU heap, and leaves the rest to
 // another. It has not run on hardware.
 #pragma once
 
@@ -8,11 +8,11 @@
 
 namespace kshmem {
 
-class GdrAperture final : public Aperture {
+class GdrCopier final : public GpuCopier {
  public:
   // Throws if the library or its kernel module is missing.
-  explicit GdrAperture(Aperture& others);
-  ~GdrAperture() override;
+  explicit GdrCopier(GpuCopier& others);
+  ~GdrCopier() override;
 
   // Throws if the chunk cannot be mapped. Writes to it then go the other way.
   void map(char* chunk, u64 bytes);
@@ -50,12 +50,12 @@ class GdrAperture final : public Aperture {
   bool others_are_idle() const;
   void drain();
 
-  Aperture& others_;
+  GpuCopier& others_;
   Calls calls_{};
   void* session_ = nullptr;
   std::map<const char*, Mapping> mappings_;
   const Mapping* undrained_ = nullptr;
-  bool unmarked_ = false;  // of the other aperture's inward queue, as are these
+  bool unmarked_ = false;  // of the other copier's inward queue, as are these
   u64* mark_word_ = nullptr;
   u64 mark_value_ = 0;
 };

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "device/shared/module.hpp"
+#include "device/abi/module.hpp"
 #include "queues.hpp"
 #include "src/memory/backing.hpp"
 #include "stream_op.hpp"
@@ -13,14 +13,14 @@
 namespace kshmem {
 
 // How the host reads and writes GPU memory while kernels run. Work in one queue is done in order. No call waits.
-class Aperture {
+class GpuCopier {
  public:
   enum Queue : u8 { kInward, kOutward, kHelper, kQueues };
 
-  Aperture() = default;
-  Aperture(const Aperture&) = delete;
-  Aperture& operator=(const Aperture&) = delete;
-  virtual ~Aperture() = default;
+  GpuCopier() = default;
+  GpuCopier(const GpuCopier&) = delete;
+  GpuCopier& operator=(const GpuCopier&) = delete;
+  virtual ~GpuCopier() = default;
 
   virtual void write(void* gpu, const void* pinned, u64 bytes) = 0;    // kInward
   virtual void copy(void* gpu, const void* other_gpu, u64 bytes) = 0;  // kInward
@@ -97,10 +97,10 @@ class Gpu : public Backing {
     throw Error("only CUDA can take kernels that were loaded through its driver");
   }
 
-  // An isolated aperture keeps working whatever the application's threads are blocked in. Opening one waits for running
+  // An isolated copier keeps working whatever the application's threads are blocked in. Opening one waits for running
   // kernels, so it cannot be left until it is needed.
-  virtual std::unique_ptr<Aperture> open_aperture(bool isolated) = 0;
-  // Whether the aperture's calls can wait for the application's kernels unless it is isolated.
+  virtual std::unique_ptr<GpuCopier> open_copier(bool isolated) = 0;
+  // Whether the copier's calls can wait for the application's kernels unless it is isolated.
   virtual bool needs_isolation() const { return false; }
   virtual void launch(const StreamOp& op, void* stream) = 0;
   virtual std::unique_ptr<WorkStream> open_stream() = 0;

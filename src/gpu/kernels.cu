@@ -69,7 +69,7 @@ __global__ void single(StreamOp op) {
   } else {
     keep_stream_order();
   }
-  agent.word(op.command, op.signal.word, op.signal.value, 0, op.pe);
+  agent.amo(op.command, op.signal.word, op.signal.value, 0, op.pe);
 }
 
 // The host has checked the handle, but a graph may be replayed after the plan is gone.

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "device/shared/state.hpp"
+#include "device/abi/state.hpp"
 #include "stream_op.hpp"
 
 namespace kshmem::kernels {

@@ -9,7 +9,7 @@ namespace kshmem {
 namespace {
 
 // The CPU reaches this heap by itself, so only start-up's trials come this way.
-class PlainAperture final : public Aperture {
+class PlainCopier final : public GpuCopier {
  public:
   void write(void* gpu, const void* pinned, u64 bytes) override { std::memcpy(gpu, pinned, bytes); }
   void copy(void* gpu, const void* other_gpu, u64 bytes) override { std::memmove(gpu, other_gpu, bytes); }
@@ -34,7 +34,7 @@ class NoGpu final : public GpuOnHostMemory {
   void synchronize(void* /*stream*/) override {}
 
   const char* write_state(const kshmem_module* /*module*/, const State& /*state*/) override { return nullptr; }
-  std::unique_ptr<Aperture> open_aperture(bool /*isolated*/) override { return std::make_unique<PlainAperture>(); }
+  std::unique_ptr<GpuCopier> open_copier(bool /*isolated*/) override { return std::make_unique<PlainCopier>(); }
   void launch(const StreamOp& /*job*/, void* /*stream*/) override { throw Error(absence_); }
   std::unique_ptr<WorkStream> open_stream() override { throw Error(absence_); }
   std::unique_ptr<Queues> open_queues() override { throw Error(absence_); }

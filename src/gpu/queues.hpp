@@ -1,10 +1,10 @@
 // The GPU's own queues, in which work can wait for a word that a kernel writes. They are apart from the application's
-// streams and from the aperture. One thread at a time adds work, and another may map meanwhile.
+// streams and from the copier. One thread at a time adds work, and another may map meanwhile.
 #pragma once
 
 #include <vector>
 
-#include "device/shared/types.hpp"
+#include "device/abi/types.hpp"
 
 namespace kshmem {
 

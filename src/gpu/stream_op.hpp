@@ -1,8 +1,8 @@
 // One launch of the runtime's own kernels, which carry out the calls made on a stream.
 #pragma once
 
-#include "device/shared/cell.hpp"
-#include "device/shared/watch.hpp"
+#include "device/abi/cell.hpp"
+#include "device/abi/watch.hpp"
 
 namespace kshmem {
 
@@ -12,7 +12,7 @@ struct StreamOp {
   enum class Kind : u8 {
     transfer,  // each block takes a share; a signal needs a single block
     strided,
-    word,  // with `ordered`, behind all that came before
+    amo,  // with `ordered`, behind all that came before
     quiet,
     wait,
     fire,        // the plan in `plan`
@@ -32,7 +32,7 @@ struct StreamOp {
   u32 blocks, threads;
   int pe;
   Command command;
-  Signal signal;  // for `word` too; its word is null if there is none
+  Signal signal;  // for `amo` too; its word is null if there is none
   Team team;
   Collective data;  // the buffers of a transfer too
   CollSignature signature;

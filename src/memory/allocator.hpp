@@ -6,7 +6,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "device/shared/types.hpp"
+#include "device/abi/types.hpp"
 
 namespace kshmem {
 

@@ -1,7 +1,7 @@
 // A kind of memory that a symmetric space is made of: it can be mapped piece by piece, and passed to other processes.
 #pragma once
 
-#include "device/shared/types.hpp"
+#include "device/abi/types.hpp"
 #include "src/support/descriptor.hpp"
 #include "src/support/error.hpp"
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-#include "device/shared/types.hpp"
+#include "device/abi/types.hpp"
 #include "src/support/pages.hpp"
 
 namespace kshmem {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "device/shared/team.hpp"
+#include "device/abi/team.hpp"
 
 namespace kshmem {
 
@@ -14,19 +14,19 @@ struct Segment {
   std::atomic<u64> size = 0;  // the proxy thread reads it while a heap grows; what else is here is written before it
   u64 reserved = 0;           // also the distance between two slots
   char* first_slot = nullptr;
-  std::vector<int> slots;              // by PE; -1 for one that is not mapped
-  int near_first = 0, near_count = 0;  // the run of PEs around this one that are all mapped
-  bool on_gpu = false;                 // if not, the CPU reads, writes and updates it, and the copies that are mapped
-  std::vector<bool> strangers;         // by PE, those that have no such space in common with this one; empty if none
+  std::vector<int> slots;                  // by PE; -1 for one that is not mapped
+  int first_mapped = 0, mapped_count = 0;  // the run of PEs around this one that are all mapped
+  bool on_gpu = false;          // if not, the CPU reads, writes and updates it, and the copies that are mapped
+  std::vector<bool> strangers;  // by PE, those that have no such space in common with this one; empty if none
 
   bool shared_with(int pe) const { return strangers.empty() || !strangers[pe]; }
 
   bool mapped(int pe) const { return !slots.empty() && slots[pe] >= 0; }
   char* of(int pe) const { return slots[pe] < 0 ? nullptr : first_slot + static_cast<u64>(slots[pe]) * reserved; }
-  bool near(int pe) const { return pe >= near_first && pe < near_first + near_count; }
+  bool in_run(int pe) const { return pe >= first_mapped && pe < first_mapped + mapped_count; }
 
   PeerArray peer_array(const Team& team, u64 offset) const {
-    if (team.list != nullptr || !near(team.pe(0)) || !near(team.pe(team.size - 1))) return {};
+    if (team.list != nullptr || !in_run(team.pe(0)) || !in_run(team.pe(team.size - 1))) return {};
     return {of(team.start) + offset, team.stride * static_cast<long long>(reserved), team.size};
   }
 };

@@ -40,8 +40,8 @@ VaReservation::VaReservation(Segment& segment, Backing& backing, const Node& nod
   int first = node.my_pe(), end = first + 1;
   while (first > 0 && segment.mapped(first - 1)) --first;
   while (end < node.n_pes() && segment.mapped(end)) ++end;
-  segment.near_first = first;
-  segment.near_count = end - first;
+  segment.first_mapped = first;
+  segment.mapped_count = end - first;
   segment.size = bytes;
   chunks_.push_back({0, bytes});
 }

@@ -36,7 +36,7 @@ void Server::start(RpcMailbox& mailbox) {
   if (thread_.joinable()) return;
   // Replies must get through while the program's own threads are blocked in the GPU runtime.
   Runtime& runtime = agent_.runtime();
-  if (GpuSession* session = runtime.gpu()) session->isolate(runtime.engine);
+  if (GpuSession* session = runtime.gpu()) session->isolate(runtime.channel);
   mailbox_ = &mailbox;
   thread_ = start_thread("kshmem-server", [this](const std::stop_token& stop) {
     if (const std::string problem = attempt([&] { run(stop); }); !problem.empty())
@@ -51,8 +51,8 @@ void Server::stop() {
 }
 
 void Server::run(const std::stop_token& stop) {
-  Engine& engine = agent_.runtime().engine;
-  for (Backoff backoff(engine.own_cores()); !stop.stop_requested();) {
+  Channel& channel = agent_.runtime().channel;
+  for (Backoff backoff(channel.own_cores()); !stop.stop_requested();) {
     bool moved = answer_bells();
     moved |= tend_stream();
     moved |= run_on_host();
@@ -60,8 +60,8 @@ void Server::run(const std::stop_token& stop) {
       backoff.reset();
       continue;
     }
-    // Driving the engine spares the next call a change of threads, but would keep the proxy thread awake for good.
-    if (backoff.sleeps() || !engine.progress()) backoff.pause();
+    // Driving the channel spares the next call a change of threads, but would keep the proxy thread awake for good.
+    if (backoff.sleeps() || !channel.progress()) backoff.pause();
   }
 }
 

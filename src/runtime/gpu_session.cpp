@@ -73,39 +73,39 @@ void GpuSession::open_heap(const Settings& settings) {
   gpu_->copy(control()->teams, &teams_[0], sizeof(Control::teams));
 
   state_.proxied = std::ranges::find(routes, kByProxy) != routes.end();
-  state_.near_first = segment.near_first;
+  state_.first_mapped = segment.first_mapped;
   state_.counting = settings.stats;
-  state_.near_count = shared_ && !settings.stats ? segment.near_count : 0;
-  if (std::ranges::count(routes, kByProxy) != node_.n_pes() - state_.near_count) state_.routes = table;
+  state_.mapped_count = shared_ && !settings.stats ? segment.mapped_count : 0;
+  if (std::ranges::count(routes, kByProxy) != node_.n_pes() - state_.mapped_count) state_.routes = table;
 }
 
 // The driver sets each queue up at its first use, which would cost a program's first put milliseconds.
-void GpuSession::warm_aperture() {
+void GpuSession::warm_copier() {
   char* scratch = control()->trial;
   u64* words = pinned().inbox_results;
-  aperture_->write(scratch, words, 64);
-  aperture_->read(words + 8, scratch + 64, 64);
-  for (const Aperture::Queue queue : {Aperture::kInward, Aperture::kOutward}) {
+  gpu_copier_->write(scratch, words, 64);
+  gpu_copier_->read(words + 8, scratch + 64, 64);
+  for (const GpuCopier::Queue queue : {GpuCopier::kInward, GpuCopier::kOutward}) {
     u64& done = words[16 + queue];
-    aperture_->mark(queue, &done, 1);
-    for (Backoff backoff; observe(done) == 0; backoff.pause()) aperture_->poll();
+    gpu_copier_->mark(queue, &done, 1);
+    for (Backoff backoff; observe(done) == 0; backoff.pause()) gpu_copier_->poll();
   }
 }
 
-void GpuSession::connect(Engine& engine, const Settings& settings) {
-  isolated_ = state_.proxied || !spaces_[kGpuHeap].on_gpu || settings.aperture == "private" || gpu_->needs_isolation();
-  buffers_.emplace(*gpu_, engine.buffers_in_use());
+void GpuSession::connect(Channel& channel, const Settings& settings) {
+  isolated_ = state_.proxied || !spaces_[kGpuHeap].on_gpu || settings.private_context || gpu_->needs_isolation();
+  buffers_.emplace(*gpu_, channel.buffers_in_use());
   {
     const WaitScope scope(Stall::driver);
-    aperture_ = gpu_->open_aperture(isolated_);
-    if (state_.proxied) warm_aperture();
+    gpu_copier_ = gpu_->open_copier(isolated_);
+    if (state_.proxied) warm_copier();
   }
-  exposure_ = std::make_unique<Exposure>(*gpu_, engine, node_, heap_->reservation(), spaces_[kGpuHeap].base);
-  engine.attach_gpu(exposure_->try_gdrcopy(*aperture_, settings.gdrcopy), isolated_, pinned(), control());
+  registration_ = std::make_unique<Registration>(*gpu_, channel, node_, heap_->reservation(), spaces_[kGpuHeap].base);
+  channel.attach_gpu(registration_->try_gdrcopy(*gpu_copier_, settings.gdrcopy), isolated_, pinned(), control());
   update_sizes();
   node_.bootstrap().barrier();  // nobody sends to a PE that cannot yet deliver
-  const bool needed = engine.has_transport() && node_.bootstrap().any(state_.proxied);
-  exposure_->try_registration(settings.registration, needed);
+  const bool needed = channel.has_transport() && node_.bootstrap().any(state_.proxied);
+  registration_->try_registration(settings.registration, needed);
 }
 
 void GpuSession::use_triggers() {
@@ -113,11 +113,11 @@ void GpuSession::use_triggers() {
   modules_.publish(*gpu_, state_);
 }
 
-void GpuSession::isolate(Engine& engine) {
+void GpuSession::isolate(Channel& channel) {
   if (isolated_) return;
   const WaitScope scope(Stall::driver);
-  later_aperture_ = gpu_->open_aperture(true);
-  engine.isolate(*later_aperture_);
+  later_copier_ = gpu_->open_copier(true);
+  channel.isolate(*later_copier_);
   isolated_ = true;
 }
 
@@ -130,7 +130,7 @@ void GpuSession::update_sizes() {
     // Global variables are followed by other things, and not by room to grow.
     state_.spaces[space] = {segment.base, segment.size, space == kGlobals ? segment.size.load() : segment.reserved};
   }
-  exposure_->catch_up();
+  registration_->catch_up();
   if (grown) modules_.publish(*gpu_, state_);
 }
 

@@ -4,10 +4,10 @@
 
 #include <optional>
 
-#include "exposure.hpp"
+#include "src/channel/channel.hpp"
 #include "src/gpu/modules.hpp"
 #include "src/memory/heap.hpp"
-#include "src/proxy/engine.hpp"
+#include "src/net/registration.hpp"
 #include "src/teams/table.hpp"
 
 namespace kshmem {
@@ -22,11 +22,11 @@ class GpuSession {
 
   // Collective, in this order. Peers' heaps are mapped where they can be, unless the path is the proxy.
   void open_heap(const Settings& settings);
-  void connect(Engine& engine, const Settings& settings);
+  void connect(Channel& channel, const Settings& settings);
   // Has ordinary calls look for armed slots.
   void use_triggers();
-  // Gives the engine a context of its own, if it has none yet. That waits for running kernels.
-  void isolate(Engine& engine);
+  // Gives the channel a context of its own, if it has none yet. That waits for running kernels.
+  void isolate(Channel& channel);
 
   Gpu& gpu() const { return *gpu_; }
   Heap& heap() { return *heap_; }
@@ -34,12 +34,12 @@ class GpuSession {
   Mailbox& mailbox() const { return pinned().mailbox; }
   bool direct(int pe) const { return shared_ && spaces_[kGpuHeap].mapped(pe); }
   // Whether kernels find every member's heap without a route.
-  bool all_near(const Team& team) const {
-    return state_.near_count != 0 && spaces_[kGpuHeap].peer_array(team, 0).first != nullptr;
+  bool all_mapped(const Team& team) const {
+    return state_.mapped_count != 0 && spaces_[kGpuHeap].peer_array(team, 0).first != nullptr;
   }
   // A copy of a call's name in pinned memory.
   const char* name_for_kernels(const char* call);
-  const Exposure& exposure() const { return *exposure_; }
+  const Registration& registration() const { return *registration_; }
   // These two hold once the heap is open. The second is -1 if every PE has a GPU.
   bool job_has_gpu() const { return job_has_gpu_; }
   int first_without_gpu() const { return first_without_gpu_; }
@@ -74,7 +74,7 @@ class GpuSession {
 
   Control* control() const { return reinterpret_cast<Control*>(spaces_[kGpuHeap].base); }
   std::vector<std::string> take_census();
-  void warm_aperture();
+  void warm_copier();
 
   std::unique_ptr<Gpu> gpu_;
   const Node& node_;
@@ -89,8 +89,8 @@ class GpuSession {
   std::size_t names_used_ = 0;
   std::optional<Pin> buffers_;
   std::unique_ptr<Heap> heap_;
-  std::unique_ptr<Aperture> aperture_, later_aperture_;
-  std::unique_ptr<Exposure> exposure_;
+  std::unique_ptr<GpuCopier> gpu_copier_, later_copier_;
+  std::unique_ptr<Registration> registration_;
   State state_{};
   bool shared_ = false, isolated_ = false, job_has_gpu_ = false;
   int first_without_gpu_ = -1;

@@ -4,7 +4,7 @@
 #include <array>
 #include <optional>
 
-#include "device/shared/trigger.hpp"
+#include "device/abi/trigger.hpp"
 #include "src/diagnostics/nvtx.hpp"
 #include "src/diagnostics/trace.hpp"
 

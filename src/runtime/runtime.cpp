@@ -5,9 +5,9 @@
 #include "src/diagnostics/wait_scope.hpp"
 #include "src/gpu/choice.hpp"
 #include "src/memory/program.hpp"
-#include "src/routing/network.hpp"
+#include "src/net/network.hpp"
+#include "src/net/trial.hpp"
 #include "src/support/cores.hpp"
-#include "trial.hpp"
 
 namespace kshmem {
 
@@ -20,7 +20,7 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
       host_memory_(node.pes_on_host()),
       host_heap_(spaces[kHostHeap], host_memory_, agreed(), sizeof(HostHead), settings.symmetric_size, true),
       teams(node),
-      engine(node.my_pe(), node.n_pes(), spaces, usable_cores() >= 2 * node.pes_on_host()) {
+      channel(node.my_pe(), node.n_pes(), spaces, usable_cores() >= 2 * node.pes_on_host()) {
   open_globals(globals);
   for (const int pe : node.pes()) {
     for (const VaReservation* reservation :
@@ -31,8 +31,8 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
   }
   if (!node.whole_job() || settings.forbids_direct() || settings.transport != "auto") open_transport();
   if (settings.shuffle) {
-    engine.shuffle(*settings.shuffle);
-    start_service();
+    channel.shuffle(*settings.shuffle);
+    start_proxy();
   }
   connect_gpu_if_chosen();
 }
@@ -90,23 +90,23 @@ int Runtime::likely_device() {
 }
 
 void Runtime::open_transport() {
-  if (engine.has_transport()) return;
-  auto transport = open_network({node, settings, gpu_address(), engine.buffers(), Carrier::kBuffers}, transports);
+  if (channel.has_transport()) return;
+  auto transport = open_network({node, settings, gpu_address(), channel.buffers(), Aggregator::kBuffers}, transports);
   debug("transport: " + transports.back().detail);
   if (settings.transport == "auto" && !node.one_host() && !transport->in_hardware() && node.my_pe() == 0)
     say("note", -1, "no RDMA network works, so the job uses " + transport->description() + "; kshmem-info says why");
   for (int pe = 0; pe < node.n_pes(); ++pe) {
-    if (settings.forbids_direct() || !spaces[kHostHeap].mapped(pe)) engine.use_transport_for(pe);
+    if (settings.forbids_direct() || !spaces[kHostHeap].mapped(pe)) channel.use_transport_for(pe);
   }
-  engine.set_transport(std::move(transport));
-  start_service();
-  if (node.bootstrap().all(engine.transport()->suits_hosts())) try_host_transfers();
+  channel.set_transport(std::move(transport));
+  start_proxy();
+  if (node.bootstrap().all(channel.transport()->suits_hosts())) try_host_transfers();
 }
 
-const Transport::NearRegion& Runtime::register_host_chunk() {
+const Transport::LocalRegion& Runtime::register_host_chunk() {
   const auto [offset, bytes] = host_heap_.reservation().chunks()[host_chunks_++];
-  return engine.register_chunk(make_address(kHostHeap, offset),
-                               {spaces[kHostHeap].base + offset, bytes, DeviceMemory::Kind::host, 0, -1});
+  return channel.register_chunk(make_address(kHostHeap, offset),
+                                {spaces[kHostHeap].base + offset, bytes, DeviceMemory::Kind::host, 0, -1});
 }
 
 // They spare large puts and gets two copies. Without them, those go in batches like the small ones.
@@ -115,7 +115,7 @@ void Runtime::try_host_transfers() {
   const TransferTrial trial{make_address(kHostHeap, static_cast<u64>(scratch - spaces[kHostHeap].base)), scratch,
                             [](void* to, const void* from, u64 bytes) { std::memcpy(to, from, bytes); },
                             [&]() -> const auto& { return register_host_chunk(); }};
-  const std::string problem = attempt([&] { trial.run(engine, node); });
+  const std::string problem = attempt([&] { trial.run(channel, node); });
   debug(problem.empty() ? "host heap: registered" : "host heap: not registered: " + problem);
   if (!problem.empty()) host_chunks_ = 0;
   heap_may_have_grown();
@@ -135,18 +135,18 @@ void Runtime::giving_back(const void* block, u64 bytes) const {
 
 void Runtime::open_triggers(GpuSession& session) {
   triggers_ = std::make_unique<Triggers>(
-      TriggerContext::Parts{session.gpu(), engine, node, spaces, session.pinned(), !settings.forbids_direct(),
-                            [this, &session] { session.isolate(engine); }, handlers_.service.failure},
+      TriggerContext::Parts{session.gpu(), channel, node, spaces, session.pinned(), !settings.forbids_direct(),
+                            [this, &session] { session.isolate(channel); }, handlers_.proxy.failure},
       session.heap().reservation());
-  const bool all_direct = !engine.has_transport() || (node.whole_job() && !settings.forbids_direct());
+  const bool all_direct = !channel.has_transport() || (node.whole_job() && !settings.forbids_direct());
   triggers_->choose_backends({node, settings, gpu_address(), {}, 0}, all_direct ? "" : transports.back().candidate);
   for (const Verdict& verdict : triggers_->verdicts())
     debug(text(verdict.works ? "" : "no ", "engine ", verdict.candidate, ": ", verdict.detail));
   if (triggers_->learns()) session.use_triggers();
 }
 
-void Runtime::start_service() {
-  if (!service_) service_ = std::make_unique<Service>(engine, handlers_.service);
+void Runtime::start_proxy() {
+  if (!proxy_) proxy_ = std::make_unique<ProxyThread>(channel, handlers_.proxy);
 }
 
 Platform& Runtime::platform(bool may_emulate) {
@@ -189,8 +189,8 @@ GpuSession& Runtime::bind_gpu() {
     say("note", -1, "no GPU was found, so the CPU platform emulates one");
   }
   handlers_.gpu_is_bound();
-  start_service();
-  if (session.gpu().absence().empty()) service_->watch(session.mailbox());
+  start_proxy();
+  if (session.gpu().absence().empty()) proxy_->watch(session.mailbox());
   return session;
 }
 
@@ -213,11 +213,11 @@ GpuSession& Runtime::connect_gpu() {
       say("note", -1, missing + "; the proxy takes over");
     open_transport();
     for (const int pe : node.pes()) {
-      if (!session.direct(pe)) engine.use_transport_for(pe);
+      if (!session.direct(pe)) channel.use_transport_for(pe);
     }
   }
-  session.connect(engine, settings);
-  for (const Verdict* verdict : {&session.exposure().registration(), &session.exposure().gdrcopy()})
+  session.connect(channel, settings);
+  for (const Verdict* verdict : {&session.registration().rdma(), &session.registration().gdrcopy()})
     debug(text("GPU heap: ", verdict->works ? "" : "not ", verdict->candidate, ": ", verdict->detail));
   open_triggers(session);
   connected_.store(&session, std::memory_order_release);
@@ -227,10 +227,10 @@ GpuSession& Runtime::connect_gpu() {
 // A connection must not close while its other end is still polling.
 void Runtime::stop() {
   if (triggers_) triggers_->halt();
-  if (engine.has_transport()) node.bootstrap().barrier();
-  service_.reset();
-  if (!engine.has_transport()) return;
-  engine.transport()->halt();
+  if (channel.has_transport()) node.bootstrap().barrier();
+  proxy_.reset();
+  if (!channel.has_transport()) return;
+  channel.transport()->halt();
   node.bootstrap().barrier();
 }
 

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "gpu_session.hpp"
+#include "src/channel/proxy_threads.hpp"
 #include "src/diagnostics/settings.hpp"
 #include "src/diagnostics/verdict.hpp"
 #include "src/memory/globals.hpp"
 #include "src/memory/host_head.hpp"
-#include "src/proxy/service.hpp"
 #include "src/trigger/triggers.hpp"
 
 namespace kshmem {
@@ -14,7 +14,7 @@ namespace kshmem {
 class Runtime {
  public:
   struct Handlers {
-    Service::Handlers service;
+    ProxyThread::Handlers proxy;
     std::function<void()> gpu_is_bound;
   };
 
@@ -62,8 +62,8 @@ class Runtime {
   int likely_device();
   std::string gpu_address();
   void try_host_transfers();
-  const Transport::NearRegion& register_host_chunk();
-  void start_service();
+  const Transport::LocalRegion& register_host_chunk();
+  void start_proxy();
   void open_triggers(GpuSession& session);
 
   Modules& modules_;
@@ -75,7 +75,7 @@ class Runtime {
 
  public:
   TeamTable teams;
-  Engine engine;
+  Channel channel;
   std::vector<Verdict> platforms, transports;
 
  private:
@@ -84,7 +84,7 @@ class Runtime {
   std::optional<GpuSession> gpu_;
   std::unique_ptr<Triggers> triggers_;
   std::atomic<GpuSession*> connected_ = nullptr;
-  std::unique_ptr<Service> service_;
+  std::unique_ptr<ProxyThread> proxy_;
 };
 
 }  // namespace kshmem

@@ -1,7 +1,7 @@
 // The host's collective calls that move no data of the program's, and the signature on which their members must agree.
 #pragma once
 
-#include "device/shared/operation.hpp"
+#include "device/abi/operation.hpp"
 
 namespace kshmem {
 

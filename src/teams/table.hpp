@@ -6,7 +6,7 @@
 #include <mutex>
 #include <span>
 
-#include "device/shared/team.hpp"
+#include "device/abi/team.hpp"
 #include "src/bootstrap/node.hpp"
 #include "src/support/pages.hpp"
 

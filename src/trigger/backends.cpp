@@ -4,14 +4,14 @@ namespace kshmem {
 
 TriggerBackends::TriggerBackends(const TriggerContext& context)
     : context_(context), soft_(context), gate_watcher_(context) {
-  context->engine.set_tenant(this);
+  context->channel.set_hook(this);
 }
 
-TriggerBackends::~TriggerBackends() { context_->engine.set_tenant(nullptr); }
+TriggerBackends::~TriggerBackends() { context_->channel.set_hook(nullptr); }
 
-bool TriggerBackends::advance(Initiator& initiator, Ledger& ledger) {
-  bool moved = gate_watcher_.advance(initiator, ledger);
-  moved |= soft_.advance(initiator, ledger);
+bool TriggerBackends::advance(Initiator& initiator, CompletionTracker& tracker) {
+  bool moved = gate_watcher_.advance(initiator, tracker);
+  moved |= soft_.advance(initiator, tracker);
   if (nic_) moved |= nic_->advance();
   return moved;
 }
@@ -22,7 +22,7 @@ const Registry::PackedKey& TriggerBackends::lease(int pe, u32 id, Address addres
 }
 
 std::unique_ptr<NicBackend> TriggerBackends::set_nic(std::unique_ptr<NicBackend> nic) {
-  context_->engine.exclusively([&] { std::swap(nic, nic_); });
+  context_->channel.exclusively([&] { std::swap(nic, nic_); });
   return nic;
 }
 

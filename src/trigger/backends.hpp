@@ -7,14 +7,14 @@
 
 namespace kshmem {
 
-class TriggerBackends final : public Tenant {
+class TriggerBackends final : public ProgressHook {
  public:
   explicit TriggerBackends(const TriggerContext& context);
   TriggerBackends(const TriggerBackends&) = delete;
   TriggerBackends& operator=(const TriggerBackends&) = delete;
   ~TriggerBackends() override;
 
-  bool advance(Initiator& initiator, Ledger& ledger) override;
+  bool advance(Initiator& initiator, CompletionTracker& tracker) override;
   const Registry::PackedKey& lease(int pe, u32 id, Address address, u64 bytes) override;
 
   // It serves other PEs from now on. Returns the one before.

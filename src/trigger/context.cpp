@@ -8,23 +8,23 @@ bool Program::touches(Address address, u64 bytes) const {
   const auto overlaps = [&](Address other, u64 length) { return other < address + bytes && address < other + length; };
   return (gate && overlaps(*gate, sizeof(u64))) || std::ranges::any_of(steps, [&](const Step& step) {
            const u64 length = length_of(step);
-           return overlaps(step.far, length) ||
-                  ((!step.is_word() || step.command.fetches()) && overlaps(step.near, length));
+           return overlaps(step.remote, length) ||
+                  ((!step.is_amo() || step.command.fetches()) && overlaps(step.local, length));
          });
 }
 
 void TriggerContext::write(void* gpu, const void* from, u64 bytes) const {
-  parts_.engine.put(parts_.node.my_pe(), address_of(gpu), {const_cast<char*>(static_cast<const char*>(from)), false},
-                    bytes, Completion::blocking);
+  parts_.channel.put(parts_.node.my_pe(), address_of(gpu), {const_cast<char*>(static_cast<const char*>(from)), false},
+                     bytes, Completion::blocking);
 }
 
 void TriggerContext::read(void* to, const void* gpu, u64 bytes, int pe) const {
-  parts_.engine.get(pe, address_of(gpu), {static_cast<char*>(to), false}, bytes, Completion::blocking);
+  parts_.channel.get(pe, address_of(gpu), {static_cast<char*>(to), false}, bytes, Completion::blocking);
 }
 
 u64 TriggerContext::update(void* gpu, Atomic op, u64 operand, u32 size) const {
   u64 old = 0;
-  parts_.engine.word(parts_.node.my_pe(), Command::word(op, size, Command::kFetch), address_of(gpu), operand, 0,
+  parts_.channel.amo(parts_.node.my_pe(), Command::amo(op, size, Command::kFetch), address_of(gpu), operand, 0,
                      {reinterpret_cast<char*>(&old), false}, Completion::blocking);
   return old;
 }
@@ -33,7 +33,7 @@ bool TriggerContext::await(Clock::duration patience, const std::function<bool()>
   const Clock::time_point start = Clock::now();
   for (Backoff backoff; !done(); backoff.pause()) {
     if (Clock::now() - start > patience) return done();
-    if (parts_.engine.progress()) backoff.reset();
+    if (parts_.channel.progress()) backoff.reset();
   }
   return true;
 }
@@ -58,13 +58,14 @@ std::vector<Step> TriggerContext::pieces(const Program& program, u64 largest) co
   };
   std::vector<Step> result;
   for (Step step : program.steps) {
-    if (step.is_word()) {
-      if (room_at(step.far) == 0) return {};
+    if (step.is_amo()) {
+      if (room_at(step.remote) == 0) return {};
       result.push_back(step);
       continue;
     }
-    for (u64 left = step.amount; left != 0; left -= step.amount, step.far += step.amount, step.near += step.amount) {
-      step.amount = std::min({left, largest, room_at(step.far), room_at(step.near)});
+    for (u64 left = step.amount; left != 0;
+         left -= step.amount, step.remote += step.amount, step.local += step.amount) {
+      step.amount = std::min({left, largest, room_at(step.remote), room_at(step.local)});
       if (step.amount == 0) return {};
       result.push_back(step);
     }

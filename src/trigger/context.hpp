@@ -3,13 +3,13 @@
 
 #include <mutex>
 
+#include "src/channel/channel.hpp"
 #include "src/memory/va_reservation.hpp"
-#include "src/proxy/engine.hpp"
 
 namespace kshmem {
 
 // The bytes that it touches at either end.
-inline u64 length_of(const Step& step) { return step.is_word() ? step.command.size() : step.amount; }
+inline u64 length_of(const Step& step) { return step.is_amo() ? step.command.size() : step.amount; }
 
 // What one round does. Transfers come first.
 struct Program {
@@ -23,7 +23,7 @@ class TriggerContext {
  public:
   struct Parts {
     Gpu& gpu;
-    Engine& engine;
+    Channel& channel;
     const Node& node;
     const Spaces& spaces;
     Pinned& pinned;

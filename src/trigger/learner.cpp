@@ -29,19 +29,19 @@ std::optional<Program> Learner::program_for(const OpKey& key) const {
   const Command command = key.command();
   const int pe = key.pe();
   if (pe >= context_->node.n_pes() || context_.direct(pe)) return std::nullopt;
-  const Address far = make_address(kGpuHeap, key.far()), near = make_address(kGpuHeap, key.near());
-  if (!context_->spaces.holds(far, key.bytes()) || !context_->spaces.holds(near, key.bytes())) return std::nullopt;
-  if (command.request() == Request::word) {
-    if (!is_word(far, key.bytes())) return std::nullopt;
-    return Program{{{far, 0, 0, pe, command, Step::Operand::from_slot}}, {}};
+  const Address remote = make_address(kGpuHeap, key.remote()), local = make_address(kGpuHeap, key.local());
+  if (!context_->spaces.holds(remote, key.bytes()) || !context_->spaces.holds(local, key.bytes())) return std::nullopt;
+  if (command.request() == Request::amo) {
+    if (!is_word(remote, key.bytes())) return std::nullopt;
+    return Program{{{remote, 0, 0, pe, command, Step::Operand::from_slot}}, {}};
   }
   Program program;
   if (key.bytes() != 0)
-    program.steps.push_back({far, near, key.bytes(), pe, Command::of(command.request()), Step::Operand::fixed});
+    program.steps.push_back({remote, local, key.bytes(), pe, Command::of(command.request()), Step::Operand::fixed});
   if (const Address signal = make_address(kGpuHeap, key.signal()); key.signal() != 0) {
     if (!context_->spaces.holds(signal, sizeof(u64))) return std::nullopt;
     program.steps.push_back(
-        {signal, 0, 0, pe, Command::word(command.op(), 8, Command::kOrdered), Step::Operand::from_slot});
+        {signal, 0, 0, pe, Command::amo(command.op(), 8, Command::kOrdered), Step::Operand::from_slot});
   }
   return program.steps.empty() ? std::nullopt : std::optional(program);
 }
@@ -61,7 +61,7 @@ bool Learner::arm(TriggerBackend& backend, const ArmRequest& request, const Prog
   slot.arrivals = origin | TriggerSlot::kClosed;
   if (!backends_.connect(index, slot, origin, backend, program)) return false;
   slots_[index] = {&backend, request.hash, program, origin, origin, Clock::now()};
-  context_->engine.expect_rounds();
+  context_->channel.expect_rounds();
   set_tags(index, OpKey::tag(request.hash), request.key.word_tag());
   context_.update(&context_.slot(index)->arrivals, Atomic::swap, origin);
   return true;

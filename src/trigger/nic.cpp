@@ -13,7 +13,7 @@ constexpr u64 kDeepest = 16;
 constexpr std::size_t kMostPieces = 256, kMostLeases = 1 << 14;
 
 Work::Kind kind_of(const Step& step) {
-  if (!step.is_word()) return step.is_get() ? Work::Kind::read : Work::Kind::write;
+  if (!step.is_amo()) return step.is_get() ? Work::Kind::read : Work::Kind::write;
   switch (step.command.op()) {
     case Atomic::add: return Work::Kind::add;
     case Atomic::bit_and: return Work::Kind::bit_and;
@@ -35,8 +35,8 @@ NicBackend::NicBackend(const TriggerContext& context, std::unique_ptr<DeferredQu
     : context_(context),
       gpu_(context->gpu.facts()),
       queue_(std::move(queue)),
-      doorbell_words_(queue_->expose(on_host(context->pinned.doorbells, sizeof(Pinned::doorbells)), true)),
-      doorbell_rkey_(queue_->reach(doorbell_words_->key)),
+      doorbell_words_(queue_->register_memory(on_host(context->pinned.doorbells, sizeof(Pinned::doorbells)), true)),
+      doorbell_rkey_(queue_->unpack_rkey(doorbell_words_->key)),
       taken_(queue_->facts().counters),
       budget_(queue_->facts().entries / static_cast<u64>(context->node.pes_on_host())) {
   if (!gpu_.sees_network_writes)
@@ -62,7 +62,7 @@ const Registry::PackedKey& NicBackend::lease(int pe, u32 id, Address address, u6
   if (bytes == 0) leases_.erase({pe, id});
   if (bytes == 0 || space_of(address) != kGpuHeap || leases_.size() == kMostLeases) return kNone;
   Lease lease;
-  if (!attempt([&] { lease.region = queue_->expose(in_heap(address, bytes), true); }).empty()) return kNone;
+  if (!attempt([&] { lease.region = queue_->register_memory(in_heap(address, bytes), true); }).empty()) return kNone;
   lease.key.length = static_cast<u32>(lease.region->key.copy(lease.key.bytes.data(), lease.key.bytes.size()));
   return leases_.try_emplace({pe, id}, std::move(lease)).first->second.key;
 }
@@ -74,7 +74,7 @@ bool NicBackend::can_do(const Program& program) const {
          std::ranges::all_of(
              steps,
              [&](const Step& step) {
-               if (!step.is_word()) return true;
+               if (!step.is_amo()) return true;
                const bool stores = step.command.op() == Atomic::store;
                return !step.command.fetches() && (stores || (atomics && kind_of(step) != Work::Kind::write));
              });
@@ -84,23 +84,24 @@ bool NicBackend::can_do(const Program& program) const {
 bool NicBackend::open_pieces(ArmedSlot& armed, const std::vector<Step>& steps) {
   for (const Step& step : steps) {
     Piece& piece = armed.pieces.emplace_back(Piece{step, next_lease_++, nullptr, nullptr});
-    const std::string key = context_->engine.lease(step.pe, piece.lease, step.far, length_of(step));
+    const std::string key = context_->channel.lease(step.pe, piece.lease, step.remote, length_of(step));
     if (key.empty()) return false;
-    context_->engine.exclusively([&] {
-      piece.far = queue_->reach(key);
-      if (!step.is_word()) piece.near = queue_->expose(in_heap(step.near, step.amount), false);
+    context_->channel.exclusively([&] {
+      piece.remote = queue_->unpack_rkey(key);
+      if (!step.is_amo()) piece.local = queue_->register_memory(in_heap(step.local, step.amount), false);
     });
-    if (!step.is_word()) ++armed.transfers;
+    if (!step.is_amo()) ++armed.transfers;
   }
   armed.values.resize(armed.depth * armed.entries());
-  context_->engine.exclusively([&] {
-    armed.values_region = queue_->expose(on_host(armed.values.data(), armed.values.size() * sizeof(u64)), false);
+  context_->channel.exclusively([&] {
+    armed.values_region =
+        queue_->register_memory(on_host(armed.values.data(), armed.values.size() * sizeof(u64)), false);
   });
   return true;
 }
 
 void NicBackend::close_leases(const ArmedSlot& armed) {
-  for (const Piece& piece : armed.pieces) context_->engine.lease(piece.step.pe, piece.lease, piece.step.far, 0);
+  for (const Piece& piece : armed.pieces) context_->channel.lease(piece.step.pe, piece.lease, piece.step.remote, 0);
 }
 
 std::optional<TriggerBackend::Wiring> NicBackend::arm(u32 slot, const Program& program, u64 done) {
@@ -117,12 +118,12 @@ std::optional<TriggerBackend::Wiring> NicBackend::arm(u32 slot, const Program& p
   const std::string problem = attempt([&] { opened = open_pieces(armed, steps); });
   if (!opened) {
     close_leases(armed);
-    context_->engine.exclusively([&] { armed = {}; });
+    context_->channel.exclusively([&] { armed = {}; });
     throw Error(problem.empty() ? "a PE cannot register its memory for triggered work" : problem);
   }
   taken_[counter] = true;
   spent_ += depth * entries;
-  context_->engine.exclusively([&] {
+  context_->channel.exclusively([&] {
     for (ArmedSlot& placed = armed_.emplace(slot, std::move(armed)).first->second; queue_next(slot, placed);) {
     }
   });
@@ -156,15 +157,15 @@ bool NicBackend::queue_next(u32 slot, ArmedSlot& armed) {
   const Piece& piece = armed.pieces[armed.next];
   const Step& step = piece.step;
   value = step.value_in(round);
-  work = {kind_of(step), step.pe, work.near, work.data, piece.far.get(), 0, length_of(step)};
-  if (!step.is_word()) {
-    work.near = piece.near.get();
-    work.data = in_heap(step.near, step.amount).start;
+  work = {kind_of(step), step.pe, work.local, work.data, piece.remote.get(), 0, length_of(step)};
+  if (!step.is_amo()) {
+    work.local = piece.local.get();
+    work.data = in_heap(step.local, step.amount).start;
   } else if (step.operand == Step::Operand::from_slot) {
-    work.near = doorbell_words_.get();
+    work.local = doorbell_words_.get();
     work.data = reinterpret_cast<char*>(&doorbells.operand);
   }
-  const bool follows = step.is_word() && !queue_->facts().in_order;
+  const bool follows = step.is_amo() && !queue_->facts().in_order;
   if (!queue_->queue(armed.counter, fired + (follows ? armed.transfers : 0), over, work)) return false;
   ++armed.next;
   return true;
@@ -218,29 +219,29 @@ bool NicBackend::advance() {
 u64 NicBackend::retire(u32 slot) {
   ArmedSlot& armed = armed_.at(slot);
   u64 expected = kCounterSpan;
-  context_->engine.exclusively([&] {
+  context_->channel.exclusively([&] {
     armed.retiring = true;
     const u64 done = observe(context_.doorbells(slot).done);
     expected += armed.count_before(done + 1) + (armed.last_armed - done) * armed.entries() + armed.next;
     if (armed.last_armed == armed.last_before_rewind()) --expected;
   });
   close_leases(armed);
-  context_->engine.exclusively([&] { queue_->add(armed.counter, kCounterSpan); });
+  context_->channel.exclusively([&] { queue_->add(armed.counter, kCounterSpan); });
   const auto counts = [&](u64 goal) {
     bool reached = false;
-    context_->engine.exclusively(
+    context_->channel.exclusively(
         [&] { reached = queue_->read(armed.counter) + queue_->failures(armed.counter) == goal; });
     return reached;
   };
   bool over = context_.await(kTimeToRetire, [&] { return counts(expected); });
-  if (over) context_->engine.exclusively([&] { queue_->reset(armed.counter); });
+  if (over) context_->channel.exclusively([&] { queue_->reset(armed.counter); });
   over = over && context_.await(kTimeToRetire, [&] { return counts(0); });
   if (!over) context_->fail("the NIC has not ended a trigger slot's retired rounds in 30 s; has another PE ended?");
 
   const u64 last = armed.last_armed + 1;
   taken_[armed.counter] = false;
   spent_ -= armed.depth * armed.entries();
-  context_->engine.exclusively([&] { armed_.erase(slot); });
+  context_->channel.exclusively([&] { armed_.erase(slot); });
   return last;
 }
 

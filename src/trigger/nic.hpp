@@ -29,8 +29,8 @@ class NicBackend final : public TriggerBackend {
   struct Piece {
     Step step;
     u32 lease;
-    std::unique_ptr<Transport::NearRegion> near;
-    std::unique_ptr<Transport::Region> far;
+    std::unique_ptr<Transport::LocalRegion> local;
+    std::unique_ptr<Transport::Region> remote;
   };
   struct ArmedSlot {
     std::size_t counter;
@@ -41,14 +41,14 @@ class NicBackend final : public TriggerBackend {
     bool retiring = false, rewinding = false;
     std::vector<Piece> pieces;
     std::vector<u64> values;  // for each armed round, those of its pieces and its own number
-    std::unique_ptr<Transport::NearRegion> values_region;
+    std::unique_ptr<Transport::LocalRegion> values_region;
 
     u64 entries() const { return pieces.size() + 1; }
     u64 count_before(u64 round) const { return (round - 1 - origin) * (entries() + 1); }
     u64 last_before_rewind() const;
   };
   struct Lease {
-    std::unique_ptr<Transport::NearRegion> region;
+    std::unique_ptr<Transport::LocalRegion> region;
     Registry::PackedKey key;
   };
   struct Unmap {
@@ -68,7 +68,7 @@ class NicBackend final : public TriggerBackend {
   std::unique_ptr<DeferredQueue> queue_;
   std::vector<std::unique_ptr<void, Unmap>> pages_;
   std::vector<u64> doorbells_;  // by counter, as kernels see them; 0 where the proxy relays the doorbell
-  std::unique_ptr<Transport::NearRegion> doorbell_words_;
+  std::unique_ptr<Transport::LocalRegion> doorbell_words_;
   std::unique_ptr<Transport::Region> doorbell_rkey_;
   std::vector<bool> taken_;
   u64 budget_, spent_ = 0;  // of entries

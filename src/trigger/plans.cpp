@@ -42,7 +42,7 @@ Plans::Plan& Plans::recording(u64 handle) {
 void Plans::record(u64 handle, const Step& step) {
   const std::lock_guard lock(mutex_);
   std::vector<Step>& steps = recording(handle).program.steps;
-  if (!step.is_word() && step.amount == 0) return;
+  if (!step.is_amo() && step.amount == 0) return;
   if (steps.size() == kPlanSteps)
     throw Error("a plan can have ", kPlanSteps, " operations, and a put with a signal is two; use several plans");
   steps.push_back(step);
@@ -63,17 +63,17 @@ void Plans::set_gate(u64 handle, Address gate) {
 // All steps to one PE take one way, so that its signals follow its data.
 bool Plans::is_direct(const Program& program, int pe) const {
   return context_.direct(pe) && std::ranges::all_of(program.steps, [&](const Step& step) {
-           return step.pe != pe || (space_of(step.far) == kGpuHeap && space_of(step.near) == kGpuHeap);
+           return step.pe != pe || (space_of(step.remote) == kGpuHeap && space_of(step.local) == kGpuHeap);
          });
 }
 
 void Plans::write_steps(u32 index, std::vector<Step> steps, TriggerSlot& slot, Plan& plan) const {
   const Segment& heap = context_->spaces[kGpuHeap];
   for (Step& step : steps) {
-    step.far = address_bits(heap.of(step.pe) + offset_of(step.far));
-    step.near = address_bits(heap.base + offset_of(step.near));
-    ++(step.is_word() ? slot.words : slot.transfers);
-    if (!step.is_word()) plan.facts.copied_bytes += step.amount;
+    step.remote = address_bits(heap.of(step.pe) + offset_of(step.remote));
+    step.local = address_bits(heap.base + offset_of(step.local));
+    ++(step.is_amo() ? slot.words : slot.transfers);
+    if (!step.is_amo()) plan.facts.copied_bytes += step.amount;
   }
   if (!steps.empty())
     context_.write(context_.control()->triggers.steps[index - kLearntSlots], steps.data(), steps.size() * sizeof(Step));
@@ -99,7 +99,7 @@ void Plans::commit(u64 handle) {
   Plan& plan = recording(handle);
   const u32 index = slot_of_plan(handle);
   const std::optional<Address> gate = plan.program.gate;
-  std::ranges::stable_partition(plan.program.steps, [](const Step& step) { return !step.is_word(); });
+  std::ranges::stable_partition(plan.program.steps, [](const Step& step) { return !step.is_amo(); });
   std::vector<Step> direct;
   Program rest;
   for (const Step& step : plan.program.steps) (is_direct(plan.program, step.pe) ? direct : rest.steps).push_back(step);

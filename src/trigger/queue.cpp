@@ -54,7 +54,7 @@ bool QueueBackend::can_do(const Program& program) const {
              [&](const Step& step) {
                const Command command = step.command;
                return context_->spaces[kGpuHeap].mapped(step.pe) &&
-                      (!step.is_word() || (command.op() == Atomic::store && !command.fetches()));
+                      (!step.is_amo() || (command.op() == Atomic::store && !command.fetches()));
              });
 }
 
@@ -73,14 +73,14 @@ void QueueBackend::translate(ArmedSlot& armed, const Program& program) {
   if (program.gate) armed.gate = through_alias(armed, kGatePe, *program.gate, sizeof(u64));
   for (const Step& step : context_.pieces(program, ~u64{0})) {
     if (step.is_get()) {
-      armed.copies.push_back({through_alias(armed, context_->node.my_pe(), step.near, step.amount),
-                              heap.of(step.pe) + offset_of(step.far), step.amount});
+      armed.copies.push_back({through_alias(armed, context_->node.my_pe(), step.local, step.amount),
+                              heap.of(step.pe) + offset_of(step.remote), step.amount});
       continue;
     }
     const u64 bytes = length_of(step);
-    char* to = through_alias(armed, step.pe, step.far, bytes);
-    if (!step.is_word()) {
-      armed.copies.push_back({to, heap.base + offset_of(step.near), bytes});
+    char* to = through_alias(armed, step.pe, step.remote, bytes);
+    if (!step.is_amo()) {
+      armed.copies.push_back({to, heap.base + offset_of(step.local), bytes});
     } else if (step.operand == Step::Operand::from_slot) {
       armed.copies.push_back({to, &context_.slot(armed.slot)->operand, bytes});
     } else {

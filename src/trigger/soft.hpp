@@ -12,7 +12,7 @@ class RoundCursor {
  public:
   explicit RoundCursor(std::vector<Step> steps) : steps_(std::move(steps)) {}
   // Returns true once all are complete, and is then ready for the next round.
-  bool advance(const TriggerContext& context, Initiator& initiator, Ledger& ledger, u64 round, u64 operand);
+  bool advance(const TriggerContext& context, Initiator& initiator, CompletionTracker& tracker, u64 round, u64 operand);
 
  private:
   bool issue(const TriggerContext& context, Initiator& initiator, const Step& step, u64 value);
@@ -34,7 +34,7 @@ class SoftBackend final : public TriggerBackend {
   u64 retire(u32 slot) override;
 
   // In each turn of the proxy, under its lock. Returns whether anything happened.
-  bool advance(Initiator& initiator, Ledger& ledger);
+  bool advance(Initiator& initiator, CompletionTracker& tracker);
 
  private:
   const TriggerContext& context_;
@@ -48,7 +48,7 @@ class GateWatcher {
 
   void watch(u32 slot, Address gate, std::vector<Step> steps);
   void forget(u32 slot);
-  bool advance(Initiator& initiator, Ledger& ledger);
+  bool advance(Initiator& initiator, CompletionTracker& tracker);
 
  private:
   struct Gate {

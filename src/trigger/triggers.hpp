@@ -2,7 +2,7 @@
 #pragma once
 
 #include "plans.hpp"
-#include "src/routing/network.hpp"
+#include "src/net/network.hpp"
 
 namespace kshmem {
 

@@ -199,7 +199,7 @@ std::optional<HangAnalyzer::Finding> HangAnalyzer::examine(const std::vector<Wai
 
 std::string HangAnalyzer::explain(const Wait& wait) {
   if (wait.stall.kind() == Stall::operations) {
-    const std::vector<int> pes = context_.engine.backlog().pes;
+    const std::vector<int> pes = context_.channel.backlog().pes;
     return pes.empty() ? awaited(wait.stall)
                        : text("an answer from ", name_pes(pes, pes.size()), ", which may be stopped or cut off");
   }

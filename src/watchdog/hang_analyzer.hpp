@@ -15,7 +15,7 @@ struct WatchdogContext {
   const Node& node;
   const Spaces& spaces;
   const TeamTable& teams;
-  Engine& engine;
+  Channel& channel;
   bool one_thread;
   // Both are null until a GPU is connected.
   std::function<Pinned*()> pinned;
@@ -31,7 +31,7 @@ class HangAnalyzer {
   };
 
   explicit HangAnalyzer(const WatchdogContext& context)
-      : context_(context), statuses_(context.spaces, context.engine) {}
+      : context_(context), statuses_(context.spaces, context.channel) {}
 
   // To be called at each of the watchdog's looks. Returns why the job must end, if it must.
   std::optional<Finding> examine(const std::vector<Wait>& waits);

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "src/proxy/copier.hpp"
+#include "src/delivery/copy_tracker.hpp"
 
 namespace kshmem {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "device/shared/pinned.hpp"
+#include "device/abi/pinned.hpp"
 #include "wait.hpp"
 
 namespace kshmem {

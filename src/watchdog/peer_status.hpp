@@ -5,8 +5,8 @@
 
 #include <array>
 
-#include "device/shared/stall.hpp"
-#include "device/shared/team.hpp"
+#include "device/abi/stall.hpp"
+#include "device/abi/team.hpp"
 
 namespace kshmem {
 

@@ -20,8 +20,8 @@ u64 check_of(const PeerStatus& status) {
 void StatusExchange::post(PeerStatus status) {
   status.check = check_of(status);
   const auto write = [&] { std::memcpy(heap_.base + kOffset, &status, sizeof(status)); };
-  if (!engine_.has_transport()) return write();
-  engine_.unless_blocked(write);  // the proxy reads it for others
+  if (!channel_.has_transport()) return write();
+  channel_.unless_blocked(write);  // the proxy reads it for others
 }
 
 const PeerStatus* StatusExchange::latest(int pe) {
@@ -31,7 +31,7 @@ const PeerStatus* StatusExchange::latest(int pe) {
     const char* mapped = heap_.of(pe);
     if (mapped != nullptr) std::memcpy(&copy, mapped + kOffset, sizeof(copy));
     if (mapped != nullptr ||
-        engine_.peek(pe, make_address(kHostHeap, kOffset), {reinterpret_cast<char*>(&copy), sizeof(copy)})) {
+        channel_.peek(pe, make_address(kHostHeap, kOffset), {reinterpret_cast<char*>(&copy), sizeof(copy)})) {
       reading.answered = round_;
       if (copy.check == check_of(copy)) {
         if (reading.status && reading.status->beat != copy.beat) reading.renewed = round_;

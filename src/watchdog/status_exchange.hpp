@@ -1,17 +1,17 @@
-// Posts this PE's status and reads the others', by load within the node and else through the engine. It never waits
+// Posts this PE's status and reads the others', by load within the node and else through the channel. It never waits
 // for another PE.
 #pragma once
 
 #include <map>
 
+#include "src/channel/channel.hpp"
 #include "src/memory/host_head.hpp"
-#include "src/proxy/engine.hpp"
 
 namespace kshmem {
 
 class StatusExchange {
  public:
-  StatusExchange(const Spaces& spaces, Engine& engine) : heap_(spaces[kHostHeap]), engine_(engine) {}
+  StatusExchange(const Spaces& spaces, Channel& channel) : heap_(spaces[kHostHeap]), channel_(channel) {}
 
   void post(PeerStatus status);
   // Begins a round of reading.
@@ -30,7 +30,7 @@ class StatusExchange {
   };
 
   const Segment& heap_;
-  Engine& engine_;
+  Channel& channel_;
   std::map<int, Reading> readings_;
   u64 round_ = 1;
 };

@@ -1,8 +1,8 @@
 #include "watchdog.hpp"
 
 #include "peer_liveness.hpp"
+#include "src/delivery/copy_tracker.hpp"
 #include "src/diagnostics/messages.hpp"
-#include "src/proxy/copier.hpp"
 #include "src/support/thread.hpp"
 
 namespace kshmem {
@@ -51,7 +51,7 @@ std::optional<Wait> Watchdog::held_up(const WatchdogContext& context, Pinned* pi
     if (last.mark != mark) last = {mark, now};
     if (mark != 0 && last.since < longest.since) longest = last;
   };
-  look(oldest_operation_, context.engine.backlog().oldest);
+  look(oldest_operation_, context.channel.backlog().oldest);
   for (u32 slot = 0; pinned != nullptr && slot < kLearntSlots; ++slot) {
     const u64 fired = observe(pinned->doorbells[slot].fired);
     look(slots_[slot], fired > observe(pinned->doorbells[slot].done) ? fired : 0);

@@ -39,7 +39,7 @@ struct WiderProperties : cudaDeviceProp {
 [[maybe_unused]] static const int loading_set = setenv("CUDA_MODULE_LOADING", "EAGER", 0);
 
 // AMD's urgent streams have hardware queues of their own. Within one CUDA context, they would wait behind the program's
-// kernels and for its locks. So the aperture works within a second one, which lasts as long as the process.
+// kernels and for its locks. So the copier works within a second one, which lasts as long as the process.
 class WithinSecondContext {
  public:
   explicit WithinSecondContext(int device) {

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <utility>
 
-#include "src/routing/stripes.hpp"
+#include "src/channel/am/stripes.hpp"
 #include "src/support/backoff.hpp"
 #include "src/support/pages.hpp"
 
@@ -116,15 +116,15 @@ void a_transfer_has_arrived_when_it_is_over(Pair& pair, DeviceMemory::Kind kind)
   constexpr std::size_t kBytes = 1 << 20;
   const Pages here(2 * kBytes), there(2 * kBytes);
   Transport& transport = *pair.ends[0].transport;
-  const auto near = transport.expose({here.data(), here.size(), kind, 3, 0});
-  const auto theirs = pair.ends[1].transport->expose({there.data(), there.size(), kind, 3, -1});
-  const auto far = transport.reach(1, theirs->key);
-  std::printf("registered %s and %s\n", near->way.c_str(), theirs->way.c_str());
+  const auto local = transport.register_memory({here.data(), here.size(), kind, 3, 0});
+  const auto theirs = pair.ends[1].transport->register_memory({there.data(), there.size(), kind, 3, -1});
+  const auto remote = transport.unpack_rkey(1, theirs->key);
+  std::printf("registered %s and %s\n", local->way.c_str(), theirs->way.c_str());
   for (const std::size_t bytes : {std::size_t{9}, std::size_t{5000}, kBytes - 100}) {
     fill({here.data(), kBytes}, bytes);
     for (const bool write : {true, false}) {
       char* data = here.data() + (write ? 13 : kBytes);
-      pair.until([&] { return transport.transfer({write, 1, near.get(), data, far.get(), 77, bytes}, data); });
+      pair.until([&] { return transport.transfer({write, 1, local.get(), data, remote.get(), 77, bytes}, data); });
       const Transport::Event event = pair.await(0, 1).front();
       EXPECT(event.tag == data && event.failure == nullptr);
       EXPECT(std::memcmp(write ? there.data() + 77 : data, here.data() + 13, bytes) == 0);

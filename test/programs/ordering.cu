@@ -63,7 +63,7 @@ TEST(it_also_does_when_they_take_different_paths) {
   check_rounds(kGpuHeap, kHostHeap);
 }
 
-// A word goes through the inbox and an array through the aperture, and each overwrites the other.
+// A word goes through the inbox and an array through the copier, and each overwrites the other.
 struct Overwrite {
   __host__ __device__ static void run(long* dest, const long* array, size_t count) {
     for (size_t i = 0; i < 40; ++i) {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "device/collectives/arithmetic.hpp"
-#include "src/proxy/wire.hpp"
+#include "src/channel/am/wire.hpp"
 #include "src/support/error.hpp"
 
 using namespace kshmem;
@@ -16,7 +16,7 @@ Test(cell, carries_all_64_bits_and_is_not_marked_while_torn, .timeout = 30) {
   for (int turn = 0; turn < 10000; ++turn) {
     const u64 mark = turn % 2 == 0 ? Cell::kMark : 0, address = random() >> 1, a = random(), b = random();
     const int pe = static_cast<int>(random() >> 33);
-    const Command command = Command::word(Atomic::float_add, 8, Command::kFetch | Command::kOrdered);
+    const Command command = Command::amo(Atomic::float_add, 8, Command::kFetch | Command::kOrdered);
     Cell cell = Cell::make(mark, command, pe, address, a, b);
     cr_assert(cell.marked(mark) && cell.command().bits == command.bits && cell.pe() == pe);
     cr_assert(cell.address() == address && cell.a() == a && cell.b() == b);
@@ -30,7 +30,7 @@ Test(wire, a_record_is_refused_or_lies_within_its_bytes, .timeout = 30) {
   int accepted = 0, refused = 0;
   for (int turn = 0; turn < 20000; ++turn) {
     const Command command =
-        Command::word(static_cast<Atomic>(random() % 11), random() % 9, random() % 2 * Command::kFetch);
+        Command::amo(static_cast<Atomic>(random() % 11), random() % 9, random() % 2 * Command::kFetch);
     const wire::Record record{static_cast<wire::Kind>(random() % 7), static_cast<u16>(command.bits),
                               static_cast<u32>(random() >> (32 + random() % 32)), random() % 32};
     std::vector<char> bytes(random() % 96);
@@ -43,7 +43,7 @@ Test(wire, a_record_is_refused_or_lies_within_its_bytes, .timeout = 30) {
     ++accepted;
     cr_assert(decoded.length >= sizeof(record) && decoded.length <= bytes.size());
     if (decoded.data != nullptr) cr_assert(decoded.data + decoded.bytes <= bytes.data() + bytes.size());
-    if (decoded.kind == wire::Kind::word) cr_assert(decoded.bytes <= 8 && decoded.address % decoded.bytes == 0);
+    if (decoded.kind == wire::Kind::amo) cr_assert(decoded.bytes <= 8 && decoded.address % decoded.bytes == 0);
   }
   cr_assert(accepted > 1000 && refused > 1000);
 }

@@ -49,10 +49,11 @@ class Deferred final : public DeferredQueue {
   std::string address() const override { return port_.address(); }
   void set_peers(AddressBook addresses) override { port_.set_peers(std::move(addresses)); }
 
-  std::unique_ptr<Transport::NearRegion> expose(const DeviceMemory& memory, bool to_others) override {
-    return port_.registrar().enrol(memory, FI_READ | FI_WRITE | (to_others ? FI_REMOTE_READ | FI_REMOTE_WRITE : 0));
+  std::unique_ptr<Transport::LocalRegion> register_memory(const DeviceMemory& memory, bool to_others) override {
+    return port_.registrar().register_memory(memory,
+                                             FI_READ | FI_WRITE | (to_others ? FI_REMOTE_READ | FI_REMOTE_WRITE : 0));
   }
-  std::unique_ptr<Transport::Region> reach(std::string_view key) override { return unpack(key); }
+  std::unique_ptr<Transport::Region> unpack_rkey(std::string_view key) override { return unpack(key); }
 
   std::span<char> doorbell(std::size_t counter) override {
     if (!facts_.in_hardware) return {};
@@ -149,9 +150,9 @@ class Deferred final : public DeferredQueue {
   // Without FI_COMPLETION, cxi does not say which work has failed.
   void describe(Entry& entry, const Work& work) {
     constexpr std::uint64_t kFlags = FI_COMPLETION | FI_DELIVERY_COMPLETE;
-    const Key& key = static_cast<const Far*>(work.far)->key;
+    const Key& key = static_cast<const RemoteKey*>(work.remote)->key;
     const fi_addr_t peer = port_.peer(work.pe);
-    entry.descriptor = static_cast<const Near*>(work.near)->descriptor;
+    entry.descriptor = static_cast<const MemoryRegion*>(work.local)->descriptor;
     if (work.kind == Work::Kind::write || work.kind == Work::Kind::read) {
       const bool write = work.kind == Work::Kind::write;
       entry.here = {work.data, work.bytes};

@@ -21,7 +21,7 @@ class Endpoint final : public Transport {
       : operations_(3 * options.in_flight), port_(choose_device(options), 2 * operations_.size()) {
     for (Operation& operation : operations_) idle_.push_back(&operation);
     if ((port_.info().domain_attr->mr_mode & FI_MR_LOCAL) == 0 && !in_hardware()) return;
-    auto region = port_.registrar().enrol(
+    auto region = port_.registrar().register_memory(
         {options.memory.data(), options.memory.size(), DeviceMemory::Kind::host, 0, -1}, FI_SEND | FI_RECV);
     descriptor_ = region->descriptor;
     registers_ = true;
@@ -52,10 +52,11 @@ class Endpoint final : public Transport {
   }
 
   bool transfer(const Transfer& transfer, void* tag) override {
-    const Key& key = static_cast<const Far*>(transfer.far)->key;
+    const Key& key = static_cast<const RemoteKey*>(transfer.remote)->key;
     const iovec here{transfer.data, transfer.bytes};
     const fi_rma_iov there{key.base + transfer.offset, transfer.bytes, key.key};
-    void* descriptor = transfer.near != nullptr ? static_cast<const Near*>(transfer.near)->descriptor : nullptr;
+    void* descriptor =
+        transfer.local != nullptr ? static_cast<const MemoryRegion*>(transfer.local)->descriptor : nullptr;
     return start(transfer.write ? "fi_writemsg" : "fi_readmsg", tag, true, [&](void* context) {
       const fi_msg_rma message{&here, &descriptor, 1, port_.peer(transfer.pe), &there, 1, context, 0};
       // A plain write completes before it arrives.
@@ -82,12 +83,12 @@ class Endpoint final : public Transport {
   bool suits_hosts() const override { return (port_.info().caps & FI_RMA) != 0 && !registers_; }
   std::size_t largest_transfer() const override { return port_.info().ep_attr->max_msg_size; }
 
-  std::unique_ptr<NearRegion> expose(const DeviceMemory& memory) override {
+  std::unique_ptr<LocalRegion> register_memory(const DeviceMemory& memory) override {
     if ((port_.info().caps & FI_RMA) == 0) throw std::runtime_error("the provider has no transfers (FI_RMA)");
-    return port_.registrar().enrol(memory, FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE);
+    return port_.registrar().register_memory(memory, FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE);
   }
 
-  std::unique_ptr<Region> reach(int /*pe*/, std::string_view key) override { return unpack(key); }
+  std::unique_ptr<Region> unpack_rkey(int /*pe*/, std::string_view key) override { return unpack(key); }
 
  private:
   struct Operation {

@@ -43,7 +43,7 @@ void Port::forbid_gpu_calls() {
 #endif
 }
 
-void Port::keep(std::unique_ptr<Near> region) {
+void Port::keep(std::unique_ptr<MemoryRegion> region) {
   ((info_->domain_attr->mr_mode & FI_MR_ENDPOINT) != 0 ? bound_region_ : unbound_region_) = std::move(region);
 }
 

@@ -20,7 +20,7 @@ class Port {
   bool in_hardware() const { return is_hardware(info_->fabric_attr->prov_name); }
 
   // A region that is not bound to the endpoint must outlive the receives that use it, and so the endpoint.
-  void keep(std::unique_ptr<Near> region);
+  void keep(std::unique_ptr<MemoryRegion> region);
 
   std::string description() const;
   std::string address() const;
@@ -37,9 +37,9 @@ class Port {
   Owned<fid_domain> domain_;
   Owned<fid_cq> queue_;
   Owned<fid_av> table_;
-  std::unique_ptr<Near> unbound_region_;
+  std::unique_ptr<MemoryRegion> unbound_region_;
   Owned<fid_ep> endpoint_;
-  std::unique_ptr<Near> bound_region_;
+  std::unique_ptr<MemoryRegion> bound_region_;
   AddressBook addresses_;
   std::vector<fi_addr_t> peers_;
 };

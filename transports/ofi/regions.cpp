@@ -39,14 +39,14 @@ int try_dmabuf([[maybe_unused]] const Registrar& registrar, [[maybe_unused]] fi_
 
 }  // namespace
 
-std::unique_ptr<Far> unpack(std::string_view key) {
-  auto far = std::make_unique<Far>();
+std::unique_ptr<RemoteKey> unpack(std::string_view key) {
+  auto remote = std::make_unique<RemoteKey>();
   if (key.size() != sizeof(Key)) throw std::runtime_error("a key of the wrong length arrived");
-  key.copy(reinterpret_cast<char*>(&far->key), sizeof(Key));
-  return far;
+  key.copy(reinterpret_cast<char*>(&remote->key), sizeof(Key));
+  return remote;
 }
 
-std::unique_ptr<Near> Registrar::enrol(const DeviceMemory& memory, std::uint64_t access) const {
+std::unique_ptr<MemoryRegion> Registrar::register_memory(const DeviceMemory& memory, std::uint64_t access) const {
   const bool on_gpu = memory.kind != DeviceMemory::Kind::host;
   if (on_gpu && (info.caps & FI_HMEM) == 0) {
     throw std::runtime_error("the provider takes no GPU memory (FI_HMEM); libfabric must be built with CUDA or ROCr");
@@ -59,7 +59,7 @@ std::unique_ptr<Near> Registrar::enrol(const DeviceMemory& memory, std::uint64_t
   attributes.iface = !on_gpu ? FI_HMEM_SYSTEM : memory.kind == DeviceMemory::Kind::cuda ? FI_HMEM_CUDA : FI_HMEM_ROCR;
   if (on_gpu) attributes.device.cuda = memory.device;  // ROCr's, where it is read, lies in the same place
 
-  auto region = std::make_unique<Near>();
+  auto region = std::make_unique<MemoryRegion>();
   fid_mr* registration = nullptr;
   region->way = "as a dma-buf";
   if (!on_gpu || try_dmabuf(*this, attributes, memory, &registration) != 0) {

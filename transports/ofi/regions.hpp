@@ -13,17 +13,17 @@ struct Key {
   std::uint64_t base;  // what an offset is added to
 };
 
-struct Near final : Transport::NearRegion {
+struct MemoryRegion final : Transport::LocalRegion {
   Owned<fid_mr> registration;
   void* descriptor = nullptr;
 };
 
-struct Far final : Transport::Region {
+struct RemoteKey final : Transport::Region {
   Key key{};
 };
 
 // Throws if it is no key.
-std::unique_ptr<Far> unpack(std::string_view key);
+std::unique_ptr<RemoteKey> unpack(std::string_view key);
 
 struct Registrar {
   const fi_info& info;
@@ -31,7 +31,7 @@ struct Registrar {
   fid_ep* endpoint;
 
   // GPU memory goes by dma-buf where that works, and else by its address, which needs a peer-memory driver.
-  std::unique_ptr<Near> enrol(const DeviceMemory& memory, std::uint64_t access) const;
+  std::unique_ptr<MemoryRegion> register_memory(const DeviceMemory& memory, std::uint64_t access) const;
 };
 
 }  // namespace kshmem::ofi

@@ -6,19 +6,19 @@
 namespace kshmem::ucx {
 namespace {
 
-struct Near final : Transport::NearRegion {
+struct MemoryRegion final : Transport::LocalRegion {
   ucp_context* context = nullptr;
   ucp_mem_h registration = nullptr;
   ucs_memory_type_t type = UCS_MEMORY_TYPE_HOST;
-  Near() = default;
-  Near(const Near&) = delete;
-  Near& operator=(const Near&) = delete;
-  ~Near() override {
+  MemoryRegion() = default;
+  MemoryRegion(const MemoryRegion&) = delete;
+  MemoryRegion& operator=(const MemoryRegion&) = delete;
+  ~MemoryRegion() override {
     if (registration != nullptr) ucp_mem_unmap(context, registration);
   }
 };
 
-struct Far final : Transport::Region {
+struct RemoteKey final : Transport::Region {
   std::uint64_t base = 0;
   Owned<ucp_rkey> key;
 };
@@ -35,7 +35,7 @@ class Worker final : public Transport {
     worker_.reset(worker);
     // Otherwise UCX would register a buffer for each message, or copy it.
     if (in_hardware())
-      buffers_ = expose({options.memory.data(), options.memory.size(), DeviceMemory::Kind::host, 0, -1});
+      buffers_ = register_memory({options.memory.data(), options.memory.size(), DeviceMemory::Kind::host, 0, -1});
   }
 
   // Destroying the worker closes its endpoints without a word to the other ends, which may be gone.
@@ -98,16 +98,16 @@ class Worker final : public Transport {
   // A put is complete as soon as its source is free, so a flush follows it.
   bool transfer(const Transfer& transfer, void* tag) override {
     if (idle_.empty()) return false;
-    const auto* far = static_cast<const Far*>(transfer.far);
+    const auto* remote = static_cast<const RemoteKey*>(transfer.remote);
     ucp_ep* peer = endpoint(transfer.pe);
     Operation& operation = take(tag, true, transfer.write ? 2 : 1);
-    ucp_request_param_t parameters = parameters_for(operation, static_cast<const Near*>(transfer.near)->type);
-    const std::uint64_t there = far->base + transfer.offset;
+    ucp_request_param_t parameters = parameters_for(operation, static_cast<const MemoryRegion*>(transfer.local)->type);
+    const std::uint64_t there = remote->base + transfer.offset;
     if (!transfer.write) {
-      track(operation, ucp_get_nbx(peer, transfer.data, transfer.bytes, there, far->key.get(), &parameters));
+      track(operation, ucp_get_nbx(peer, transfer.data, transfer.bytes, there, remote->key.get(), &parameters));
       return true;
     }
-    track(operation, ucp_put_nbx(peer, transfer.data, transfer.bytes, there, far->key.get(), &parameters));
+    track(operation, ucp_put_nbx(peer, transfer.data, transfer.bytes, there, remote->key.get(), &parameters));
     track(operation, ucp_ep_flush_nbx(peer, &parameters));
     return true;
   }
@@ -131,8 +131,8 @@ class Worker final : public Transport {
   std::size_t largest_transfer() const override { return ~std::size_t{0}; }
 
   // UCX itself tries dma-buf and then peer memory.
-  std::unique_ptr<NearRegion> expose(const DeviceMemory& memory) override {
-    auto region = std::make_unique<Near>();
+  std::unique_ptr<LocalRegion> register_memory(const DeviceMemory& memory) override {
+    auto region = std::make_unique<MemoryRegion>();
     region->context = context_.handle.get();
     region->type = memory.kind == DeviceMemory::Kind::host   ? UCS_MEMORY_TYPE_HOST
                    : memory.kind == DeviceMemory::Kind::cuda ? UCS_MEMORY_TYPE_CUDA
@@ -162,14 +162,14 @@ class Worker final : public Transport {
     return region;
   }
 
-  std::unique_ptr<Region> reach(int pe, std::string_view key) override {
-    auto far = std::make_unique<Far>();
-    if (key.size() <= sizeof(far->base)) throw std::runtime_error("a key of the wrong length arrived");
-    key.copy(reinterpret_cast<char*>(&far->base), sizeof(far->base));
+  std::unique_ptr<Region> unpack_rkey(int pe, std::string_view key) override {
+    auto remote = std::make_unique<RemoteKey>();
+    if (key.size() <= sizeof(remote->base)) throw std::runtime_error("a key of the wrong length arrived");
+    key.copy(reinterpret_cast<char*>(&remote->base), sizeof(remote->base));
     ucp_rkey* unpacked = nullptr;
-    check(ucp_ep_rkey_unpack(endpoint(pe), key.data() + sizeof(far->base), &unpacked), "ucp_ep_rkey_unpack");
-    far->key.reset(unpacked);
-    return far;
+    check(ucp_ep_rkey_unpack(endpoint(pe), key.data() + sizeof(remote->base), &unpacked), "ucp_ep_rkey_unpack");
+    remote->key.reset(unpacked);
+    return remote;
   }
 
  private:
@@ -223,7 +223,7 @@ class Worker final : public Transport {
   std::vector<Operation> operations_;
   std::vector<Operation*> idle_, finished_;
   Context context_;
-  std::unique_ptr<NearRegion> buffers_;
+  std::unique_ptr<LocalRegion> buffers_;
   Owned<ucp_worker> worker_;
   AddressBook addresses_;
   std::vector<ucp_ep*> endpoints_;

@@ -1,4 +1,4 @@
-// The CPU plug-in. It emulates a GPU whose memory the host reaches only through the aperture and the inbox, so that the
+// The CPU plug-in. It emulates a GPU whose memory the host reaches only through the copier and the inbox, so that the
 // paths taken are those of a real one.
 #include <atomic>
 #include <cstring>
@@ -27,12 +27,12 @@ void copy_as_an_engine(void* to, const void* from, u64 bytes) {
 
 // Copies wait for the next poll, and the two directions take turns at going first. Code that forgets to wait for a
 // copy then fails here too.
-class CpuAperture final : public Aperture {
+class CpuCopier final : public GpuCopier {
  public:
-  CpuAperture() = default;
-  CpuAperture(const CpuAperture&) = delete;
-  CpuAperture& operator=(const CpuAperture&) = delete;
-  ~CpuAperture() override { kshmem_cpu_stream_destroy(helper_); }
+  CpuCopier() = default;
+  CpuCopier(const CpuCopier&) = delete;
+  CpuCopier& operator=(const CpuCopier&) = delete;
+  ~CpuCopier() override { kshmem_cpu_stream_destroy(helper_); }
 
   void write(void* gpu, const void* pinned, u64 bytes) override { later(kInward, gpu, pinned, bytes); }
   void copy(void* gpu, const void* other_gpu, u64 bytes) override { later(kInward, gpu, other_gpu, bytes); }
@@ -98,7 +98,7 @@ class CpuGpu final : public GpuOnHostMemory {
     return module != nullptr ? module->write(&state, nullptr) : kernels::write_state(state, nullptr);
   }
 
-  std::unique_ptr<Aperture> open_aperture(bool /*isolated*/) override { return std::make_unique<CpuAperture>(); }
+  std::unique_ptr<GpuCopier> open_copier(bool /*isolated*/) override { return std::make_unique<CpuCopier>(); }
 
   void launch(const StreamOp& op, void* stream) override {
     if (const char* problem = kernels::launch(op, stream)) throw Error("cannot launch on the stream: ", problem);

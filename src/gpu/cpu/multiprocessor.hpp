@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
+#include "device/abi/types.hpp"
 #include "device/platform/cpu_runtime.hpp"
-#include "device/shared/types.hpp"
 
 namespace kshmem::cpu {
 

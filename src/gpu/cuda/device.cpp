@@ -219,8 +219,8 @@ class CudaGpu final : public Gpu {
     copy(reinterpret_cast<void*>(place), &state, sizeof(state));
   }
 
-  std::unique_ptr<Aperture> open_aperture(bool isolated) override {
-    return make_aperture(device_, isolated ? nullptr : context_);
+  std::unique_ptr<GpuCopier> open_copier(bool isolated) override {
+    return make_copier(device_, isolated ? nullptr : context_);
   }
 
   // compute-sanitizer sets this. Under it, a host atomic in the context of a kernel that waits for it never finishes.

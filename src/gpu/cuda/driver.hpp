@@ -78,7 +78,7 @@ struct Kernel {
 Kernel load_kernel(const void* entry);
 
 // With a null context, it makes one of its own.
-std::unique_ptr<Aperture> make_aperture(CUdevice device, CUcontext context);
+std::unique_ptr<GpuCopier> make_copier(CUdevice device, CUcontext context);
 
 std::unique_ptr<Queues> make_queues(CUdevice device);
 

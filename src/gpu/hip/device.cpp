@@ -73,7 +73,7 @@ class HipGpu final : public Gpu {
            "another GPU writes to the GPU heap. Use ROCm 7 or later";
   }
 
-  // HIP does the aperture's marks and small copies with kernels of its own, so a grid that waits must leave them room.
+  // HIP does the copier's marks and small copies with kernels of its own, so a grid that waits must leave them room.
   int multiprocessors(int sharers) const override { return std::max(1, properties_.multiProcessorCount / sharers - 1); }
   void enter() override { check(hipSetDevice(device_), "hipSetDevice"); }
 
@@ -178,8 +178,8 @@ class HipGpu final : public Gpu {
     return module != nullptr ? module->write(&state, stream_.get()) : kernels::write_state(state, stream_.get());
   }
 
-  std::unique_ptr<Aperture> open_aperture(bool /*isolated*/) override {
-    return make_aperture(device_, properties_.hdpMemFlushCntl);
+  std::unique_ptr<GpuCopier> open_copier(bool /*isolated*/) override {
+    return make_copier(device_, properties_.hdpMemFlushCntl);
   }
 
   void launch(const StreamOp& op, void* stream) override {

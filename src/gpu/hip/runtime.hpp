@@ -63,6 +63,6 @@ inline OwnedStream urgent_stream(int device) {
 }
 
 // `flush_register` is null if the GPU has none.
-std::unique_ptr<Aperture> make_aperture(int device, volatile unsigned* flush_register);
+std::unique_ptr<GpuCopier> make_copier(int device, volatile unsigned* flush_register);
 
 }  // namespace kshmem::hip

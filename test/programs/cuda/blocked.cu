@@ -14,7 +14,7 @@ namespace {
 // One of each way into GPU memory: the inbox, a small copy and a large one.
 constexpr size_t kCounts[] = {1, 250, 100000}, kTotal = 100251;
 
-// The first block answers with a get, which needs the aperture at both ends, before the others are let go.
+// The first block answers with a get, which needs the copier at both ends, before the others are let go.
 __global__ void __launch_bounds__(1024) wait_for_data(const int* data, int* echo, uint64_t* flags, int* line) {
   if (threadIdx.x == 0) shmem_signal_wait_until(&flags[0], SHMEM_CMP_EQ, 3);
   __syncthreads();

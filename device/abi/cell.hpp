@@ -1,0 +1,55 @@
+// The 32-byte cell in which one operation crosses between GPU and host, in the ring and in the inbox.
+#pragma once
+
+#include "types.hpp"
+
+namespace kshmem {
+
+enum class Request : u8 {
+  amo,            // an atomic operation with operand `a` and comparand `b`; a fetched value comes back in word 2
+  put_inline,     // `b` bytes follow the cell
+  get_inline,     // `b` bytes come back in the cells that follow
+  put_symmetric,  // `b` bytes from this PE's symmetric address `a`
+  get_symmetric,  // `b` bytes to this PE's symmetric address `a`
+  fence,
+};
+
+// What to do, packed so that a kernel holds it in one register.
+struct Command {
+  static constexpr u32 kFetch = 1U << 12;    // the caller waits for the old value
+  static constexpr u32 kOrdered = 1U << 13;  // everything before it must be complete first
+  static constexpr u32 kAcquire = 1U << 3;   // in the inbox: it announces data that the host has copied in
+  u32 bits;
+
+  KSHMEM_SHARED static Command of(Request request) { return {static_cast<u32>(request)}; }
+  KSHMEM_SHARED static Command amo(Atomic op, u32 size, u32 flags = 0) {
+    return {static_cast<u32>(op) << 4 | size << 8 | flags};
+  }
+  KSHMEM_SHARED Request request() const { return static_cast<Request>(bits & 7); }
+  KSHMEM_SHARED Atomic op() const { return static_cast<Atomic>(bits >> 4 & 15); }
+  KSHMEM_SHARED u32 size() const { return bits >> 8 & 15; }
+  KSHMEM_SHARED bool fetches() const { return (bits & kFetch) != 0; }
+  KSHMEM_SHARED bool ordered() const { return (bits & kOrdered) != 0; }
+};
+
+// No bus promises to deliver more than 8 bytes at once, so the top bit of every word is a mark, and a cell counts as
+// written once all four marks are as expected. The bits of `a` and `b` that the marks displace travel in word 0.
+struct alignas(32) Cell {
+  static constexpr u64 kMark = u64{1} << 63;
+  u64 word[4];
+
+  KSHMEM_SHARED static Cell make(u64 mark, Command command, int pe, u64 address, u64 a, u64 b) {
+    const u64 head = command.bits | (a >> 63) << 14 | (b >> 63) << 15 | static_cast<u64>(static_cast<u32>(pe)) << 32;
+    return {{mark | head, mark | address, mark | (a & ~kMark), mark | (b & ~kMark)}};
+  }
+  KSHMEM_SHARED bool marked(u64 mark) const {
+    return (((word[0] ^ mark) | (word[1] ^ mark) | (word[2] ^ mark) | (word[3] ^ mark)) & kMark) == 0;
+  }
+  KSHMEM_SHARED Command command() const { return {static_cast<u32>(word[0]) & 0x3fff}; }
+  KSHMEM_SHARED int pe() const { return static_cast<int>((word[0] & ~kMark) >> 32); }
+  KSHMEM_SHARED u64 address() const { return word[1] & ~kMark; }
+  KSHMEM_SHARED u64 a() const { return (word[2] & ~kMark) | (word[0] >> 14) << 63; }
+  KSHMEM_SHARED u64 b() const { return (word[3] & ~kMark) | (word[0] >> 15) << 63; }
+};
+
+}  // namespace kshmem

@@ -1,0 +1,91 @@
+// Carries out the requests that arrive: on the host spaces with the CPU, and on a GPU heap through the inbox and the
+// copier. It never waits for the network while it holds a batch, so two full PEs cannot block each other.
+#pragma once
+
+#include <deque>
+
+#include "aggregator.hpp"
+#include "src/channel/progress_hook.hpp"
+#include "src/channel/rma/registry.hpp"
+#include "src/delivery/inbox.hpp"
+#include "src/memory/segment.hpp"
+
+namespace kshmem {
+
+class Executor {
+ public:
+  Executor(int my_pe, int n_pes, const Spaces& spaces, Aggregator& aggregator, CopyTracker& copier, Inbox& inbox,
+           const Registry& registry);
+
+  void set_hook(ProgressHook* hook) { hook_ = hook; }
+
+  // Throws, having done nothing, unless the whole batch is well formed and within bounds.
+  void accept(Batch* requests);
+  // To be called right after each poll of the inbox. Returns whether anything happened.
+  bool advance();
+
+ private:
+  // A batch that has been carried out, but for what the GPU has yet to do.
+  struct Finishing {
+    Batch* batch;  // null once the copier has no more use for it
+    u32 sequence;
+    u64 inbox_ticket, write_ticket;
+  };
+
+  // A word for the GPU heap that is, or comes after, a signal whose data is still being copied. Later arrays go ahead.
+  struct Delayed {
+    wire::Decoded record;
+    u64 write_ticket;
+    u32 sequence;
+  };
+
+  struct Source {
+    std::list<Batch*> waiting;  // by sequence number
+    std::list<Finishing> finishing;
+    std::list<Delayed> delayed;
+    u32 next_sequence = 1;
+    u32 offset = sizeof(wire::Header);           // into the first waiting batch
+    u64 inbox_ticket = 0, write_ticket = 0;      // of its latest operations
+    u64 inbox_before_fence = 0, inbox_data = 0;  // the latter is its latest word that is no signal
+    u64 inbox_acquire = 0;
+    bool unacquired = false;  // data has come into the GPU heap that no entry of the inbox has acquired yet
+    bool active = false;
+  };
+
+  struct Reply {
+    int pe;
+    u32 token, bytes;
+    Local from;  // null for `value`
+    u64 value;
+  };
+
+  struct Fetch {
+    u64 inbox_ticket;
+    int pe;
+    u32 token;
+  };
+
+  bool run(int pe, Source& source);
+  bool execute(int pe, Source& source, const wire::Decoded& record);
+  bool retire(int pe, Source& source);
+  bool send_replies();
+  void check(const Batch& requests) const;
+  char* resolve(int pe, Address address) const;
+  void push(int pe, Source& source, const wire::Decoded& record);
+  bool push_plain_words(int pe, Source& source, const Batch& batch);
+  bool push_delayed(int pe, Source& source);
+
+  int my_pe_;
+  const Spaces& spaces_;
+  Aggregator& aggregator_;
+  CopyTracker& copier_;
+  Inbox& inbox_;
+  const Registry& registry_;
+  ProgressHook* hook_ = nullptr;
+  PerPe<Source> sources_;
+  std::vector<int> active_;
+  std::deque<Fetch> fetches_;
+  std::deque<Reply> replies_;
+};
+
+}  // namespace kshmem

@@ -1,0 +1,209 @@
+#include "stripes.hpp"
+
+#include <condition_variable>
+#include <cstring>
+#include <deque>
+#include <mutex>
+#include <utility>
+
+#include "src/support/backoff.hpp"
+#include "src/support/cores.hpp"
+#include "src/support/thread.hpp"
+
+namespace kshmem {
+namespace {
+
+constexpr std::size_t kLeastStriped = 96 << 10;
+
+struct Message {
+  void* tag;
+  std::span<char> data;
+  int pe;  // -1 for one that is being received
+  std::uint32_t label;
+  int parts;  // that have yet to finish
+};
+
+// A thread with its transport.
+class Stripe {
+ public:
+  Stripe(std::unique_ptr<Transport> transport, int core)
+      : transport_(std::move(transport)),
+        core_(core),
+        thread_(start_thread("kshmem-stripe", [this](const std::stop_token& stop) { run(stop); })) {}
+
+  void start(Message* message) {
+    {
+      const std::lock_guard lock(mutex_);
+      given_.push_back(message);
+      has_work_ = true;
+    }
+    wake_.notify_one();
+  }
+
+  void halt() { thread_ = {}; }
+
+  void collect(std::vector<Transport::Event>& events) {
+    if (!has_news_.load(std::memory_order_relaxed)) return;
+    const std::lock_guard lock(mutex_);
+    if (!problem_.empty()) throw Error(problem_);
+    events.insert(events.end(), finished_.begin(), finished_.end());
+    finished_.clear();
+    has_news_ = false;
+  }
+
+ private:
+  // Returns whether any message is under way.
+  bool turn(Backoff& backoff) {
+    if (has_work_.load(std::memory_order_relaxed)) {
+      const std::lock_guard lock(mutex_);
+      for (Message* message : std::exchange(given_, {})) waiting_[message->pe < 0 ? 0 : 1].push_back(message);
+      has_work_ = false;
+      backoff.reset();
+    }
+    for (auto& queue : waiting_) {
+      for (; !queue.empty(); queue.pop_front(), ++started_) {
+        Message* next = queue.front();
+        if (!(next->pe < 0 ? transport_->receive(next->data, next->label, next)
+                           : transport_->send(next->pe, next->data, next->label, next)))
+          break;
+      }
+    }
+    Transport::Event events[8];
+    if (const std::size_t count = transport_->poll(events); count != 0) {
+      const std::lock_guard lock(mutex_);
+      finished_.insert(finished_.end(), events, events + count);
+      has_news_ = true;
+      started_ -= count;
+      backoff.reset();
+    }
+    return started_ != 0 || !waiting_[0].empty() || !waiting_[1].empty();
+  }
+
+  void run(const std::stop_token& stop) {
+    const std::string problem = attempt([&] {
+      visit_core(core_);
+      for (Backoff backoff; !stop.stop_requested(); backoff.pause()) {
+        if (turn(backoff) || !backoff.sleeps()) continue;
+        // It still polls now and then, since the transport may owe another PE an answer.
+        std::unique_lock lock(mutex_);
+        if (!wake_.wait_for(lock, stop, std::chrono::milliseconds(20), [&] { return !given_.empty(); })) continue;
+        lock.unlock();
+        visit_core(core_);  // Linux tends to wake a thread on its waker's core, and that one is busy
+        backoff.reset();
+      }
+    });
+    const std::lock_guard lock(mutex_);
+    problem_ = problem;
+    has_news_ = true;
+  }
+
+  std::unique_ptr<Transport> transport_;
+  int core_;
+  std::deque<Message*> waiting_[2];
+  std::size_t started_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable_any wake_;
+  std::vector<Message*> given_;
+  std::vector<Transport::Event> finished_;
+  std::string problem_;
+  std::atomic<bool> has_work_ = false, has_news_ = false;
+  std::jthread thread_;
+};
+
+// The buffer that an announcement arrives in goes on to take the message, so buffers are still taken up in order.
+class Striped final : public Transport {
+ public:
+  Striped(std::unique_ptr<Transport> main, std::vector<std::unique_ptr<Transport>> stripes, int rank_on_host)
+      : main_(std::move(main)) {
+    for (auto& transport : stripes)
+      stripes_.emplace_back(std::move(transport), static_cast<int>(rank_on_host * stripes.size() + stripes_.size()));
+  }
+
+  bool send(int pe, std::span<const char> data, std::uint32_t label, void* tag) override {
+    const bool large = data.size() >= kLeastStriped;
+    Message* message = make({tag, {const_cast<char*>(data.data()), data.size()}, pe, 0, large ? 2 : 1});
+    if (!main_->send(pe, large ? data.first(kAnnouncementBytes) : data, label, message)) return give_up(message);
+    if (large) hand_over(message);
+    return true;
+  }
+
+  bool receive(std::span<char> buffer, std::uint32_t label, void* tag) override {
+    Message* message = make({tag, buffer, -1, 0, 1});
+    return main_->receive(buffer, label, message) || give_up(message);
+  }
+
+  bool transfer(const Transfer& transfer, void* tag) override {
+    Message* message = make({tag, {}, transfer.pe, 0, 1});
+    return main_->transfer(transfer, message) || give_up(message);
+  }
+
+  std::size_t poll(std::span<Event> events) override {
+    for (const Event& event : events.first(main_->poll(events))) {
+      auto* message = static_cast<Message*>(event.tag);
+      if (message->pe < 0 && event.bytes == kAnnouncementBytes) {
+        hand_over(message);
+      } else {
+        finished_.push_back(event);
+      }
+    }
+    for (Stripe& stripe : stripes_) stripe.collect(finished_);
+    std::size_t filled = 0;
+    for (; !finished_.empty() && filled < events.size(); finished_.pop_back()) {
+      auto* message = static_cast<Message*>(finished_.back().tag);
+      if (--message->parts != 0) continue;
+      events[filled++] = {message->tag, finished_.back().bytes, finished_.back().failure};
+      idle_.push_back(message);
+    }
+    return filled;
+  }
+
+  void halt() override {
+    for (Stripe& stripe : stripes_) stripe.halt();
+  }
+
+  std::string description() const override { return main_->description(); }
+  std::string address() const override { return main_->address(); }
+  void set_peers(AddressBook addresses) override { main_->set_peers(std::move(addresses)); }
+  bool in_hardware() const override { return main_->in_hardware(); }
+  std::size_t largest_transfer() const override { return main_->largest_transfer(); }
+  std::unique_ptr<LocalRegion> register_memory(const DeviceMemory& memory) override {
+    return main_->register_memory(memory);
+  }
+  std::unique_ptr<Region> unpack_rkey(int pe, std::string_view key) override { return main_->unpack_rkey(pe, key); }
+
+ private:
+  Message* make(const Message& message) {
+    if (idle_.empty()) return &messages_.emplace_back(message);
+    Message* place = idle_.back();
+    idle_.pop_back();
+    return &(*place = message);
+  }
+
+  bool give_up(Message* message) {
+    idle_.push_back(message);
+    return false;
+  }
+
+  void hand_over(Message* message) {
+    std::uint32_t head[kAnnouncementBytes / 4];
+    std::memcpy(head, message->data.data(), sizeof(head));
+    message->label = head[0] << 8 | (2 * head[2] + head[1]) % 256;
+    stripes_[head[2] % stripes_.size()].start(message);
+  }
+
+  std::deque<Message> messages_;
+  std::vector<Message*> idle_;
+  std::vector<Event> finished_;
+  std::unique_ptr<Transport> main_;
+  std::deque<Stripe> stripes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> add_stripes(std::unique_ptr<Transport> main, std::vector<std::unique_ptr<Transport>> stripes,
+                                       int rank_on_host) {
+  return std::make_unique<Striped>(std::move(main), std::move(stripes), rank_on_host);
+}
+
+}  // namespace kshmem

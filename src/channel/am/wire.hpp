@@ -1,0 +1,83 @@
+// The format of a batch: a header, then records. Every field has a fixed width and is little-endian, and every record
+// begins at a multiple of 8.
+#pragma once
+
+#include <bit>
+#include <cstring>
+#include <span>
+
+#include "device/abi/cell.hpp"
+
+namespace kshmem::wire {
+
+constexpr u32 kMaxPayload = 256 << 10;
+constexpr u32 kBatchBytes = kMaxPayload + 4096;
+
+// Requests are carried out in order and acknowledged. Responses are neither, so nothing ever holds them up.
+enum class MessageClass : u32 { requests, responses };
+
+struct Header {
+  u32 source;
+  MessageClass message_class;
+  u32 sequence;      // within its class, from 1
+  u32 acknowledged;  // the source has completed the receiver's batches up to this one
+};
+
+enum class Kind : u16 {
+  amo,     // then the operand, and the comparand if it fetches; `bytes` is the token of the reply
+  put,     // then `bytes` of data
+  get,     // then the token of the reply
+  reply,   // then `bytes` of data; `address` is the token
+  key,     // as a get, but of the key to the registered chunk that begins at `address`
+  landed,  // the network has written `bytes` at `address`, and the GPU must be made to see that
+  lease,   // as a key, but for a range that it opens or closes; after the token come the lease's number and length
+};
+
+// In a record's command. Unlike a signal, it also keeps every later record behind the earlier ones.
+constexpr u16 kFenced = 1U << 14;
+
+struct Record {
+  Kind kind;
+  u16 command;  // of a put or get, only kOrdered and kFenced count
+  u32 bytes;
+  Address address;
+};
+
+static_assert(std::endian::native == std::endian::little && sizeof(void*) == 8,
+              "kshmem needs a little-endian 64-bit CPU");
+static_assert(sizeof(Header) == 16 && sizeof(Record) == 16 && std::has_unique_object_representations_v<Header> &&
+              std::has_unique_object_representations_v<Record>);
+
+constexpr u32 padded(u32 bytes) { return (bytes + 7) / 8 * 8; }
+
+struct Decoded {
+  Kind kind;
+  Command command;
+  bool fenced;
+  Address address;
+  u32 bytes;  // that it touches
+  u32 token;
+  u64 operand, expected;
+  const char* data;
+  u32 length;  // of the whole record
+};
+
+// These throw if the bytes are not well formed. Whether an address exists is for the caller to check.
+Header decode_header(std::span<const char> batch, int n_pes);
+Decoded decode_record(std::span<const char> rest);
+[[noreturn]] void refuse(const char* what);
+
+// An aligned word of 4 or 8 bytes that neither fetches nor waits. These come by the million, and have a short way.
+struct PlainWord {
+  Record record;
+  u64 operand;
+
+  u32 size() const { return Command{record.command}.size(); }
+  bool is_one() const {
+    return record.kind == Kind::amo && (record.command & (-Command::kFetch | 15)) == 0 &&
+           Command{record.command}.op() <= Atomic::float_add && (size() == 4 || size() == 8) &&
+           (record.address & (size() - 1)) == 0;
+  }
+};
+
+}  // namespace kshmem::wire

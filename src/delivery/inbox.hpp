@@ -1,0 +1,77 @@
+// The host's side of the inbox, through which the GPU itself carries out every word operation on a GPU heap.
+// A ticket of 0 is always done.
+#pragma once
+
+#include <vector>
+
+#include "copy_tracker.hpp"
+#include "src/support/backoff.hpp"
+
+namespace kshmem {
+
+class Inbox {
+ public:
+  Inbox(CopyTracker& copier, int my_pe) : copier_(copier), my_pe_(my_pe) {}
+
+  void attach(Pinned& pinned, Control* control) {
+    pinned_ = &pinned;
+    control_ = control;
+    stamps_.resize(1U << kHashBits);
+  }
+
+  u64 room() const { return kInboxCells - (pushed_ - done_); }
+  bool full() const { return room() == 0; }
+
+  // The standard does not order two operations on one word without a fence, but the direct path does, and results
+  // should not depend on the path. So an entry waits for an update that could share its round, unless the two commute.
+  [[gnu::always_inline]] u64 push(Command command, const void* word, u64 operand, u64 expected) {
+    const u64 count = pushed_, address = address_bits(word);
+    const auto index = static_cast<u32>(count);
+    const u32 reach = std::min({kInboxRound, static_cast<u32>(count - done_), index - last_ordered_});
+    u16* halves = stamps_[address / 8 * 0x9e3779b97f4a7c15ULL >> (64 - kHashBits)].halves;
+    u16 &first = halves[address / 4 % 2], &last = halves[(address + command.size() - 1) / 4 % 2];
+    if (std::min<u16>(index - first, index - last) <= reach && clashes(command, address, reach)) [[unlikely]]
+      command.bits |= Command::kOrdered;
+    if (command.ordered()) last_ordered_ = index;
+    if (!command.fetches()) first = last = static_cast<u16>(index);
+
+    const Cell cell = Cell::make(inbox_mark(index), command, 0, address, operand, expected);
+    Cell* cells = pinned_->inbox;
+    if (reach > 8) prefetch_to_write(&cells[(index + 48) % kInboxCells]);
+    // The release pairs with the fence before a signal in serve().
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i)
+      std::atomic_ref(cells[index % kInboxCells].word[i]).store(cell.word[i], std::memory_order_release);
+    return pushed_ = count + 1;
+  }
+
+  bool done(u64 ticket) const { return done_ >= ticket; }
+  // Good from the poll that finds it done until the next push.
+  u64 result(u64 ticket) const { return pinned_->inbox_results[(ticket - 1) % kInboxCells]; }
+
+  // Returns whether anything has finished. Starts the helper kernel if no waiting thread seems to be serving.
+  bool poll();
+
+ private:
+  // For each half of the 8-byte words of some hash, the low bits of the last entry that changed one and is not waited
+  // for.
+  struct Stamps {
+    u16 halves[2];
+  };
+  static constexpr u32 kHashBits = 15;
+
+  bool clashes(Command command, u64 address, u32 reach) const;
+
+  CopyTracker& copier_;
+  int my_pe_;
+  Pinned* pinned_ = nullptr;
+  Control* control_ = nullptr;
+  u64 pushed_ = 0, done_ = 0, helper_ = 0;
+  std::vector<Stamps> stamps_;
+  u32 last_ordered_ = 0;
+  bool waiters_ = true;  // whether a waiting thread, and not the helper, served the last entries
+  bool watching_ = false, warned_ = false;
+  Clock::time_point since_;  // when it last moved
+};
+
+}  // namespace kshmem

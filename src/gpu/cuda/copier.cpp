@@ -1,0 +1,135 @@
+// The CUDA copier: three streams, in a context of their own if the proxy uses them.
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+
+#include "driver.hpp"
+#include "src/gpu/kernels.hpp"
+
+namespace kshmem::cuda {
+namespace {
+
+// The driver sends a plain copy of up to this size through the compute queue. There it waits for a time slice, 2.4 ms
+// on an H100 without MPS, if another context's kernel runs. A copy of several rows goes to a copy engine.
+constexpr u64 kLargestQueuedCopy = 24 << 10;
+
+class CudaCopier final : public GpuCopier {
+ public:
+  CudaCopier(CUdevice device, CUcontext context)
+      : own_context_(context == nullptr ? make_context(device) : nullptr),
+        context_(context == nullptr ? own_context_.get() : context) {
+    const Within within(context_);
+    for (OwnedStream& stream : streams_) stream = urgent_stream();
+    load_kernel(kernels::entries().front());
+    check(cuDeviceGetAttribute(&ordering_, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING, device),
+          "cuDeviceGetAttribute");
+  }
+
+  void write(void* gpu, const void* pinned, u64 bytes) override {
+    const Within within(context_);
+    if (bytes > kLargestQueuedCopy || bytes == 1) {
+      return check(cuMemcpyHtoDAsync(device_pointer(gpu), pinned, bytes, streams_[kInward].get()), "cuMemcpyHtoDAsync");
+    }
+    // Somebody may be waiting on a word, so rows split none where that can be avoided, and no byte is written twice.
+    const u64 word = std::min<u64>(bytes & -bytes, 8), words = bytes / word;
+    const u64 odd = words % 2 != 0 && words > 1 ? 3 * word : 0;
+    if (bytes > odd) write_rows(gpu, pinned, 0, 2, (bytes - odd) / 2);
+    if (odd != 0) write_rows(gpu, pinned, bytes - odd, 3, word);
+  }
+
+  void copy(void* gpu, const void* other_gpu, u64 bytes) override {
+    const Within within(context_);
+    check(cuMemcpyAsync(device_pointer(gpu), device_pointer(other_gpu), bytes, streams_[kInward].get()),
+          "cuMemcpyAsync");
+  }
+
+  void read(void* pinned, const void* gpu, u64 bytes) override {
+    const Within within(context_);
+    check(cuMemcpyDtoHAsync(pinned, device_pointer(gpu), bytes, streams_[kOutward].get()), "cuMemcpyDtoHAsync");
+  }
+
+  void serve_inbox(Control* control, Pinned* pinned) override {
+    const Within within(context_);
+    if (const char* problem = kernels::launch_helper(control, pinned, streams_[kHelper].get())) {
+      throw Error("cannot launch the kernel that serves the inbox: ", problem);
+    }
+  }
+
+  void mark(Queue queue, u64* pinned_word, u64 value) override {
+    const Within within(context_);
+    check(cuStreamWriteValue64(streams_[queue].get(), device_pointer(pinned_word), value, 0), "cuStreamWriteValue64");
+  }
+
+  void poll() override {
+    if (++polls_ % 4096 != 0) return;
+    const Within within(context_);
+    for (const OwnedStream& stream : streams_) {
+      const CUresult status = cuStreamQuery(stream.get());
+      if (status != CUDA_ERROR_NOT_READY) check(status, "a copy to or from GPU memory");
+    }
+  }
+
+  void admit_network_writes() override {
+    if (ordering_ >= CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER) return;
+    const Within within(context_);
+    check(cuFlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+                                     CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER),
+          "cuFlushGPUDirectRDMAWrites");
+  }
+
+ private:
+  void write_rows(void* gpu, const void* pinned, u64 offset, u64 count, u64 width) {
+    CUDA_MEMCPY2D rows{};  // NOLINT(*invalid-enum-default-initialization)
+    rows.srcMemoryType = CU_MEMORYTYPE_HOST;
+    rows.srcHost = static_cast<const char*>(pinned) + offset;
+    rows.dstMemoryType = CU_MEMORYTYPE_DEVICE;
+    rows.dstDevice = device_pointer(gpu) + offset;
+    rows.srcPitch = rows.dstPitch = rows.WidthInBytes = width;
+    rows.Height = count;
+    check(cuMemcpy2DAsync(&rows, streams_[kInward].get()), "cuMemcpy2DAsync");
+  }
+
+  OwnedContext own_context_;
+  CUcontext context_;
+  OwnedStream streams_[kQueues];
+  int ordering_ = 0;
+  unsigned polls_ = 0;
+};
+
+}  // namespace
+
+OwnedContext make_context(CUdevice device) {
+  CUcontext context = nullptr;
+#if CUDA_VERSION >= 13000
+  check(cuCtxCreate(&context, nullptr, 0, device), "cuCtxCreate");
+#else
+  check(cuCtxCreate(&context, 0, device), "cuCtxCreate");
+#endif
+  OwnedContext owned(context);
+  check(cuCtxPopCurrent(&context), "cuCtxPopCurrent");
+  return owned;
+}
+
+OwnedStream urgent_stream() {
+  int least = 0, greatest = 0;
+  check(cuCtxGetStreamPriorityRange(&least, &greatest), "cuCtxGetStreamPriorityRange");
+  CUstream stream = nullptr;
+  check(cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, greatest), "cuStreamCreateWithPriority");
+  return OwnedStream(stream);
+}
+
+Kernel load_kernel(const void* entry) {
+  cudaFuncAttributes attributes{};
+  cudaFunction_t function = nullptr;
+  cudaError_t status = cudaFuncGetAttributes(&attributes, entry);
+  if (status == cudaSuccess) status = cudaGetFuncBySymbol(&function, entry);
+  if (status == cudaSuccess) return {function, attributes.ptxVersion >= 90};
+  throw Error("cannot load kshmem's kernels: ", cudaGetErrorString(status),
+              "; configure with CUDA_ARCH set to this GPU's");
+}
+
+std::unique_ptr<GpuCopier> make_copier(CUdevice device, CUcontext context) {
+  return std::make_unique<CudaCopier>(device, context);
+}
+
+}  // namespace kshmem::cuda

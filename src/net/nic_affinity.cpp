@@ -1,0 +1,59 @@
+#include "nic_affinity.hpp"
+
+#include <hwloc.h>
+
+#include <algorithm>
+
+namespace kshmem {
+namespace {
+
+using Topology = std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)>;
+
+// Null if the machine cannot be read, and then all devices count as equally near.
+Topology read_topology() {
+  hwloc_topology* made = nullptr;
+  Topology topology(hwloc_topology_init(&made) == 0 ? made : nullptr, hwloc_topology_destroy);
+  if (!topology) return topology;
+  hwloc_topology_set_io_types_filter(made, HWLOC_TYPE_FILTER_KEEP_ALL);
+  // These would start a GPU runtime or call an X server, for nothing that is needed here.
+  for (const char* component : {"cuda", "nvml", "opencl", "rsmi", "levelzero", "gl"})
+    hwloc_topology_set_components(made, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, component);
+  if (hwloc_topology_load(made) != 0) topology.reset();
+  return topology;
+}
+
+hwloc_obj* find(hwloc_topology* topology, const NetworkDevice& device) {
+  if (!device.bus.empty()) return hwloc_get_pcidev_by_busidstring(topology, device.bus.c_str());
+  const std::string name = device.name.substr(0, device.name.find(':'));  // UCX adds the port
+  for (hwloc_obj* object = nullptr; (object = hwloc_get_next_osdev(topology, object)) != nullptr;) {
+    if (object->name != nullptr && name == object->name) return object;
+  }
+  return nullptr;
+}
+
+// How many of the GPU's ancestors the device has too: a switch, a host bridge, a package, the machine.
+int closeness(hwloc_obj* gpu, hwloc_obj* device) {
+  int count = 0;
+  for (hwloc_obj* above = gpu; above != nullptr; above = above->parent) {
+    for (hwloc_obj* other = device; other != nullptr; other = other->parent) count += other == above ? 1 : 0;
+  }
+  return count;
+}
+
+}  // namespace
+
+std::size_t nearest_device(const std::vector<NetworkDevice>& devices, const std::string& gpu, int rank) {
+  std::vector<int> scores(devices.size());
+  if (devices.size() > 1 && !gpu.empty()) {
+    const Topology topology = read_topology();
+    for (std::size_t i = 0; topology && i < devices.size(); ++i)
+      scores[i] = closeness(find(topology.get(), {{}, gpu}), find(topology.get(), devices[i]));
+  }
+  std::vector<std::size_t> best;
+  for (std::size_t i = 0; i < devices.size(); ++i) {
+    if (scores[i] == std::ranges::max(scores)) best.push_back(i);
+  }
+  return best.at(static_cast<std::size_t>(rank) % best.size());
+}
+
+}  // namespace kshmem

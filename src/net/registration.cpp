@@ -1,0 +1,89 @@
+#include "registration.hpp"
+
+#include "src/diagnostics/messages.hpp"
+#include "trial.hpp"
+
+namespace kshmem {
+namespace {
+
+constexpr u64 kTrialOffset = offsetof(Control, trial);
+
+}  // namespace
+
+GpuCopier& Registration::try_gdrcopy(GpuCopier& plain, const std::string& wanted) {
+  Verdict& verdict = gdrcopy_verdict_;
+  if (wanted == "off" ||
+      (wanted == "auto" && (gpu_.facts().kind != DeviceMemory::Kind::cuda || !channel_.has_transport()))) {
+    verdict.detail = wanted == "off" ? "KSHMEM_GDRCOPY=off" : "it is only for jobs with CUDA and a transport";
+    return plain;
+  }
+  verdict.detail = attempt([&] {
+    gdrcopy_ = std::make_unique<GdrCopier>(plain);
+    gdrcopy_->map(heap_, reservation_.chunks().front().bytes);
+    const u64 sent = 0x0123456789abcdef;
+    u64 mark = 0, seen = 0;
+    gpu_.clear(heap_ + kTrialOffset, sizeof(sent));
+    gdrcopy_->write(heap_ + kTrialOffset, &sent, sizeof(sent));
+    gdrcopy_->mark(GpuCopier::kInward, &mark, 1);
+    gpu_.copy(&seen, heap_ + kTrialOffset, sizeof(seen));
+    if (seen != sent) throw Error("a trial write did not arrive");
+  });
+  verdict.works = verdict.detail.empty();
+  if (verdict.works) {
+    verdict.detail = "the CPU makes small writes";
+    return *gdrcopy_;
+  }
+  if (wanted == "on") throw Error("KSHMEM_GDRCOPY=on cannot be had: ", verdict.detail);
+  verdict.cure = "install GDRCopy and load its kernel module, for faster small puts";
+  gdrcopy_.reset();
+  return plain;
+}
+
+const Transport::LocalRegion& Registration::register_chunk(VaReservation::Chunk chunk) {
+  const Gpu::Facts facts = gpu_.facts();
+  const Descriptor dmabuf = gpu_.export_dmabuf(heap_ + chunk.offset, chunk.bytes);
+  return channel_.register_chunk(make_address(kGpuHeap, chunk.offset),
+                                 {heap_ + chunk.offset, chunk.bytes, facts.kind, facts.ordinal, dmabuf.get()});
+}
+
+void Registration::try_registration(const std::string& wanted, bool needed) {
+  Verdict& verdict = rdma_verdict_;
+  if (wanted == "off" || !needed) {
+    verdict.detail = wanted == "off" ? "KSHMEM_REGISTER=off" : "every GPU heap is reached directly";
+    return;
+  }
+  if (wanted == "auto" && !node_.bootstrap().all(channel_.transport()->in_hardware())) {
+    verdict.detail =
+        "with no RDMA NIC the transport would copy by itself, which is slower than staging, and with calls into the "
+        "program's GPU context, which can deadlock";
+    verdict.cure = "KSHMEM_REGISTER=on uses it all the same";
+    return;
+  }
+  const TransferTrial trial{make_address(kGpuHeap, kTrialOffset), heap_ + kTrialOffset,
+                            [&](void* to, const void* from, u64 bytes) { gpu_.copy(to, from, bytes); },
+                            [&]() -> const auto& { return register_chunk(reservation_.chunks().front()); }};
+  const std::string problem =
+      attempt([&] { verdict.detail = "the transport reads and writes it, " + trial.run(channel_, node_); });
+  verdict.works = problem.empty();
+  if (verdict.works) return;
+  verdict.detail = problem;
+  verdict.cure = "it needs a libfabric or UCX built for this GPU, and a driver with dma-buf or a peer-memory module";
+  if (wanted == "on") throw Error("KSHMEM_REGISTER=on cannot be had: ", problem, ". Cure: ", verdict.cure);
+  if (node_.my_pe() == 0) say("note", -1, "the NIC cannot reach the GPU heap, so data is staged: " + problem);
+}
+
+void Registration::catch_up() {
+  for (; chunks_ < reservation_.chunks().size(); ++chunks_) {
+    const VaReservation::Chunk chunk = reservation_.chunks()[chunks_];
+    const std::string problem = rdma_verdict_.works ? attempt([&] { register_chunk(chunk); }) : "";
+    if (!problem.empty() && !std::exchange(warned_, true)) {
+      say("note", node_.my_pe(),
+          text("a further ", size_text(chunk.bytes),
+               " of the GPU heap cannot be registered, so its data is staged: ", problem));
+    }
+    // The window through which the CPU sees a GPU may be small, and a chunk beyond it only loses a shortcut.
+    if (gdrcopy_) attempt([&] { channel_.exclusively([&] { gdrcopy_->map(heap_ + chunk.offset, chunk.bytes); }); });
+  }
+}
+
+}  // namespace kshmem

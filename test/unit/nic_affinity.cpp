@@ -1,0 +1,58 @@
+// The network device nearest a GPU, on a machine that hwloc reads from a file.
+#include "src/net/nic_affinity.hpp"
+
+#include <criterion/criterion.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "src/memory/host_backing.hpp"
+#include "src/support/text.hpp"
+
+using namespace kshmem;
+
+namespace {
+
+std::string object(const std::string& type, const char* cpus, const std::string& inside, const char* index = "0") {
+  return text("<object type='", type, "' os_index='", index, "' cpuset='", cpus, "' complete_cpuset='", cpus,
+              "' nodeset='0x1' complete_nodeset='0x1'>", inside, "</object>");
+}
+
+std::string device(const char* bus, const std::string& inside = "") {
+  return text("<object type='PCIDev' pci_busid='0000:", bus, ":00.0' pci_type='0207 [15b3:1021] [0000:0000] 00'>",
+              inside, "</object>");
+}
+
+std::string host_bridge(const char* buses, const std::string& inside) {
+  return text("<object type='Bridge' bridge_type='0-1' depth='0' bridge_pci='0000:[", buses, "]'>", inside,
+              "</object>");
+}
+
+}  // namespace
+
+Test(nearness, a_shared_bridge_beats_a_shared_package_and_equals_take_turns, .timeout = 30) {
+  const std::string first =
+      object("PU", "0x1", "") + host_bridge("10-1f", device("11") + device("12")) + host_bridge("20-2f", device("21"));
+  const std::string second =
+      object("PU", "0x2", "", "1") + host_bridge("80-8f", device("81")) +
+      host_bridge("90-9f", device("91") + device("92", "<object type='OSDev' name='mlx5_7' osdev_type='3'/>"));
+  std::string machine = text(
+      "<?xml version='1.0' encoding='UTF-8'?>\n<topology version='2.0'>",
+      object("Machine", "0x3",
+             object("NUMANode", "0x3", "") + object("Package", "0x1", first) + object("Package", "0x2", second, "1")),
+      "</topology>\n");
+  std::ranges::replace(machine, '\'', '"');
+  const Descriptor file = make_memory_file(0);
+  const std::string path = text("/proc/self/fd/", file.get());
+  std::ofstream(path) << machine;
+  setenv("HWLOC_XMLFILE", path.c_str(), 1);
+
+  const std::vector<NetworkDevice> devices{
+      {"a", "0000:21:00.0"}, {"b", "0000:91:00.0"}, {"mlx5_7:1", ""}, {"c", "0000:12:00.0"}};
+  for (int rank = 0; rank < 4; ++rank) {
+    cr_expect(nearest_device(devices, "0000:11:00.0", rank) == 3);
+    cr_expect(nearest_device(devices, "0000:81:00.0", rank) == 1U + rank % 2);
+    cr_expect(nearest_device(devices, "", rank) == static_cast<std::size_t>(rank));
+  }
+}
