@@ -1,7 +1,7 @@
 kernel_tests = $(addprefix test/programs/,transfers atomics ordering collectives misuse plans learning plan_misuse \
   absence discord unordered observed cycles remote_calls wavefronts random/program nvshmem/families nvshmem/by_id nvshmem/by_mpi)
 cuda_tests = $(addprefix test/programs/cuda/,blocked costs graphs driver stopped trap)
-test_headers = $(addprefix test/programs/,harness.hpp trouble.hpp nvshmem/forked.hpp nvshmem/ring.hpp random/script.hpp)
+test_headers = $(addprefix test/programs/,cases.h expect.h harness.hpp trouble.hpp nvshmem/forked.hpp nvshmem/ring.hpp random/script.hpp)
 EXTRA_DIST += $(kernel_tests:%=%.cu) $(cuda_tests:%=%.cu) $(test_headers) \
   test/programs/linking/main.c test/programs/linking/part.cu
 

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <utility>
 
+#include "expect.h"
 #include "src/channel/am/stripes.hpp"
 #include "src/support/backoff.hpp"
 #include "src/support/pages.hpp"
@@ -17,8 +18,6 @@ using namespace kshmem;
 namespace {
 
 constexpr std::size_t kSlots = 8, kSlotBytes = 260 << 10;
-
-#define EXPECT(...) ((__VA_ARGS__) ? (void)0 : throw Error("line ", __LINE__, ": " #__VA_ARGS__))
 
 struct End {
   Pages memory{kSlots * kSlotBytes};

@@ -1,5 +1,5 @@
-// What the test programs share: named cases, expectations, arrays in each symmetric space, and one way to make a call
-// from the host, a stream, a thread, a warp or a block.
+// What the C++ test programs share: arrays in each symmetric space, and one way to make a call from the host, a stream,
+// a thread, a warp or a block.
 #pragma once
 
 #include <shmemx.h>
@@ -10,60 +10,22 @@
 #include <string>
 #include <vector>
 
+#include "cases.h"
+
 namespace test {
 
-struct Case {
-  const char* name;
-  void (*body)();
-};
-
-inline std::vector<Case>& cases() {
-  static std::vector<Case> all;
-  return all;
-}
-
-#define TEST(name)                                                                     \
-  static void name();                                                                  \
-  static const bool name##_is_listed = (test::cases().push_back({#name, name}), true); \
-  static void name()
-
 // Printed with a failure, to tell which turn of a loop it was.
-inline std::string& context() {
-  static std::string text;
-  return text;
-}
-
 template <class... Parts>
 void note(const Parts&... parts) {
   std::ostringstream out;
   ((out << parts << ' '), ...);
-  context() = out.str();
+  std::snprintf(test_note, sizeof(test_note), "%s", out.str().c_str());
 }
-
-inline void expect(bool holds, const char* claim, const char* file, int line) {
-  if (holds) return;
-  std::fprintf(stderr, "FAILED on PE %d: %s:%d: %s [%s]\n", shmem_my_pe(), file, line, claim, context().c_str());
-  shmem_global_exit(1);
-}
-#define EXPECT(...) test::expect((__VA_ARGS__), #__VA_ARGS__, __FILE__, __LINE__)
 
 // Runs the cases named, or all.
 inline int run(int argc, char** argv) {
   shmem_init();
-  int count = 0;
-  for (const Case& one : cases()) {
-    bool wanted = argc == 1;
-    for (int i = 1; i < argc; ++i) wanted = wanted || std::strcmp(argv[i], one.name) == 0;
-    if (!wanted) continue;
-    note(one.name);
-    one.body();
-    shmem_barrier_all();
-    if (shmem_my_pe() == 0) std::printf("ok %s\n", one.name);
-    std::fflush(stdout);
-    ++count;
-  }
-  EXPECT(argc == 1 || count == argc - 1);
-  if (shmem_my_pe() == 0) std::printf("all %d cases passed\n", count);
+  test_run_cases(argc, argv);
   shmem_finalize();
   return 0;
 }
@@ -204,7 +166,7 @@ void run_from(Scope scope, A... arguments) {
   shmemx::launch(body_in_kernel<Body, A...>, 1, 1, nullptr, arguments...);
 }
 
-// For expectations in code that may run in a kernel. The first line that fails is kept.
+// The word in which CLAIM keeps the first line that fails.
 class Verdict {
  public:
   explicit Verdict(Scope scope) : line_(1, scope == kHost ? kHostHeap : kGpuHeap) {}
@@ -217,11 +179,5 @@ class Verdict {
  private:
   Array<int> line_;
 };
-#define CLAIM(line, ...) ((__VA_ARGS__) || *(line) != 0 ? (void)0 : (void)(*(line) = __LINE__))
-#define EXPECT_CLAIMS(verdict)                                             \
-  do {                                                                     \
-    const int failed = (verdict).failed_line();                            \
-    test::expect(failed == 0, "the claim on this line", __FILE__, failed); \
-  } while (false)
 
 }  // namespace test

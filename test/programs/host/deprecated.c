@@ -42,12 +42,12 @@ static void on_set(int start, int log_stride) {
   }
 }
 
-static void collectives_run_on_active_sets(void) {
+TEST(collectives_run_on_active_sets) {
   on_set(0, 0);
   if (PES > 1) on_set(1, 1);
 }
 
-static void the_old_names_still_work(void) {
+TEST(the_old_names_still_work) {
   long* word = shrealloc(shmalloc(8), 16);
   EXPECT(_my_pe() == ME && _num_pes() == PES);
   word[0] = word[1] = 0;
@@ -67,11 +67,9 @@ static void the_old_names_still_work(void) {
   shfree(shmemalign(64, 8));
 }
 
-int main(void) {
+int main(int argc, char** argv) {
   start_pes(0);
   EXPECT(PES <= kMostPes);
-  RUN(collectives_run_on_active_sets);
-  RUN(the_old_names_still_work);
-  if (ME == 0) printf("all %d cases passed\n", cases_passed);
+  test_run_cases(argc, argv);
   return 0;
 }

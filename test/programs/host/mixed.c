@@ -17,7 +17,7 @@ static void* (*const allocators[])(size_t, size_t) = {shmem_calloc, shmemx_callo
 static int64_t pattern(int pe, size_t index) { return (int64_t)(0x0102030405060708 * (uint64_t)(pe + 1) + index); }
 
 /* The GPU heap is read through the library, as it is not host memory on every PE. */
-static void puts_and_gets_arrive_in_both_heaps(void) {
+TEST(puts_and_gets_arrive_in_both_heaps) {
   static int64_t values[kCount];
   for (size_t heap = 0; heap < 2; ++heap) {
     int64_t* words = allocators[heap](kCount + 1, sizeof(int64_t));
@@ -34,7 +34,7 @@ static void puts_and_gets_arrive_in_both_heaps(void) {
   }
 }
 
-static void atomics_from_every_pe_add_up(void) {
+TEST(atomics_from_every_pe_add_up) {
   for (size_t heap = 0; heap < 2; ++heap) {
     int64_t* wide = allocators[heap](2, sizeof(int64_t));
     int32_t* narrow = (int32_t*)&wide[1];
@@ -51,7 +51,7 @@ static void atomics_from_every_pe_add_up(void) {
   }
 }
 
-static void reductions_give_every_pe_the_sum(void) {
+TEST(reductions_give_every_pe_the_sum) {
   static double values[kCount];
   for (size_t heap = 0; heap < 2; ++heap) {
     double* words = allocators[heap](kCount, sizeof(double));
@@ -72,7 +72,7 @@ static int negate(const shmemx_call_request_t* request) {
   return SHMEMX_CALL_OK;
 }
 
-static void each_calls_the_next(void) {
+TEST(each_calls_the_next) {
   int64_t *all = shmem_calloc((size_t)PES, 2 * sizeof(int64_t)), *mine = all + 2 * (size_t)ME;
   shmemx_call_register("negate", negate, NULL, 8, 8);
   shmemx_call_init();
@@ -87,7 +87,7 @@ static void each_calls_the_next(void) {
   shmem_free(all);
 }
 
-static void only_pes_of_one_executable_share_their_variables(void) {
+TEST(only_pes_of_one_executable_share_their_variables) {
   long* word = shmem_malloc(sizeof(long));
   for (int pe = 0; pe < PES; ++pe) {
     const int same = (pe == 0) == (ME == 0);
@@ -113,10 +113,7 @@ int main(int argc, char** argv) {
   EXPECT(uname(&machine) == 0);
   printf("PE %d is on %s\n", ME, machine.machine);
   if (argc > 1) make_mistake(argv[1]);
-  RUN(puts_and_gets_arrive_in_both_heaps);
-  RUN(atomics_from_every_pe_add_up);
-  RUN(reductions_give_every_pe_the_sum);
-  RUN(each_calls_the_next);
-  RUN(only_pes_of_one_executable_share_their_variables);
-  return finish();
+  test_run_cases(1, argv);
+  shmem_finalize();
+  return 0;
 }

@@ -33,13 +33,13 @@ static long resident_mib(void) {
   return strtol(line + 6, NULL, 10) >> 10;
 }
 
-static void a_tool_can_take_the_place_of_a_call(void) {
+TEST(a_tool_can_take_the_place_of_a_call) {
   shmem_fence();
   shmem_pcontrol(1);
   EXPECT(fences_seen == 1);
 }
 
-static void global_variables_are_symmetric_and_cost_only_what_is_touched(void) {
+TEST(global_variables_are_symmetric_and_cost_only_what_is_touched) {
   EXPECT(shmem_int_g(&initialized_variable, NEXT) == 42);
   shmem_char_p(&untouched[sizeof(untouched) - 1], (char)(ME + 1), NEXT);
   shmem_barrier_all();
@@ -50,7 +50,7 @@ static void global_variables_are_symmetric_and_cost_only_what_is_touched(void) {
   EXPECT(theirs == NULL || *theirs == 42);
 }
 
-static void a_child_has_its_own_global_variables(void) {
+TEST(a_child_has_its_own_global_variables) {
   static int variable = 1;
   int go[2], status = -1;
   EXPECT(pipe(go) == 0);
@@ -70,7 +70,7 @@ static void a_child_has_its_own_global_variables(void) {
   EXPECT(variable == 2 && shmem_int_g(&variable, NEXT) == 2);
 }
 
-static void the_heap_grows_aligns_and_reallocates(void) {
+TEST(the_heap_grows_aligns_and_reallocates) {
   long* small = shmem_calloc(100, sizeof(long));
   char* aligned = shmem_align(1 << 22, 5);
   const size_t count = (size_t)40 << 20;
@@ -87,7 +87,7 @@ static void the_heap_grows_aligns_and_reallocates(void) {
   shmem_free(NULL);
 }
 
-static void teams_split_run_out_and_come_back(void) {
+TEST(teams_split_run_out_and_come_back) {
   shmem_team_t row, column, teams[100];
   shmem_team_config_t config = {3};
   EXPECT(shmem_team_split_2d(SHMEM_TEAM_WORLD, 3, &config, SHMEM_TEAM_NUM_CONTEXTS, &row, NULL, 0, &column) == 0);
@@ -131,7 +131,7 @@ static void* work(void* argument) {
   return NULL;
 }
 
-static void threads_communicate_and_make_teams_at_once(void) {
+TEST(threads_communicate_and_make_teams_at_once) {
   pthread_t threads[kThreads];
   for (int i = 0; i < kThreads; ++i)
     EXPECT(shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, PES, NULL, 0, &parents[i]) == 0);
@@ -143,7 +143,7 @@ static void threads_communicate_and_make_teams_at_once(void) {
 }
 
 /* The target stays out of the library until it sees the result, and gives up after two seconds. */
-static void an_atomic_needs_nothing_of_its_target(void) {
+TEST(an_atomic_needs_nothing_of_its_target) {
   static _Atomic long word;
   const double start = now();
   if (ME == PES - 1 && PES > 1) {
@@ -159,7 +159,7 @@ static void an_atomic_needs_nothing_of_its_target(void) {
   }
 }
 
-static void init_nests_and_comes_again_after_finalize(void) {
+TEST(init_nests_and_comes_again_after_finalize) {
   int initialized = 0;
   for (int round = 0; round < 2; ++round) {
     shmem_init();
@@ -176,16 +176,10 @@ static void init_nests_and_comes_again_after_finalize(void) {
   }
 }
 
-int main(void) {
+int main(int argc, char** argv) {
   int provided = -1;
   EXPECT(shmem_init_thread(SHMEM_THREAD_MULTIPLE, &provided) == 0 && provided == SHMEM_THREAD_MULTIPLE);
-  RUN(a_tool_can_take_the_place_of_a_call);
-  RUN(global_variables_are_symmetric_and_cost_only_what_is_touched);
-  RUN(a_child_has_its_own_global_variables);
-  RUN(the_heap_grows_aligns_and_reallocates);
-  RUN(teams_split_run_out_and_come_back);
-  RUN(threads_communicate_and_make_teams_at_once);
-  RUN(an_atomic_needs_nothing_of_its_target);
-  RUN(init_nests_and_comes_again_after_finalize);
-  return finish();
+  test_run_cases(argc, argv);
+  shmem_finalize();
+  return 0;
 }

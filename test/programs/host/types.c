@@ -24,8 +24,8 @@ static int value(int pe, int i) { return (pe * 7 + i * 3) % 5 == 0 ? 2 : (pe + i
   for (int i = 0; i < kCount * PES; ++i) source[i] = (T)value(ME, i); \
   shmem_barrier_all()
 
-#define TRANSFERS(M, N, T)                                                                 \
-  static void transfers##N(void) {                                                         \
+#define TRANSFERS(N, T)                                                                    \
+  TEST(transfers##N) {                                                                     \
     BEGIN(T);                                                                              \
     shmem_p(dest, source[0], NEXT);                                                        \
     shmem_put(SHMEM_CTX_DEFAULT, dest + 1, source + 1, 3, NEXT);                           \
@@ -68,16 +68,16 @@ static int value(int pe, int i) { return (pe * 7 + i * 3) % 5 == 0 ? 2 : (pe + i
       EXPECT(dest[i] == total);                                       \
     }                                                                 \
   }
-#define SUMS(M, N, T)                                    \
-  static void sums##N(void) {                            \
+#define SUMS(N, T)                                       \
+  TEST(sums##N) {                                        \
     BEGIN(T);                                            \
     REDUCE(T, shmem_sum_reduce, PES, 0, total + next)    \
     REDUCE(T, shmem_prod_reduce, PES, 1, (total * next)) \
     REDUCE(T, shmem_sum_inscan, ME + 1, 0, total + next) \
     REDUCE(T, shmem_sum_exscan, ME, 0, total + next)     \
   }
-#define EXTREMES(M, N, T)                                             \
-  static void extremes##N(void) {                                     \
+#define EXTREMES(N, T)                                                \
+  TEST(extremes##N) {                                                 \
     BEGIN(T);                                                         \
     REDUCE(T, shmem_min_reduce, PES, 9, next < total ? next : total)  \
     REDUCE(T, shmem_max_reduce, PES, 0, next > total ? next : total)  \
@@ -85,15 +85,15 @@ static int value(int pe, int i) { return (pe * 7 + i * 3) % 5 == 0 ? 2 : (pe + i
     shmem_min_reduce(SHMEM_TEAM_WORLD, dest, source, 1);              \
     EXPECT(dest[0] == (PES == 1 || (T) - 1 < (T)1 ? (T) - 1 : (T)1)); \
   }
-#define BITS(M, N, T)                                   \
-  static void bits##N(void) {                           \
+#define BITS(N, T)                                      \
+  TEST(bits##N) {                                       \
     BEGIN(T);                                           \
     REDUCE(T, shmem_and_reduce, PES, 7, (total & next)) \
     REDUCE(T, shmem_or_reduce, PES, 0, total | next)    \
     REDUCE(T, shmem_xor_reduce, PES, 0, total ^ next)   \
   }
-#define WORDS(M, N, T)                                                    \
-  static void words##N(void) {                                            \
+#define WORDS(N, T)                                                       \
+  TEST(words##N) {                                                        \
     BEGIN(T);                                                             \
     shmem_atomic_add(dest, (T)2, 0);                                      \
     shmem_atomic_fetch_inc(dest, 0);                                      \
@@ -107,29 +107,28 @@ static int value(int pe, int i) { return (pe * 7 + i * 3) % 5 == 0 ? 2 : (pe + i
 
 /* The standard's tables, spelt out so that they are checked against the headers' own. */
 /* clang-format off */
-#define UNSIGNED_TYPES(F, M) \
-  F(M, _uchar, unsigned char) F(M, _ushort, unsigned short) F(M, _uint, unsigned) F(M, _ulong, unsigned long) \
-  F(M, _ulonglong, unsigned long long) F(M, _size, size_t) F(M, _uint8, uint8_t) F(M, _uint16, uint16_t) \
-  F(M, _uint32, uint32_t) F(M, _uint64, uint64_t)
-#define BIT_TYPES(F, M) UNSIGNED_TYPES(F, M) F(M, _int8, int8_t) F(M, _int16, int16_t) F(M, _int32, int32_t) F(M, _int64, int64_t)
-#define ALL_TYPES(F, M) BIT_TYPES(F, M) \
-  F(M, _char, char) F(M, _schar, signed char) F(M, _short, short) F(M, _int, int) F(M, _long, long) \
-  F(M, _longlong, long long) F(M, _ptrdiff, ptrdiff_t) F(M, _float, float) F(M, _double, double) F(M, _longdouble, long double)
-#define WORD_TYPES(F, M) \
-  F(M, _int, int) F(M, _long, long) F(M, _longlong, long long) F(M, _uint, unsigned) F(M, _ulong, unsigned long) \
-  F(M, _ulonglong, unsigned long long) F(M, _size, size_t) F(M, _ptrdiff, ptrdiff_t)
-#define FAMILIES(F) \
-  ALL_TYPES(F(TRANSFERS), transfers) ALL_TYPES(F(SUMS), sums) F(SUMS)(sums, _complexf, float complex) \
-  F(SUMS)(sums, _complexd, double complex) ALL_TYPES(F(EXTREMES), extremes) BIT_TYPES(F(BITS), bits) \
-  WORD_TYPES(F(WORDS), words)
+#define UNSIGNED_TYPES(F) \
+  F(_uchar, unsigned char) F(_ushort, unsigned short) F(_uint, unsigned) F(_ulong, unsigned long) \
+  F(_ulonglong, unsigned long long) F(_size, size_t) F(_uint8, uint8_t) F(_uint16, uint16_t) \
+  F(_uint32, uint32_t) F(_uint64, uint64_t)
+#define BIT_TYPES(F) UNSIGNED_TYPES(F) F(_int8, int8_t) F(_int16, int16_t) F(_int32, int32_t) F(_int64, int64_t)
+#define ALL_TYPES(F) BIT_TYPES(F) \
+  F(_char, char) F(_schar, signed char) F(_short, short) F(_int, int) F(_long, long) \
+  F(_longlong, long long) F(_ptrdiff, ptrdiff_t) F(_float, float) F(_double, double) F(_longdouble, long double)
+#define WORD_TYPES(F) \
+  F(_int, int) F(_long, long) F(_longlong, long long) F(_uint, unsigned) F(_ulong, unsigned long) \
+  F(_ulonglong, unsigned long long) F(_size, size_t) F(_ptrdiff, ptrdiff_t)
 /* clang-format on */
-#define DEFINE(family) family
-#define CALL(family) CALL_ONE
-#define CALL_ONE(M, N, T) RUN(M##N);
 
-FAMILIES(DEFINE)
+ALL_TYPES(TRANSFERS)
+ALL_TYPES(SUMS)
+SUMS(_complexf, float complex)
+SUMS(_complexd, double complex)
+ALL_TYPES(EXTREMES)
+BIT_TYPES(BITS)
+WORD_TYPES(WORDS)
 
-static void complex_products_mix_their_parts(void) {
+TEST(complex_products_mix_their_parts) {
   static double complex dest, source;
   double complex expected = 1;
   source = ME + I;
@@ -138,7 +137,7 @@ static void complex_products_mix_their_parts(void) {
   EXPECT(dest == expected);
 }
 
-static void zero_lengths_take_null_pointers(void) {
+TEST(zero_lengths_take_null_pointers) {
   shmem_putmem(NULL, NULL, 0, NEXT);
   shmem_get64_nbi(NULL, NULL, 0, NEXT);
   shmem_iput32(NULL, NULL, 1, 1, 0, NEXT);
@@ -151,11 +150,10 @@ static void zero_lengths_take_null_pointers(void) {
   EXPECT(shmem_malloc(0) == NULL && shmem_calloc(0, 8) == NULL);
 }
 
-int main(void) {
+int main(int argc, char** argv) {
   shmem_init();
   EXPECT(PES <= kMostPes);
-  FAMILIES(CALL)
-  RUN(complex_products_mix_their_parts);
-  RUN(zero_lengths_take_null_pointers);
-  return finish();
+  test_run_cases(argc, argv);
+  shmem_finalize();
+  return 0;
 }
