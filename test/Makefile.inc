@@ -37,8 +37,8 @@ host_tests = $(addprefix test/programs/host/,types setup deprecated)
 EXTRA_DIST += $(host_tests:%=%.c) test/programs/host/mixed.c test/programs/host/harness.h test/gpu-suite test/jobs/run test/jobs/table.sh \
   test/jobs/amd.sh test/jobs/mixed.sh test/jobs/triggered.sh test/jobs/trouble.sh test/tools/diagnosis-checks.sh test/tools/read-trace.py \
   test/tools/checks test/tools/install-checks.sh test/tools/nvshmem-checks.sh test/tools/network-checks.sh test/tools/bench-checks.sh \
-  test/tools/results-v1.json test/tools/fake-mps test/tools/registers test/programs/cuda/registers.cu \
-  test/tools/flushes.py test/programs/hip/flushes.cu
+  test/tools/results-v1.json test/tools/fake-mps test/tools/registers test/tools/registers.cu \
+  test/tools/fences.py test/tools/fences.cu
 compile_c = $(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshcc -std=c11 -pthread -fPIE -pie $(warnings) $< -o $@ $(LDFLAGS)
 host/%: %.c test/programs/host/harness.h $(public_headers) | bin/oshcc libkshmem.la
 	$(compile_c)

@@ -1,4 +1,4 @@
-// Kernels in whose gfx90a assembly test/tools/flushes.py looks for the cache operations.
+// Kernels in whose gfx90a assembly and PTX fences.py looks for the fences and cache operations.
 #include <shmemx.h>
 
 extern "C" {
@@ -13,4 +13,14 @@ __global__ void wait_then_read(long* flag, long* data) {
 }
 
 __global__ void fire_a_plan(shmemx_plan_t plan) { shmemx_plan_fire(plan); }
+
+__global__ void fence_then_store(char* flag) {
+  shmem_fence();
+  *flag = 1;
+}
+
+__global__ void quiet_then_store(char* flag) {
+  shmem_quiet();
+  *flag = 1;
+}
 }
