@@ -54,7 +54,7 @@ AC_SUBST([MPI_CFLAGS])
 AC_SUBST([MPI_LIBS])
 KSHMEM_OUTCOME([mpi], [an mpicc that works (libopenmpi-dev)])
 
-KSHMEM_WITH([criterion], [Criterion, for make check])
+KSHMEM_WITH([criterion], [Criterion, for the unit tests])
 KSHMEM_PACKAGE([criterion], [criterion], [its development package (libcriterion-dev)])
 
 KSHMEM_WITH([cpu], [the CPU platform; DIR is the prefix of Boost.Context])
@@ -125,4 +125,4 @@ AC_MSG_NOTICE([kshmem $PACKAGE_VERSION is configured:
   libfabric     $have_ofi
   UCX           $have_ucx
   MPI           $have_mpi
-  tests         $have_criterion])
+  unit tests    $have_criterion])

@@ -11,6 +11,7 @@ refused() {
 }
 
 check_compare_measures_every_mode_and_its_files_redraw_the_same() {
+  needs cpu transport
   KSHMEM_PLATFORM=cpu bin/kshmem-bench compare --brief --hosts IDLE -o "$scratch/a b" >"$scratch/table"
   grep -Eq '^round trip, 8 B \(.*\) +idle( +[0-9.,]+\* \[[0-9.]+\]){4}$' "$scratch/table"
   grep -q 'triggered: engine queue, emulated; .* (EMULATED)' "$scratch/table"
@@ -21,6 +22,7 @@ check_compare_measures_every_mode_and_its_files_redraw_the_same() {
 }
 
 check_compare_says_why_a_mode_cannot_be_had_and_goes_on() {
+  needs cpu transport
   KSHMEM_PLATFORM=cpu KSHMEM_NODE_SIZE=1 bin/kshmem-bench compare --brief --hosts idle --modes 'direct, host-driven' \
     -o "$scratch/out" >"$scratch/table"
   grep -q 'direct: not measured: .*direct cannot be had: .*on another node' "$scratch/table"

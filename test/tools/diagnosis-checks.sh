@@ -7,6 +7,7 @@ read_trace() { python3 "$sources/test/tools/read-trace.py" "$1" >"$scratch/spans
 spans() { grep -cF -- "$1" "$scratch/spans" || true; }
 
 check_a_trace_shows_each_host_call_and_the_proxy_through_two_inits() {
+  needs cpu transport
   export KSHMEM_TRACE="$scratch/A \"trace\".json" KSHMEM_PATH=proxy
   observed
   observed again
@@ -21,6 +22,7 @@ check_a_trace_shows_each_host_call_and_the_proxy_through_two_inits() {
 }
 
 check_the_trace_of_a_job_that_hung_shows_where() {
+  needs cpu
   [[ $(KSHMEM_TRACE=$scratch/trace KSHMEM_TIMEOUT=1.5 observed hang || true) == *'That is KSHMEM_TIMEOUT'* ]]
   read_trace "$scratch/trace"
   (($(spans 'cut short') == 1 && $(spans 'PE 0 | host | shmem_barrier_all | {} | open') == 1))
@@ -28,6 +30,7 @@ check_the_trace_of_a_job_that_hung_shows_where() {
 }
 
 check_a_trace_never_replaces_another_file() {
+  needs cpu
   echo 'my thesis' >"$scratch/thesis"
   [[ $(KSHMEM_TRACE=$scratch/thesis observed || true) == *'thesis" holds something other than a trace'* ]]
   [[ $(cat "$scratch/thesis") == 'my thesis' ]]
@@ -35,11 +38,11 @@ check_a_trace_never_replaces_another_file() {
 }
 
 check_host_calls_carry_nvtx_ranges_under_a_profiler() {
+  needs cpu
   if [[ ! -e host/fake-profiler.so ]]; then
     [[ $(KSHMEM_NVTX=on observed || true) == *'KSHMEM_NVTX=on cannot be had'* ]]
-    echo 'SKIPPED: NVTX comes with CUDA, which this build lacks'
-    return
   fi
+  needs nvtx
   export NVTX_INJECTION64_PATH=$PWD/host/fake-profiler.so
   observed >"$scratch/spans"
   (($(spans 'range kshmem: shmem_long_put') == 6 && $(spans 'range kshmem: shmem_init') == 2))
@@ -49,10 +52,8 @@ check_host_calls_carry_nvtx_ranges_under_a_profiler() {
 
 # Its own user can open each of them, which shows that the attempt is a real one.
 check_another_user_cannot_open_a_heap() {
-  if ((EUID != 0)) || ! command -v setpriv >/dev/null; then
-    echo 'SKIPPED: acting as another user needs root and setpriv'
-    return
-  fi
+  needs cpu ofi
+  if ((EUID != 0)) || ! command -v setpriv >/dev/null; then skip 'acting as another user needs root and setpriv'; fi
   KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ofi:shm cpu/test/programs/absence host-word never 2>"$scratch/log" &
   local pe=$! file files
   # shellcheck disable=SC2064 # the id is local

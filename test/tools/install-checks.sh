@@ -4,7 +4,10 @@
 
 # Sets `prefix`.
 install_and_move() {
-  MAKEFLAGS='' make -s install DESTDIR="$scratch/first" >"$scratch/log" 2>&1 || { cat "$scratch/log"; false; }
+  # The variables given to an outer make are kept, or this one would build again. Its job server is out of reach.
+  local variables=
+  [[ ${MAKEFLAGS:-} != *'-- '* ]] || variables="-- ${MAKEFLAGS#*-- }"
+  MAKEFLAGS=$variables make -s install DESTDIR="$scratch/first" >"$scratch/log" 2>&1 || { cat "$scratch/log"; false; }
   mv "$scratch/first" "$scratch/second"
   prefix=$(dirname "$(find "$scratch/second" -name oshrun)")/..
 }
@@ -12,6 +15,7 @@ install_and_move() {
 solves() { [[ $("$prefix/bin/oshrun" -n 2 "$1" 100 5) == *'persistent kernel'*'matches the one-PE run' ]]; }
 
 check_an_installed_tree_works_after_it_is_moved() {
+  needs cpu ofi
   install_and_move
   local bin=$prefix/bin
   export KSHMEM_PLATFORM=cpu KSHMEM_PATH=proxy
@@ -22,6 +26,7 @@ check_an_installed_tree_works_after_it_is_moved() {
 }
 
 check_jacobi_builds_by_pkg_config() {
+  needs cpu
   install_and_move
   local flags
   read -ra flags <<<"$(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs kshmem-cpu)"
@@ -30,6 +35,7 @@ check_jacobi_builds_by_pkg_config() {
 }
 
 check_jacobi_builds_by_cmake() {
+  needs cpu cmake
   install_and_move
   cp "$(dirname "$(find "$prefix" -name jacobi.cu)")"/{jacobi.cu,common.hpp} "$scratch"
   cat >"$scratch/CMakeLists.txt" <<'END'
@@ -48,12 +54,14 @@ END
 }
 
 check_the_libraries_export_only_their_own_names() {
+  needs cpu
   nm -D --defined-only .libs/libkshmem.so .libs/libkshmem_cpu.so | awk 'NF == 3 { print $3 }' >"$scratch/names"
   grep -q '^shmem_init@@KSHMEM_0$' "$scratch/names"
   [[ -z $(grep -vE '^((p|nv|k)?shmemx?_|p?(start_pes|_my_pe|_num_pes|sh(malloc|memalign|realloc|free))@|KSHMEM_0$)' "$scratch/names" || true) ]]
 }
 
 check_man_finds_every_name() {
+  needs cpu man
   install_and_move
   local name page count=0
   export MANPATH=$prefix/share/man

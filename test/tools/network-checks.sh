@@ -3,6 +3,7 @@
 : "${scratch:?}"
 
 check_each_failing_set_up_call_ends_in_a_cause_or_in_staging() {
+  needs cpu ofi
   local call=1 output ended=0 staged=0
   export KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ofi:cxi
   # The ring is large enough to grow the heap, so that a later chunk fails too.
@@ -31,8 +32,7 @@ make_two_hosts() {
   local i
   if ! ip netns add "${hosts[0]}" 2>/dev/null; then
     [[ -z ${KSHMEM_TEST_NEEDS_NAMESPACES:-} ]]
-    echo 'SKIPPED: making network namespaces needs root and iproute2'
-    exit
+    skip 'making network namespaces needs root and iproute2'
   fi
   trap 'ip netns delete "${hosts[0]}"; ip netns delete "${hosts[1]}"; rm -rf "$scratch"' EXIT
   ip netns add "${hosts[1]}"
@@ -59,6 +59,7 @@ on_two_hosts() {
 }
 
 check_jacobi_runs_on_two_hosts_with_two_pes_each() {
+  needs cpu ofi ucx
   local transport output
   make_two_hosts
   for transport in ofi ucx; do
@@ -71,6 +72,7 @@ check_jacobi_runs_on_two_hosts_with_two_pes_each() {
 }
 
 check_a_cut_link_is_reported_and_the_job_goes_on_when_it_is_back() {
+  needs cpu transport
   make_two_hosts
   on_two_hosts 1 KSHMEM_PATIENCE=1 cpu/test/programs/absence traffic late >"$scratch/log" &
   eventually grep -q 'trouble at' "$scratch/log"

@@ -33,6 +33,7 @@ check_nvshmem_link_lines_work_and_newer_headers_are_refused() {
 }
 
 check_cmake_finds_the_package_as_nvshmem() {
+  needs cmake
   install_and_move
   write_hello hello.c
   cat >"$scratch/CMakeLists.txt" <<'END'

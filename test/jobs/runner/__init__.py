@@ -1,0 +1,1 @@
+"""The runner of jobs and tool checks."""
