@@ -92,6 +92,20 @@ void check_everywhere(size_t count) {
 
 TEST(every_atomic_returns_the_old_value_and_leaves_the_new) { check_everywhere<EveryAtomic, uint64_t>(9); }
 
+__global__ void set_and_add(uint64_t* words, uint64_t operand) {
+  shmem_uint64_atomic_set(words, operand, next());
+  shmem_uint64_atomic_add(words + 1, operand, next());
+}
+
+TEST(an_atomic_that_is_made_again_takes_its_new_operand) {
+  const Array<uint64_t> words(2);
+  repeat_with_pauses([&](uint64_t round) {
+    shmemx::launch(set_and_add, 1, 1, nullptr, words.data(), round);
+    settle();
+    EXPECT(words.read() == std::vector<uint64_t>{round, round * (round + 1) / 2});
+  });
+}
+
 struct EveryWait {
   __host__ __device__ static void run(long* words, int* line) {
     const long values[4] = {-5, 7, 0, 7};

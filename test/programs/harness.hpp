@@ -4,10 +4,12 @@
 
 #include <shmemx.h>
 
+#include <chrono>
 #include <cstdio>
 #include <cstring>
 #include <sstream>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "cases.h"
@@ -45,6 +47,17 @@ constexpr bool kEmulated = false;
 inline void settle() {
   shmemx::synchronize();
   shmem_barrier_all();
+}
+
+// Runs body(round) from round 1 on, with pauses in which the triggered path, where it is on, arms the calls that recur.
+template <class Body>
+void repeat_with_pauses(Body body) {
+  for (int round = 1; round <= 12; ++round) {
+    note("round", round);
+    body(round);
+    settle();
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
 }
 
 __host__ __device__ inline uint32_t noise(int seed, size_t index) {

@@ -63,6 +63,21 @@ TEST(it_also_does_when_they_take_different_paths) {
   check_rounds(kGpuHeap, kHostHeap);
 }
 
+TEST(it_also_does_when_the_same_calls_are_made_again) {
+  constexpr size_t kCount = 300;
+  for (const Means means : {kFenceThenFlag, kSignal}) {
+    const Array<int> dest(kCount), source(kCount);
+    const Array<uint64_t> flags(2);
+    const Verdict verdict(kBlock);
+    repeat_with_pauses([&](int /*round*/) {
+      shmemx::launch(pass_rounds, 1, 32, nullptr, means, dest.data(), source.data(), static_cast<int*>(nullptr), kCount,
+                     flags.data(), 2, verdict.line());
+      EXPECT_CLAIMS(verdict);
+      flags.write({0, 0});
+    });
+  }
+}
+
 // A word goes through the inbox and an array through the copier, and each overwrites the other.
 struct Overwrite {
   __host__ __device__ static void run(long* dest, const long* array, size_t count) {

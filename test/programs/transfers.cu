@@ -80,6 +80,19 @@ TEST(copies_go_between_any_two_spaces) {
   }
 }
 
+TEST(a_copy_that_is_made_again_carries_the_new_data) {
+  constexpr size_t kBytes = 5000;
+  const Array<unsigned char> source(kBytes), pushed(kBytes), pulled(kBytes);
+  repeat_with_pauses([&](int round) {
+    source.write(filled(round + me(), kBytes));
+    settle();
+    call<putmem>(kBlock, pushed.data(), source.data(), kBytes, next());
+    call<getmem_nbi>(kBlock, pulled.data(), source.data(), kBytes, next());
+    settle();
+    EXPECT(pushed.read() == filled(round + previous(), kBytes) && pulled.read() == filled(round + next(), kBytes));
+  });
+}
+
 TEST(a_local_buffer_may_be_private_gpu_memory_and_is_free_on_return) {
   constexpr size_t kBytes = 700001;
   auto* own = static_cast<unsigned char*>(shmemx::malloc_private(kBytes));
