@@ -25,8 +25,8 @@ C_TYPES = {
     "complexf": "float _Complex",
     "complexd": "double _Complex",
 }
-# What the release's headers call at start-up. A kernel's binary must load before it can be told to rebuild.
-HOOKS = "kshmem_{module_add,module_remove,use_gpu,connect_gpu,multiprocessors,fail,warn}"
+# What the release's headers and kshmem-info call. A kernel's binary must load before it can be told to rebuild.
+HOOKS = "kshmem_{module_add,module_remove,use_gpu,connect_gpu,multiprocessors,fail,warn,survey}"
 # The templates and C++ names that have no one function type.
 KERNEL_NAMES = (
     "shmemx::{Stream,BlockShape,launch,launch_cooperative,resident_blocks,synchronize,create_stream,destroy_stream}",
