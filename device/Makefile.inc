@@ -29,7 +29,6 @@ nobase_kshmeminclude_HEADERS = \
   device/backend/direct.hpp \
   device/backend/trigger_slot.hpp \
   device/backend/proxy.hpp \
-  device/backend/ring.hpp \
   device/backend/triggered.hpp \
   device/plan.hpp \
   device/platform/builtin_memory.hpp \
@@ -46,7 +45,11 @@ nobase_kshmeminclude_HEADERS = \
   device/platform/qualifiers.hpp \
   device/platform/select.hpp \
   device/platform/software_half.hpp \
-  device/route.hpp \
+  device/address.hpp \
+  device/dispatch.hpp \
+  device/abi/path.hpp \
+  device/abi/ring.hpp \
+  device/abi/version.hpp \
   device/abi/cell.hpp \
   device/abi/fault.hpp \
   device/abi/trigger.hpp \
@@ -60,7 +63,6 @@ nobase_kshmeminclude_HEADERS = \
   device/abi/watch.hpp \
   device/stall.hpp \
   device/thread.hpp \
-  device/transfer.hpp \
   device/wait.hpp \
   device/word.hpp \
   device/platform/halves.h

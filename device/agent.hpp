@@ -3,20 +3,27 @@
 #pragma once
 
 #include "collectives/choose.hpp"
+#include "dispatch.hpp"
 #include "lean.hpp"
 #include "plan.hpp"
-#include "transfer.hpp"
 
 namespace kshmem {
 namespace device {
 
-// Collectives use one that does not learn, since they would use up the trigger slots.
-template <class G, bool Learns = true>
-struct Agent {
+template <class G, u32 Paths = (KSHMEM_PATHS), class Channel = DefaultChannel>
+struct Agent : Dispatch<G, Paths, Channel> {
   using Group = G;
-  const char* call;
+  using Dispatch<G, Paths, Channel>::Dispatch;
+  using Dispatch<G, Paths, Channel>::call;
+  using Dispatch<G, Paths, Channel>::amo;
+  // Collectives would use up the trigger slots.
+  using InCollective = Agent<G, Paths & ~KSHMEM_PATH_TRIGGERED>;
 
-  KSHMEM_DEVICE Agent<Thread, Learns> alone() const { return {call}; }
+  KSHMEM_DEVICE Agent<Thread, Paths, Channel> alone() const { return {call, *this}; }
+  // A job may have fewer channels than a handle names, and then the default context's stands in.
+  KSHMEM_DEVICE Agent<G, Paths, AnyChannel> on_channel(u32 channel) const {
+    return {call, {channel < platform::state().rings ? channel : 0}};
+  }
   [[noreturn]] KSHMEM_DEVICE void fail(Fault fault, u64 first, u64 second) const {
     device::fail(call, fault, first, second);
   }
@@ -24,54 +31,19 @@ struct Agent {
   KSHMEM_DEVICE Team world() const {
     const State& state = platform::state();
     if (state.n_pes == 0) fail(Fault::no_gpu_heap, 0, 0);
-    return {0, 1, state.n_pes, state.my_pe, state.node_size, nullptr};
+    return {0, 1, state.n_pes, state.my_pe, state.node_size, kLargeScratch, nullptr};
   }
   // Its size is 0 if the slot holds none.
   KSHMEM_DEVICE Team team(u64 slot) const {
     if (slot == kWorldSlot) return world();
-    if (slot >= kTeamSlots) return {};
-    require_heap(call);
-    return platform::state().control()->teams[slot];
+    if (slot < kLargeSlots) require_heap(call);
+    return slot < platform::state().team_slots ? platform::state().teams[slot] : Team{};
   }
 
   // For the group.
-  KSHMEM_DEVICE void transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
-                              Completion completion) const {
-    G::sync();
-    if (Learns && triggered::transfer<G>(direction, to, from, bytes, {}, pe, completion)) return;
-    device::transfer<G>(call, direction, static_cast<char*>(to), static_cast<const char*>(from), bytes, pe, completion);
-    G::sync();
-  }
-  KSHMEM_DEVICE void put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe,
-                                Completion completion) const {
-    G::sync();
-    if (Learns && signal.word != nullptr &&
-        triggered::transfer<G>(Direction::put, to, from, bytes, signal, pe, completion))
-      return;
-    const bool direct = device::transfer<G>(call, Direction::put, static_cast<char*>(to),
-                                            static_cast<const char*>(from), bytes, pe, completion);
-    G::sync();
-    if (G::rank() == 0) device::signal(call, signal, pe, direct);
-    G::sync();
-  }
-  KSHMEM_DEVICE void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const {
-    G::sync();
-    device::strided<G>(call, direction, static_cast<char*>(to), static_cast<const char*>(from), strides, pe);
-    G::sync();
-  }
   // Between two places that the caller can address. The group has been synchronized.
   KSHMEM_DEVICE static void copy(char* to, const char* from, u64 bytes) {
     copy_directly<G>(to, from, bytes);
-    G::sync();
-  }
-  KSHMEM_DEVICE void fence() const {
-    G::sync();
-    if (G::rank() == 0) device::fence(call);
-    G::sync();
-  }
-  KSHMEM_DEVICE void quiet() const {
-    G::sync();
-    if (G::rank() == 0) device::quiet(call);
     G::sync();
   }
   template <Pattern P, class Op>
@@ -84,13 +56,10 @@ struct Agent {
   KSHMEM_DEVICE bool await_round(u64 plan, u64 round, Completion completion) const {
     return G::any(G::rank() == 0 && plans::await(call, plan, round, completion));
   }
-  KSHMEM_DEVICE TeamContext<Agent<G, false>> coll(const Team& team, u32 slot) const {
-    return {{call}, team, &platform::state().control()->areas[slot]};
+  KSHMEM_DEVICE TeamContext<InCollective> coll(const Team& team, u32 slot) const {
+    return {{call}, team, TeamArea::of(platform::state().team_areas, slot)};
   }
 
-  KSHMEM_DEVICE u64 amo(Command command, const void* word, u64 operand, u64 expected, int pe) const {
-    return device::amo<Learns>(call, command, word, operand, expected, pe);
-  }
   // A thread has nowhere to keep an open request, so the result is stored at once.
   template <class T>
   KSHMEM_DEVICE void amo_into(T* result, Command command, const void* target, u64 operand, u64 expected, int pe) const {
@@ -99,7 +68,7 @@ struct Agent {
     if (addressable(result)) {
       *result = from_bits<T>(old);
     } else {
-      amo(Command::amo(Atomic::store, sizeof(T)), result, old, 0, platform::state().my_pe);
+      amo(Command::put_scalar(sizeof(T)), result, old, 0, platform::state().my_pe);
     }
   }
   // Makes this thread's own stores visible before whatever it issues next.

@@ -58,6 +58,8 @@ struct Grid {
 // Whichever lanes of a warp happen to be at the same instruction.
 class Lanes {
  public:
+  static constexpr bool kCopiesCursors = true;  // see serve()
+
   KSHMEM_DEVICE Lanes() : lanes_(platform::active_lanes()) {}
   KSHMEM_DEVICE u32 rank() const { return before(platform::lane()); }
   KSHMEM_DEVICE u32 size() const { return platform::count_lanes(lanes_); }

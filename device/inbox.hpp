@@ -24,7 +24,25 @@ KSHMEM_DEVICE void report(Pinned* pinned, u64 done) {
   platform::store_relaxed(&pinned->inbox_done, done);
 }
 
-// One round, by a drainers that holds the lock. Each member takes an entry, up to the first that must wait for the
+// Of the rings that somebody waits on. Whoever has yet to see what it waits for asks again.
+KSHMEM_DEVICE void copy_cursors(Control* control) {
+  u32 wanted = platform::load_relaxed(&control->cursors_wanted);
+  if (wanted == 0) return;
+  KSHMEM_NO_UNROLL
+  for (u32 channel = 0; wanted != 0; wanted >>= 1, ++channel) {
+    if (wanted % 2 == 0) continue;
+    Cursors& copy = control->rings[channel].cursors;
+    const Vector now =
+        platform::load_relaxed(reinterpret_cast<const Vector*>(&platform::state().host_rings[channel].cursors));
+    const auto sum = static_cast<u32>(now.low + (now.low >> 32) + now.high);
+    if (sum == platform::load_relaxed(&copy.sum)) continue;
+    platform::fence_system();  // acquires the host's release of the cursors, and releases them to the waiters
+    platform::store_relaxed(reinterpret_cast<Vector*>(&copy), {now.low, u64{sum} << 32 | static_cast<u32>(now.high)});
+  }
+  platform::store_relaxed(&control->cursors_wanted, 0U);
+}
+
+// One round, by threads that hold the lock. Each member takes an entry, up to the first that must wait for the
 // others. Returns how many there were, which the leader must then report.
 template <class Drainers>
 KSHMEM_DEVICE u32 serve(const Drainers& drainers, Control* control, Pinned* pinned, u32 head) {
@@ -32,16 +50,7 @@ KSHMEM_DEVICE u32 serve(const Drainers& drainers, Control* control, Pinned* pinn
   const auto* halves = reinterpret_cast<const Vector*>(&pinned->inbox[index % kInboxCells]);
   const Vector front = platform::load_relaxed(halves), back = platform::load_relaxed(halves + 1);
 
-  if (drainers.rank() == 0 && platform::load_relaxed(&control->cursors_wanted) != 0) {
-    const Vector now = platform::load_relaxed(reinterpret_cast<const Vector*>(&pinned->cursors));
-    const auto sum = static_cast<u32>(now.low + (now.low >> 32) + now.high);
-    if (sum != platform::load_relaxed(&control->cursors.sum)) {
-      platform::fence_system();  // acquires the host's release of the cursors, and releases them to the waiters
-      platform::store_relaxed(reinterpret_cast<Vector*>(&control->cursors),
-                              {now.low, u64{sum} << 32 | static_cast<u32>(now.high)});
-    }
-    platform::store_relaxed(&control->cursors_wanted, 0U);
-  }
+  if (Drainers::kCopiesCursors && drainers.rank() == 0) copy_cursors(control);
 
   const Cell cell{{front.low, front.high, back.low, back.high}};
   const Command command = cell.command();

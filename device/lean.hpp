@@ -5,7 +5,7 @@
 // the kernels of its file that call it. So a limiter, a kernel that is never launched, calls each of them.
 #pragma once
 
-#include "transfer.hpp"
+#include "dispatch.hpp"
 
 #ifdef KSHMEM_LEAN
 namespace kshmem {
@@ -33,7 +33,7 @@ struct LeanTransfers {
     char* other = pointer + number;
     copy_leanly<Group>(pointer, other, bytes);
     copy_few_vectors<Group>(other, pointer, static_cast<u32>(number));
-    transfer_by_proxy<Group>(pointer, number > 0, Route{~bytes}, other, bytes, number, static_cast<Completion>(number));
+    transfer_by_proxy<Group>(pointer, Command{static_cast<u32>(number + 1)}, Route{~bytes}, other, bytes, number);
   }
 };
 
@@ -49,14 +49,15 @@ struct kshmem_lean_calls<0> {
   KSHMEM_DEVICE static void make(char* pointer, kshmem::u64 bytes, int number) {
     using namespace kshmem::device;
     check_slowly(pointer, pointer + number, bytes);
-    signal_slowly(pointer, pointer + number, proxy::await_result(static_cast<kshmem::u32>(number)),
-                  static_cast<kshmem::Atomic>(bytes), number, number > 0);
-    proxy::fence();
+    const kshmem::Command command{static_cast<kshmem::u32>(bytes)};
+    const kshmem::u64 answer = proxy::take_answer(command.bits, static_cast<kshmem::u32>(number));
+    signal_slowly<((KSHMEM_PATHS)&KSHMEM_PATH_PROXY) != 0>(pointer, command, pointer + number, answer, number,
+                                                           number > 0);
+    proxy::fence(command.bits);
+    proxy::flush(command.bits, number);
     report_stall(pointer, static_cast<kshmem::u32>(number), bytes, bytes + 1, bytes + 2,
                  static_cast<kshmem::u32>(bytes));
-    if (triggered::fire({bytes, bytes + 1, kshmem::address_bits(pointer)}, bytes,
-                        static_cast<kshmem::Completion>(number)))
-      triggered::quiet();
+    if (triggered::fire({bytes, bytes + 1, kshmem::address_bits(pointer)}, bytes, command)) triggered::quiet();
   }
 };
 template <>

@@ -2,7 +2,7 @@
 // slot's backend.
 #pragma once
 
-#include "transfer.hpp"
+#include "dispatch.hpp"
 
 namespace kshmem {
 namespace device {
@@ -93,7 +93,7 @@ KSHMEM_DEVICE void carry_out(u32 index, u64 round) {
   const u32 transfers = platform::load_relaxed(&slot.transfers), words = platform::load_relaxed(&slot.words);
   KSHMEM_NO_UNROLL
   for (const Step* step = steps; step < steps + transfers; ++step) {
-    const bool get = Command{platform::load_relaxed(&step->command.bits)}.request() == Request::get_symmetric;
+    const bool get = Command{platform::load_relaxed(&step->command.bits)}.request() == Request::get;
     char *remote = pointer_at(step->remote), *local = pointer_at(step->local);
     copy_directly<Group>(get ? local : remote, get ? remote : local, platform::load_relaxed(&step->amount));
   }

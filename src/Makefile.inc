@@ -12,6 +12,7 @@ libdiagnostics_la_SOURCES = \
   src/diagnostics/wait_scope.hpp \
   src/diagnostics/verdict.hpp
 libcore_la_SOURCES = \
+  src/support/atomics.hpp \
   src/support/backoff.hpp \
   src/support/cores.hpp \
   src/support/descriptor.hpp \
@@ -21,8 +22,6 @@ libcore_la_SOURCES = \
   src/support/plugin.hpp \
   src/support/text.hpp \
   src/support/thread.hpp \
-  src/bootstrap/shm_allgather.cpp \
-  src/bootstrap/shm_allgather.hpp \
   src/bootstrap/bootstrap.cpp \
   src/bootstrap/bootstrap.hpp \
   src/bootstrap/node.cpp \
@@ -30,6 +29,8 @@ libcore_la_SOURCES = \
   src/bootstrap/pmix.cpp \
   src/bootstrap/rendezvous.cpp \
   src/bootstrap/rendezvous.hpp \
+  src/bootstrap/shm_allgather.cpp \
+  src/bootstrap/shm_allgather.hpp \
   src/bootstrap/socket.cpp \
   src/bootstrap/socket.hpp \
   src/bootstrap/tree.cpp \
@@ -42,47 +43,60 @@ libcore_la_SOURCES = \
   src/memory/heap.hpp \
   src/memory/host_backing.cpp \
   src/memory/host_backing.hpp \
+  src/memory/host_head.hpp \
   src/memory/program.cpp \
   src/memory/program.hpp \
   src/memory/segment.hpp \
   src/memory/va_reservation.cpp \
   src/memory/va_reservation.hpp \
-  src/net/nic_affinity.cpp \
-  src/net/nic_affinity.hpp \
+  src/net/gpu_locality.cpp \
+  src/net/gpu_locality.hpp \
   src/net/network.cpp \
   src/net/network.hpp \
-  src/channel/am/stripes.cpp \
-  src/channel/am/stripes.hpp \
-  src/channel/am/aggregator.cpp \
-  src/channel/am/aggregator.hpp \
-  src/delivery/copy_tracker.hpp \
+  src/net/nic_affinity.cpp \
+  src/net/nic_affinity.hpp \
+  src/net/registration.cpp \
+  src/net/registration.hpp \
+  src/net/topology.hpp \
+  src/net/trial.cpp \
+  src/net/trial.hpp \
+  src/channel/bulk_forwarder.cpp \
+  src/channel/bulk_forwarder.hpp \
   src/channel/channel.cpp \
   src/channel/channel.hpp \
-  src/channel/am/executor.cpp \
-  src/channel/am/executor.hpp \
-  src/channel/rma/queue.cpp \
-  src/channel/rma/queue.hpp \
-  src/delivery/inbox.cpp \
-  src/delivery/inbox.hpp \
-  src/channel/am/initiator.cpp \
-  src/channel/am/initiator.hpp \
+  src/channel/channels.cpp \
+  src/channel/channels.hpp \
   src/channel/completion_tracker.hpp \
-  src/channel/am/ack_piggyback.hpp \
+  src/channel/op.hpp \
   src/channel/per_pe.hpp \
-  src/channel/rma/registry.cpp \
-  src/channel/rma/registry.hpp \
-  src/channel/ring_reader.cpp \
-  src/channel/ring_reader.hpp \
   src/channel/proxy_threads.cpp \
   src/channel/proxy_threads.hpp \
+  src/channel/ring_reader.cpp \
+  src/channel/ring_reader.hpp \
+  src/channel/send_queue.cpp \
+  src/channel/send_queue.hpp \
   src/channel/shuffler.cpp \
   src/channel/shuffler.hpp \
-  src/channel/progress_hook.hpp \
+  src/channel/am/ack_piggyback.hpp \
+  src/channel/am/aggregator.cpp \
+  src/channel/am/aggregator.hpp \
+  src/channel/am/buffer_pool.hpp \
+  src/channel/am/executor.cpp \
+  src/channel/am/executor.hpp \
+  src/channel/am/initiator.cpp \
+  src/channel/am/initiator.hpp \
+  src/channel/am/stripes.cpp \
+  src/channel/am/stripes.hpp \
   src/channel/am/wire.cpp \
   src/channel/am/wire.hpp \
+  src/channel/rma/queue.cpp \
+  src/channel/rma/queue.hpp \
+  src/channel/rma/registry.cpp \
+  src/channel/rma/registry.hpp \
+  src/delivery/copy_tracker.hpp \
+  src/delivery/inbox.cpp \
+  src/delivery/inbox.hpp \
   src/teams/internal_collective.hpp \
-  src/memory/host_head.hpp \
-  src/watchdog/peer_status.hpp \
   src/teams/table.cpp \
   src/teams/table.hpp \
   src/gpu/choice.cpp \
@@ -90,14 +104,21 @@ libcore_la_SOURCES = \
   src/gpu/gdrcopy.cpp \
   src/gpu/gdrcopy.hpp \
   src/gpu/gpu.hpp \
-  src/gpu/stream_op.hpp \
+  src/gpu/loaded_drivers.cpp \
+  src/gpu/loaded_drivers.hpp \
   src/gpu/modules.cpp \
   src/gpu/modules.hpp \
   src/gpu/none.cpp \
   src/gpu/none.hpp \
   src/gpu/on_host_memory.hpp \
   src/gpu/queues.hpp \
+  src/gpu/stream_op.hpp \
   src/trigger/alias.hpp \
+  src/trigger/backend.hpp \
+  src/trigger/backends.cpp \
+  src/trigger/backends.hpp \
+  src/trigger/context.cpp \
+  src/trigger/context.hpp \
   src/trigger/learner.cpp \
   src/trigger/learner.hpp \
   src/trigger/nic.cpp \
@@ -108,29 +129,23 @@ libcore_la_SOURCES = \
   src/trigger/probe.hpp \
   src/trigger/queue.cpp \
   src/trigger/queue.hpp \
-  src/trigger/context.cpp \
-  src/trigger/context.hpp \
   src/trigger/soft.cpp \
   src/trigger/soft.hpp \
-  src/trigger/backends.cpp \
-  src/trigger/backends.hpp \
-  src/trigger/backend.hpp \
   src/trigger/triggers.cpp \
   src/trigger/triggers.hpp \
   src/watchdog/hang_analyzer.cpp \
   src/watchdog/hang_analyzer.hpp \
   src/watchdog/kernel_waits.cpp \
   src/watchdog/kernel_waits.hpp \
-  src/watchdog/status_exchange.cpp \
-  src/watchdog/status_exchange.hpp \
   src/watchdog/peer_liveness.cpp \
   src/watchdog/peer_liveness.hpp \
+  src/watchdog/peer_status.hpp \
+  src/watchdog/status_exchange.cpp \
+  src/watchdog/status_exchange.hpp \
   src/watchdog/wait.cpp \
   src/watchdog/wait.hpp \
   src/watchdog/watchdog.cpp \
   src/watchdog/watchdog.hpp \
-  src/net/registration.cpp \
-  src/net/registration.hpp \
   src/runtime/gpu_session.cpp \
   src/runtime/gpu_session.hpp \
   src/runtime/observers.cpp \
@@ -138,9 +153,7 @@ libcore_la_SOURCES = \
   src/runtime/process.cpp \
   src/runtime/process.hpp \
   src/runtime/runtime.cpp \
-  src/runtime/runtime.hpp \
-  src/net/trial.cpp \
-  src/net/trial.hpp
+  src/runtime/runtime.hpp
 libcore_la_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS:-I%=-isystem %) $(HWLOC_CFLAGS)
 libcore_la_LIBADD = libdiagnostics.la $(PMIX_LIBS) $(HWLOC_LIBS) -ldl
 

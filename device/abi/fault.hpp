@@ -24,6 +24,7 @@ enum class Fault : u32 {
   no_gpu_heap,
   global_exit,       // no misuse, but it ends the job the same way: the status
   lanes_share_lock,  // the lock, how many
+  proxy_left_out,    // the PE, or -1 for a fence or quiet
 };
 
 // Where a kernel leaves a fault for the host. It writes `fault` last.

@@ -1,7 +1,7 @@
 // How a translation unit with kernels makes itself known to the runtime.
 #pragma once
 
-#include "state.hpp"
+#include "version.hpp"
 
 extern "C" {
 

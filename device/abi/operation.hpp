@@ -76,7 +76,8 @@ struct Collective {
   Strides strides;  // the same, for alltoalls
 };
 
-// What the members of a collective call must agree on. The host's own calls, such as allocation, have an errand.
+// What the members of a collective call must agree on. The host's own calls, such as allocation, also say which they
+// are.
 struct CollSignature {
   Vector bits;
 

@@ -1,11 +1,12 @@
-// A team, and the symmetric memory that its collectives work in. Both heaps begin with one area for each team slot.
+// A team, and the symmetric memory that its collectives work in. Both heaps have one area for each team slot.
 #pragma once
 
 #include "operation.hpp"
 
 namespace kshmem {
 
-constexpr u32 kTeamSlots = 64;
+// Every job has this many slots, and their areas are large. Those that KSHMEM_MAX_TEAMS adds have small ones.
+constexpr u32 kLargeSlots = 64;
 // The predefined teams: all PEs, those of this node under two names, and those with this PE's rank on their node.
 constexpr u32 kWorldSlot = 0, kSharedSlot = 1, kNodeSlot = 2, kSameRankSlot = 3, kPredefinedSlots = 4;
 
@@ -13,8 +14,8 @@ constexpr u32 kWorldSlot = 0, kSharedSlot = 1, kNodeSlot = 2, kSameRankSlot = 3,
 constexpr int kRadix = 8;
 constexpr int kRounds = 11;   // kRadix to this power exceeds any PE count
 constexpr u32 kLlBytes = 64;  // reductions up to this size travel with their flags
-constexpr u32 kScratchBytes = 224U << 10;
 constexpr u32 kLlRoom = 128;  // at the start of the scratch area, which is all of it that those use
+constexpr u32 kLargeScratch = 224U << 10, kSmallScratch = kLlRoom + (8U << 10);
 
 // OpenSHMEM's handle is a team's slot plus one, and NVSHMEM's is the slot itself.
 struct TeamHandle {
@@ -26,17 +27,34 @@ struct TeamHandle {
   u64 slot;
 };
 
-// The low byte of a context's handle is its team's, which is all that an operation needs of it.
-KSHMEM_SHARED u64 slot_of_context(const void* handle) { return (address_bits(handle) & 255) - 1; }
+// From the lowest bit, a context's handle has 24 bits of its team's handle, 4 of its channel, and a serial number.
+KSHMEM_SHARED u64 context_handle(u64 serial, u32 channel, u32 slot) {
+  return (serial << 4 | channel) << 24 | (slot + 1);
+}
+KSHMEM_SHARED u64 slot_of_context(const void* handle) { return (address_bits(handle) & 0xffffff) - 1; }
+KSHMEM_SHARED u32 channel_of_context(const void* handle) { return address_bits(handle) >> 24 & 15; }
+
+// Members mostly have a team in the same slot. Where they do not, their areas lie `shift` bytes from this PE's.
+struct alignas(8) Member {
+  int pe, shift;
+
+  template <class T>
+  KSHMEM_SHARED T* theirs(T* in_my_area) const {
+    return reinterpret_cast<T*>(reinterpret_cast<char*>(in_my_area) + shift);
+  }
+};
 
 struct Team {
   int start, stride, size;  // size is 0 in a free slot
   int rank;                 // of this PE
   int node_size;            // members come in runs of this many to a node; 1 if the runs are uneven
-  const int* list;          // if the PEs are not evenly spaced, start and stride count in this list, in pinned memory
+  u32 scratch_bytes;        // that every member's area has
+  // If the PEs are not evenly spaced or their slots differ, start and stride count in this list, in pinned memory.
+  const Member* list;
 
   KSHMEM_SHARED int place(int member) const { return start + member * stride; }
-  KSHMEM_SHARED int pe(int member) const { return list == nullptr ? place(member) : list[place(member)]; }
+  KSHMEM_SHARED int pe(int member) const { return list == nullptr ? place(member) : list[place(member)].pe; }
+  KSHMEM_SHARED Member at(int member) const { return list == nullptr ? Member{place(member), 0} : list[place(member)]; }
   // -1 for a PE outside the team.
   KSHMEM_SHARED int member(int wanted) const {
     int index = (wanted - start) / stride;
@@ -49,12 +67,12 @@ struct Team {
   KSHMEM_SHARED bool two_levels() const { return node_size > 1 && node_size < size; }
   // The members on this PE's node, and those that have its place on each node.
   KSHMEM_SHARED Team row() const {
-    return {place(rank - rank % node_size), stride, node_size, rank % node_size, node_size, list};
+    return {place(rank - rank % node_size), stride, node_size, rank % node_size, node_size, scratch_bytes, list};
   }
   KSHMEM_SHARED Team column() const {
-    return {place(rank % node_size), stride * node_size, size / node_size, rank / node_size, 1, list};
+    return {place(rank % node_size), stride * node_size, size / node_size, rank / node_size, 1, scratch_bytes, list};
   }
-  KSHMEM_SHARED Team self() const { return {pe(rank), 1, 1, 0, 1, nullptr}; }
+  KSHMEM_SHARED Team self() const { return {pe(rank), 1, 1, 0, 1, scratch_bytes, nullptr}; }
 };
 
 // Four bytes of data under a four-byte flag: the two arrive together, so neither side needs a fence.
@@ -85,7 +103,14 @@ constexpr u32 kTrialBytes = 192U << 10;
 
 struct TeamArea {
   TeamSignals signals;
-  alignas(128) char scratch[kScratchBytes];
+
+  KSHMEM_SHARED char* scratch() { return reinterpret_cast<char*>(this + 1); }
+  // From the first slot's area.
+  KSHMEM_SHARED static u64 offset(u32 slot) {
+    return slot * (sizeof(TeamSignals) + kSmallScratch) +
+           (slot < kLargeSlots ? slot : kLargeSlots) * u64{kLargeScratch - kSmallScratch};
+  }
+  KSHMEM_SHARED static TeamArea* of(char* first, u32 slot) { return reinterpret_cast<TeamArea*>(first + offset(slot)); }
 };
 
 // An object that is mapped at even distances for all members of a team. `first` is null if it is not.

@@ -13,7 +13,7 @@ constexpr u32 kPlanSteps = 128;
 KSHMEM_SHARED u32 slot_of_plan(u64 handle) { return kLearntSlots + static_cast<u32>(handle % kPlanSlots); }
 constexpr u64 kAllRounds = ~u64{0};
 
-// One operation of a round: a word, a put_symmetric or a get_symmetric.
+// One operation of a round: a word, a put or a get.
 struct Step {
   enum class Operand : u32 { fixed, plus_round, from_slot };
   Address remote, local;  // `local` takes what a word fetches. In a step that kernels carry out, both are pointers.
@@ -23,7 +23,7 @@ struct Step {
   Operand operand;
 
   KSHMEM_SHARED bool is_amo() const { return command.request() == Request::amo; }
-  KSHMEM_SHARED bool is_get() const { return command.request() == Request::get_symmetric; }
+  KSHMEM_SHARED bool is_get() const { return command.request() == Request::get; }
   KSHMEM_SHARED u64 value_in(u64 round) const { return operand == Operand::plus_round ? amount + round : amount; }
 };
 
@@ -92,18 +92,10 @@ struct ArmRequest {
 };
 constexpr u32 kArmRequests = 256, kSeenCalls = 4096;
 
-enum Path : u32 { kDirect, kProxy, kTriggered, kPaths };
-
-struct Count {
-  u64 words, transfers, bytes;
-};
-
 struct TriggerTable {
   alignas(128) u8 tags[kLearntSlots];  // 0 for a slot that is not in use
   u8 word_tags[kLearntSlots];
-  u32 fences, fences_kept;  // that have gone into the ring, and that are known to have come out
-  alignas(128) Count counts[kPaths];
-  u32 seen[kSeenCalls];
+  alignas(128) u32 seen[kSeenCalls];
   TriggerSlot slots[kTriggerSlots];
   Step steps[kPlanSlots][kPlanSteps];
 };

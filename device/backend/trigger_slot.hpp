@@ -28,13 +28,6 @@ KSHMEM_DEVICE bool needs_host(u32 flags) {
   return (flags & (TriggerSlot::kOnGpu | TriggerSlot::kHasBackend)) == TriggerSlot::kHasBackend;
 }
 
-KSHMEM_DEVICE void count(Path path, u64 bytes) {
-  if (!platform::state().counting) return;
-  Count& count = table().counts[path];
-  platform::atomic_add<false>(bytes > 8 ? &count.transfers : &count.words, u64{1});
-  platform::atomic_add<false>(&count.bytes, bytes);
-}
-
 }  // namespace slots
 }  // namespace device
 }  // namespace kshmem

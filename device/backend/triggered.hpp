@@ -1,5 +1,5 @@
 // The triggered path of ordinary calls: one that matches an armed slot rings its doorbell. Any other is left to the
-// proxy, and wished for if it comes again.
+// proxy. When it comes again, the host is asked to arm it.
 #pragma once
 
 #include "../abi/operation.hpp"
@@ -61,17 +61,17 @@ KSHMEM_DEVICE u32 find(OpKey key, u64& round) {
 }
 
 // A round must not overtake what a fence has put before it in the ring, nor an earlier call on its word.
-KSHMEM_DEVICE void follow_ring(bool has_word) {
-  TriggerTable& table = slots::table();
-  const u32 fences = platform::load_relaxed(&table.fences);
-  if (!has_word && fences == platform::load_relaxed(&table.fences_kept)) return;
-  proxy::quiet();
-  platform::store_relaxed(&table.fences_kept, fences);
+KSHMEM_DEVICE void follow_ring(u32 channel, bool has_word) {
+  GpuRing& ring = proxy::ring(channel);
+  const u32 fences = platform::load_relaxed(&ring.fences);
+  if (!has_word && fences == platform::load_relaxed(&ring.fences_kept)) return;
+  proxy::quiet(1U << channel);
+  platform::store_relaxed(&ring.fences_kept, fences);
 }
 
 // Returns whether it has fired. Calls on one word keep their order, as on the other paths. Else a slot that is busy is
-// not waited for, since the proxy takes many calls at once.
-KSHMEM_APART bool fire(OpKey key, u64 operand, Completion completion) {
+// not waited for, since the proxy takes many calls at once. `how` has the channel, and whether it is awaited.
+KSHMEM_APART bool fire(OpKey key, u64 operand, Command how) {
   const bool has_word = key.word_tag() != 0;
   if (has_word) await_rounds(key.word_tag());
   u64 round = 0;
@@ -84,44 +84,43 @@ KSHMEM_APART bool fire(OpKey key, u64 operand, Completion completion) {
   const u32 flags = platform::load_relaxed(&slot.flags);
   if ((round & TriggerSlot::kClosed) != 0 || !slots::is_done(index, flags, round)) return false;
   if (platform::atomic_compare_swap(&slot.arrivals, round, round + 1) != round) return false;
-  slots::count(kTriggered, key.bytes());
+  count(kTriggered, key.bytes());
   platform::store_relaxed((flags & TriggerSlot::kOnGpu) != 0 ? &slot.operand : &slots::doorbells(index).operand,
                           operand);
-  follow_ring(has_word);
+  follow_ring(how.channel(), has_word);
   const u64 doorbell = platform::load_relaxed(&slot.doorbell);
   platform::fence_system();  // the data and the operand come before the backend reads them
   slots::fire(index, flags, doorbell, round + 1);
-  if (completion == Completion::blocking)
-    wait(slots::needs_host(flags), [=] { return slots::is_done(index, flags, round + 1); });
+  if (how.awaited()) wait(slots::needs_host(flags), [=] { return slots::is_done(index, flags, round + 1); });
   return true;
 }
 
 // The runtime's own words are left out.
-KSHMEM_DEVICE bool offer(Command command, int pe, u64 remote, u64 local, u64 bytes, u64 signal, u64 operand,
-                         Completion completion) {
+KSHMEM_DEVICE bool offer(Command command, u32 channel, int pe, u64 remote, u64 local, u64 bytes, u64 signal,
+                         u64 operand, Completion completion) {
   return remote >= sizeof(Control) && OpKey::can_hold(pe, remote, local, bytes, signal) &&
-         fire(OpKey::make(command, pe, remote, local, bytes, signal), operand, completion);
+         fire(OpKey::make(command, pe, remote, local, bytes, signal), operand,
+              Command{completion == Completion::blocking ? Command::kAwaited : 0}.on(channel));
 }
 
 // These return whether the call has been dealt with. A bad one matches no slot, and fails on its way to the proxy.
 // A word is waited for, since a fetch that follows it looks for no slot.
-KSHMEM_DEVICE bool amo(Command command, const void* word, u64 operand, int pe) {
+KSHMEM_DEVICE bool amo(Command command, u32 channel, const void* word, u64 operand, int pe) {
   return platform::state().triggered && !command.fetches() &&
-         offer(command, pe, offset_in(kGpuHeap, word), 0, command.size(), 0, operand, Completion::blocking);
+         offer(command, channel, pe, offset_in(kGpuHeap, word), 0, command.size(), 0, operand, Completion::blocking);
 }
 
 // The caller synchronizes the group before. The signal's word is null if there is none.
 template <class Group>
-KSHMEM_DEVICE bool transfer(Direction direction, const void* to, const void* from, u64 bytes, Signal signal, int pe,
-                            Completion completion) {
-  if (is_mapped_peer(pe) || !platform::state().triggered) return false;
+KSHMEM_DEVICE bool transfer(u32 channel, Direction direction, const void* to, const void* from, u64 bytes,
+                            Signal signal, int pe, Completion completion) {
+  if (!platform::state().triggered) return false;
   const bool put = direction == Direction::put;
-  const Command command{Command::of(put ? Request::put_symmetric : Request::get_symmetric).bits |
-                        Command::amo(signal.op, 0).bits};
+  const Command command{Command::of(put ? Request::put : Request::get).bits | Command::amo(signal.op, 0).bits};
   return Group::any(Group::rank() == 0 &&
-                    offer(command, pe, offset_in(kGpuHeap, put ? to : from), offset_in(kGpuHeap, put ? from : to),
-                          bytes, signal.word != nullptr ? offset_in(kGpuHeap, signal.word) : 0, signal.value,
-                          completion));
+                    offer(command, channel, pe, offset_in(kGpuHeap, put ? to : from),
+                          offset_in(kGpuHeap, put ? from : to), bytes,
+                          signal.word != nullptr ? offset_in(kGpuHeap, signal.word) : 0, signal.value, completion));
 }
 
 }  // namespace triggered

@@ -1,4 +1,4 @@
-// Turns the handles that calls take into teams. All contexts share one set of queues, so a context only names a team.
+// Turns the handles that calls take into teams and channels.
 #pragma once
 
 #include "../abi/fault.hpp"
@@ -21,6 +21,16 @@ KSHMEM_DEVICE Team team_of_context(const Agent& agent, const void* context) {
   if (team.size == 0) agent.fail(Fault::bad_context, address_bits(context), 0);
   return team;
 }
+
+template <class Agent>
+KSHMEM_DEVICE auto on_context(const Agent& agent, const void* context) {
+  return agent.on_channel(channel_of_context(context));
+}
+
+// NVSHMEM's queue pairs are contexts of the world team. Its predefined handles name the default context's channel, or
+// one that no job has.
+KSHMEM_SHARED int queue_handle(u32 serial, u32 channel) { return static_cast<int>((serial << 4 | channel) << 4 | 2); }
+KSHMEM_SHARED u32 channel_of_queue(int handle) { return static_cast<u32>(handle) >> 4 & 15; }
 
 // A context counts PEs within its team.
 template <class Agent>

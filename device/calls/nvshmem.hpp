@@ -1,8 +1,10 @@
 // The calls that only NVSHMEM's interface has, or that it defines otherwise.
 #pragma once
 
+#include "../abi/ring.hpp"
 #include "collectives.hpp"
 #include "queries.hpp"
+#include "transfers.hpp"
 
 namespace kshmem {
 namespace calls {
@@ -21,6 +23,22 @@ KSHMEM_DEVICE void barrier_with_gpu(const Agent& agent) {
 template <class Agent>
 KSHMEM_DEVICE void* multicast_ptr(const Agent& /*agent*/, TeamHandle /*team*/, const void* /*object*/) {
   return nullptr;
+}
+
+// The PE is a hint, which may be NVSHMEMX_PE_ALL. The default context's quiet covers all queue pairs.
+template <class Agent>
+KSHMEM_DEVICE void quiet_queues(const Agent& agent, int pe, const int* handles, int count) {
+  if (handles == nullptr || count < 1) return agent.quiet();
+  KSHMEM_NO_UNROLL
+  for (int i = 0; i < count; ++i) quiet_member(agent.on_channel(channel_of_queue(handles[i])), agent.world(), pe);
+}
+
+// Only completion orders the operations of different channels.
+template <class Agent>
+KSHMEM_DEVICE void fence_queues(const Agent& agent, int pe, const int* handles, int count) {
+  if (handles == nullptr || count != 1 || channel_of_queue(handles[0]) == kMaxRings)
+    return quiet_queues(agent, pe, handles, count);
+  agent.on_channel(channel_of_queue(handles[0])).fence();
 }
 
 // Of pairs of doubles, the one with the larger first half. Of equals, the lower member's.

@@ -14,12 +14,12 @@ KSHMEM_DEVICE void transfer(const Agent& agent, void* dest, const void* source, 
 
 template <class Agent, class T>
 KSHMEM_DEVICE void p(const Agent& agent, T* dest, T value, int pe) {
-  agent.amo(Command::amo(Atomic::store, sizeof(T)), dest, to_bits(value), 0, pe);
+  agent.amo(Command::put_scalar(sizeof(T)), dest, to_bits(value), 0, pe);
 }
 
 template <class Agent, class T>
 KSHMEM_DEVICE T g(const Agent& agent, const T* source, int pe) {
-  return from_bits<T>(agent.amo(Command::amo(Atomic::load, sizeof(T), Command::kFetch), source, 0, 0, pe));
+  return from_bits<T>(agent.amo(Command::get_scalar(sizeof(T)), source, 0, 0, pe));
 }
 
 template <u64 Size, class Agent>
@@ -74,25 +74,36 @@ KSHMEM_DEVICE void quiet(const Agent& agent) {
 // The standard has these do nothing on the invalid context.
 template <class Agent>
 KSHMEM_DEVICE void context_fence(const Agent& agent, const void* context) {
-  if (context != nullptr) agent.fence();
+  if (context != nullptr) on_context(agent, context).fence();
 }
 
 template <class Agent>
 KSHMEM_DEVICE void context_quiet(const Agent& agent, const void* context) {
-  if (context != nullptr) agent.quiet();
+  if (context != nullptr) on_context(agent, context).quiet();
 }
 
-// Completing everything is more than is asked, and costs no more: acknowledgements arrive for all PEs anyway.
+// For a number that is no PE's, it completes everything.
+template <class Agent>
+KSHMEM_DEVICE void quiet_member(const Agent& agent, const Team& team, int member) {
+  if (member < 0 || member >= team.size) return agent.quiet();
+  agent.quiet(team.pe(member));
+}
+
+template <class Agent>
+KSHMEM_DEVICE void quiet_members(const Agent& agent, const Team& team, const int* members, size_t count) {
+  if (count != 0 && members == nullptr) agent.fail(Fault::null_buffer, count * sizeof(int), 0);
+  KSHMEM_NO_UNROLL
+  for (size_t i = 0; i < count; ++i) quiet_member(agent, team, members[i]);
+}
+
 template <class Agent>
 KSHMEM_DEVICE void pe_quiet(const Agent& agent, const int* pes, size_t count) {
-  if (count == 0) return;
-  if (pes == nullptr) agent.fail(Fault::null_buffer, count * sizeof(int), 0);
-  agent.quiet();
+  quiet_members(agent, agent.world(), pes, count);
 }
 
 template <class Agent>
 KSHMEM_DEVICE void context_pe_quiet(const Agent& agent, const void* context, const int* pes, size_t count) {
-  if (context != nullptr) pe_quiet(agent, pes, count);
+  if (context != nullptr) quiet_members(on_context(agent, context), team_of_context(agent, context), pes, count);
 }
 
 // Sessions are hints to batch, and batching needs none. Only the handle is checked.

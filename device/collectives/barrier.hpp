@@ -59,8 +59,8 @@ KSHMEM_SLOW void disseminate(Agent agent, const Team& all, TeamSignals* signals,
       for (; step < size && peers < kRadix - 1; step += distance, ++peers) {
         const Team team = team_at(all, level);
         const int member = team.rank + static_cast<int>(step);
-        agent.amo(Command::amo(Atomic::add, 8), counter, hash, 0,
-                  team.pe(member < team.size ? member : member - team.size));
+        const Member peer = team.at(member < team.size ? member : member - team.size);
+        agent.amo(Command::amo(Atomic::add, 8), peer.theirs(counter), hash, 0, peer.pe);
       }
       await_sum(agent, signals, counter, sum * peers);
       distance = step;

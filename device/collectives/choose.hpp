@@ -15,7 +15,7 @@ struct PatternTag {
   static constexpr Pattern kPattern = P;
 };
 
-// For calls that are too large for packets and boxes, or whose coll has none.
+// For calls that are too large for the LL and one-shot algorithms, or whose context has no area for them.
 #define KSHMEM_ALGORITHM(pattern, call)                                                                             \
   template <class CollContext, class Op>                                                                            \
   KSHMEM_DEVICE void run_large(PatternTag<Pattern::pattern>, const CollContext& coll, Op op, const Collective& c) { \

@@ -1,4 +1,4 @@
-// A coll is one PE's side of a collective call: an agent, its team, and the means to synchronize and to stage data.
+// One PE's context in a collective call: an agent, its team, and the means to synchronize and to stage data.
 // The algorithms for larger data are templates over it, so that active sets and grids can bring their own.
 #pragma once
 
@@ -28,7 +28,8 @@ KSHMEM_DEVICE u64 sum_before(const CollContext& coll, u64* notes, u64 bytes) {
     u64 sum = 0;
     KSHMEM_NO_UNROLL
     for (int member = 0; member < coll.team.rank; ++member) {
-      sum += coll.agent.amo(Command::amo(Atomic::load, 8, Command::kFetch), &notes[0], 0, 0, coll.team.pe(member));
+      const Member other = coll.team.at(member);
+      sum += coll.agent.amo(Command::get_scalar(8), other.theirs(notes), 0, 0, other.pe);
     }
     platform::store_relaxed(&notes[1], sum);
   }
@@ -36,7 +37,7 @@ KSHMEM_DEVICE u64 sum_before(const CollContext& coll, u64* notes, u64 bytes) {
   return platform::load_relaxed(&notes[1]);
 }
 
-// A barrier within a call whose signature have been stated.
+// A barrier within a call whose signature has been stated.
 template <class CollContext>
 KSHMEM_SLOW void sync_apart(const CollContext& coll, bool complete) {
   using Group = typename CollContext::Group;
@@ -55,15 +56,15 @@ struct TeamContext {
   Team team;
   TeamArea* area;
 
-  // Comes first in a call. Only the leader reads them back.
+  // Comes first in a call. Only the leader reads it back.
   KSHMEM_DEVICE void state(CollSignature signature) const {
     if (Group::rank() == 0) platform::store_relaxed(&area->signals.signature, signature.bits);
   }
   KSHMEM_DEVICE void sync() const { sync_apart(*this, false); }
   KSHMEM_DEVICE void barrier() const { sync_apart(*this, true); }
   KSHMEM_DEVICE u64 sync_with_offset(u64 bytes) const { return sum_before(*this, area->signals.notes, bytes); }
-  KSHMEM_DEVICE char* scratch() const { return area->scratch; }
-  // The part of a job of `bytes` that falls to the caller's group.
+  KSHMEM_DEVICE char* scratch() const { return area->scratch(); }
+  // The part of a copy of `bytes` that falls to the caller's group.
   KSHMEM_DEVICE static Range share(u64 bytes) { return {0, bytes}; }
 };
 

@@ -64,8 +64,8 @@ KSHMEM_SLOW void swap_blocks(const CollContext& coll, char* blocks, u64 bytes) {
     char* here = blocks + bytes * static_cast<u64>(member) + half.begin;
     char* there = blocks + bytes * static_cast<u64>(team.rank) + half.begin;
     KSHMEM_NO_UNROLL
-    for (u64 at = 0; at < half.bytes; at += kScratchBytes) {
-      const u64 piece = smaller<u64>(kScratchBytes, half.bytes - at);
+    for (u64 at = 0; at < half.bytes; at += team.scratch_bytes) {
+      const u64 piece = smaller<u64>(team.scratch_bytes, half.bytes - at);
       fetch(coll, coll.scratch(), there + at, piece, team.pe(member));
       send(coll, there + at, here + at, piece, team.pe(member));
       coll.agent.quiet();

@@ -10,19 +10,19 @@ KSHMEM_SHARED bool is_ll(Pattern pattern, u64 bytes) {
   return (pattern == Pattern::reduce || pattern == Pattern::broadcast) && bytes <= kLlBytes;
 }
 
-// One thread's sixteen bytes of one reduction. They are taken only from a member whose signature have the same hash.
+// One thread's sixteen bytes of one reduction. They are taken only from a member whose signature has the same hash.
 template <class Agent>
 struct LlPacket {
   Agent agent;
   TeamSignals* signals;
   u32 flag, hash, first, bytes;
 
-  KSHMEM_DEVICE void send(PacketRow* row, Vector value, int pe) const {
-    if (first == 0) agent.amo(Command::amo(Atomic::store, 8), &row->hash, u64{flag} << 32 | hash, 0, pe);
+  KSHMEM_DEVICE void send(PacketRow* mine, Vector value, Member to) const {
+    PacketRow* row = to.theirs(mine);
+    if (first == 0) agent.amo(Command::put_scalar(8), &row->hash, u64{flag} << 32 | hash, 0, to.pe);
     KSHMEM_NO_UNROLL
-    for (u32 i = 0; 4 * i < bytes; ++i) {
-      agent.amo(Command::amo(Atomic::store, 8), &row->packet[first + i], u64{flag} << 32 | word_of(value, i), 0, pe);
-    }
+    for (u32 i = 0; 4 * i < bytes; ++i)
+      agent.amo(Command::put_scalar(8), &row->packet[first + i], u64{flag} << 32 | word_of(value, i), 0, to.pe);
   }
 
   KSHMEM_DEVICE bool arrived(Packet packet, u32 i) const { return 4 * i >= bytes || packet >> 32 == flag; }
@@ -32,12 +32,12 @@ struct LlPacket {
     Vector front{0, 0}, back{0, 0};
     agent.wait(
         [&] {
-          const Packet hash = platform::load_relaxed(&row->hash);
+          const Packet theirs = platform::load_relaxed(&row->hash);
           back = platform::load_relaxed(halves + 1);
           // Programs take the result as proof that the peers' earlier quiets are done, and go on to read what those
           // put.
           front = platform::load_acquire(halves);
-          return hash == (u64{flag} << 32 | hash) && arrived(front.low, 0) && arrived(front.high, 1) &&
+          return theirs == (u64{flag} << 32 | hash) && arrived(front.low, 0) && arrived(front.high, 1) &&
                  arrived(back.low, 2) && arrived(back.high, 3);
         },
         [&] { return stall_in(signals, 1); });
@@ -67,7 +67,7 @@ KSHMEM_DEVICE Vector exchange(const LlPacket<Agent>& ll, const Team& team, Op op
   const int end = spread ? smaller(first + 1, team.size) : team.size;
   KSHMEM_NO_UNROLL
   for (int step = first == 0 ? 1 : first; step < end; ++step)
-    ll.send(&rows[team.rank], mine, team.pe(member_after(team, step)));
+    ll.send(&rows[team.rank], mine, team.at(member_after(team, step)));
   Vector total{0, 0};
   KSHMEM_NO_UNROLL
   for (int member = first; member < end; ++member) {
@@ -77,12 +77,13 @@ KSHMEM_DEVICE Vector exchange(const LlPacket<Agent>& ll, const Team& team, Op op
   return spread ? fold_lanes<Subgroup>(op, total, team.size) : total;
 }
 
-// The PE that is child `index` in a tree within each node, joined by a tree over the nodes' first members. Or -1.
-KSHMEM_DEVICE int child_in_tree(const Team& row, const Team& column, int index) {
-  if (index >= kRadix && row.rank != 0) return -1;
+// Child `index` in a tree within each node, joined by a tree over the nodes' first members. Its PE is -1 if it is
+// missing.
+KSHMEM_DEVICE Member child_in_tree(const Team& row, const Team& column, int index) {
+  if (index >= kRadix && row.rank != 0) return {-1, 0};
   const Team& level = index < kRadix ? row : column;
   const long long member = static_cast<long long>(level.rank) * kRadix + 1 + index % kRadix;
-  return member < level.size ? level.pe(static_cast<int>(member)) : -1;
+  return member < level.size ? level.at(static_cast<int>(member)) : Member{-1, 0};
 }
 
 // The index to look at after a child that is missing. A level's children have no gaps.
@@ -95,21 +96,21 @@ KSHMEM_SLOW Vector climb(LlPacket<Agent> ll, Team team, Op op, Vector total) {
   const Team row = team.row(), column = team.column();
   KSHMEM_NO_UNROLL
   for (int i = 0; i < 2 * kRadix;) {
-    const bool exists = child_in_tree(row, column, i) >= 0;
+    const bool exists = child_in_tree(row, column, i).pe >= 0;
     if (exists) total = op(total, ll.receive(&signals->from_child[i]));
     i = exists ? i + 1 : next_level(i);
   }
   if (team.rank != 0) {
     const int place = (row.rank != 0 ? row.rank : column.rank) - 1;
     ll.send(&signals->from_child[(row.rank != 0 ? 0 : kRadix) + place % kRadix], total,
-            row.rank != 0 ? row.pe(place / kRadix) : column.pe(place / kRadix));
+            row.rank != 0 ? row.at(place / kRadix) : column.at(place / kRadix));
     total = ll.receive(&signals->from_parent);
   }
   KSHMEM_NO_UNROLL
   for (int i = 0; i < 2 * kRadix;) {
-    const int child = child_in_tree(row, column, i ^ kRadix);  // other nodes first
-    if (child >= 0) ll.send(&signals->from_parent, total, child);
-    i = child >= 0 ? i + 1 : next_level(i);
+    const Member child = child_in_tree(row, column, i ^ kRadix);  // other nodes first
+    if (child.pe >= 0) ll.send(&signals->from_parent, total, child);
+    i = child.pe >= 0 ? i + 1 : next_level(i);
   }
   return total;
 }

@@ -6,14 +6,16 @@
 
 namespace kshmem {
 
-// Beyond this, emptying the buffer costs more than the barrier that it saves.
-constexpr u32 kOneShotBytes = 64U << 10;
-static_assert(kLlRoom + 2 * kOneShotBytes <= kScratchBytes, "two boxes follow the room for small reductions");
+// Two buffers follow the room for LL reductions. Beyond 64 KiB, emptying one costs more than the barrier that it saves.
+KSHMEM_SHARED u32 one_shot_bytes(const Team& team) {
+  static_assert(kLlRoom + 2 * (64U << 10) <= kLargeScratch, "both must fit");
+  return team.scratch_bytes == kLargeScratch ? 64U << 10 : (kSmallScratch - kLlRoom) / 2;
+}
 
 KSHMEM_SHARED bool is_one_shot(Pattern pattern, const Team& team, u64 bytes) {
   return (pattern == Pattern::broadcast || pattern == Pattern::fcollect || pattern == Pattern::alltoall) &&
-         !team.two_levels() && team.size <= kRadix * kRadix && bytes <= kOneShotBytes &&
-         bytes * static_cast<u64>(team.size) <= kOneShotBytes;
+         !team.two_levels() && team.size <= kRadix * kRadix && bytes <= one_shot_bytes(team) &&
+         bytes * static_cast<u64>(team.size) <= one_shot_bytes(team);
 }
 
 // Member i gets the `count` elements that begin `i * step` into `from`. Several members' loads are in flight at once.
@@ -51,7 +53,8 @@ KSHMEM_DEVICE void fill_buffers(const TeamContext<Agent>& coll, char* place, con
   KSHMEM_NO_UNROLL
   for (int turn = 0; turn < coll.team.size; ++turn) {
     const int member = member_after(coll.team, turn);
-    send(coll, place, source + step * static_cast<u32>(member), bytes, coll.team.pe(member));
+    const Member to = coll.team.at(member);
+    send(coll, to.theirs(place), source + step * static_cast<u32>(member), bytes, to.pe);
   }
 }
 
@@ -63,7 +66,8 @@ KSHMEM_DEVICE void run_one_shot(Pattern pattern, const TeamContext<Agent>& coll,
   const auto bytes = static_cast<u32>(c.bytes);
   const bool from_root = pattern == Pattern::broadcast;
   Agent::Group::sync();
-  char* buffer = coll.scratch() + kLlRoom + kOneShotBytes * (platform::load_relaxed(&coll.area->signals.sum) % 2);
+  char* buffer =
+      coll.scratch() + kLlRoom + one_shot_bytes(team) * (platform::load_relaxed(&coll.area->signals.sum) % 2);
   if (!from_root || team.rank == c.root) {
     fill_buffers(coll, from_root ? buffer : buffer + bytes * static_cast<u32>(team.rank), c.source,
                  pattern == Pattern::alltoall ? bytes : 0, bytes);

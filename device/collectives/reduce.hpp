@@ -11,7 +11,7 @@ KSHMEM_DEVICE Range own_slice(const Team& team, u64 bytes) {
   return cut(bytes, static_cast<u32>(team.size), static_cast<u32>(team.rank), 128);
 }
 
-// Reduces `source` over one team into `dest` on each member of another. The slow paths take this and the coll by
+// Reduces `source` over one team into `dest` on each member of another. The slow paths take this and the context by
 // reference, which keeps both in memory and out of the registers that a kernel is charged for.
 struct ReduceStep {
   Team from, to;
@@ -20,7 +20,7 @@ struct ReduceStep {
   u64 bytes;
 
   // The room in the scratch area for each member's data.
-  KSHMEM_DEVICE u32 pitch() const { return kScratchBytes / (from.size <= 2 ? 2 : from.size <= 4 ? 4 : kRadix); }
+  KSHMEM_DEVICE u32 pitch() const { return from.scratch_bytes / (from.size <= 2 ? 2 : from.size <= 4 ? 4 : kRadix); }
 };
 
 KSHMEM_DEVICE ReduceStep step_for(const Team& from, const Team& to, char* dest, const char* source, Range range) {
@@ -103,17 +103,17 @@ template <class CollContext, class Op>
 KSHMEM_SLOW void scan_staged(const CollContext& coll, Op op, char* dest, const char* source, u64 bytes,
                              bool inclusive) {
   using Group = typename CollContext::Group;
-  constexpr u32 kPitch = kScratchBytes / kRadix;
   const Team& team = coll.team;
-  const PeerArray carry{coll.scratch(), kPitch, 1};
+  const u32 pitch = team.scratch_bytes / kRadix;
+  const PeerArray carry{coll.scratch(), pitch, 1};
   KSHMEM_NO_UNROLL
-  for (u64 at = 0; at < bytes; at += kPitch) {
-    const u64 piece = smaller<u64>(kPitch, bytes - at);
+  for (u64 at = 0; at < bytes; at += pitch) {
+    const u64 piece = smaller<u64>(pitch, bytes - at);
     accumulate<Group>(op, carry, carry, piece, false);  // zeros
     KSHMEM_NO_UNROLL
     for (int first = 0; first < team.size; first += kRadix - 1) {
       const int count = smaller(team.size - first, kRadix - 1);
-      const PeerArray staged{carry.first, kPitch, count + 1};
+      const PeerArray staged{carry.first, pitch, count + 1};
       KSHMEM_NO_UNROLL
       for (int i = 0; i < count; ++i)
         fetch(coll, staged.at(i + 1), source + at, piece, team.pe(first + i), Completion::deferred);

@@ -15,8 +15,8 @@
 namespace kshmem {
 namespace platform {
 
-static State own_state;
-inline const State& state() { return own_state; }
+static State kshmem_device_state;
+inline const State& state() { return kshmem_device_state; }
 
 using Mask = u64;
 constexpr u32 kTileLanes = 4;
@@ -67,7 +67,7 @@ using Stream = kshmem_cpu_stream*;
 constexpr const char* kName = "cpu";
 
 static inline const char* write_state(const State* value, void* /*stream*/) {
-  own_state = *value;
+  kshmem_device_state = *value;
   return nullptr;
 }
 // The only way to launch is one that reports its own errors.

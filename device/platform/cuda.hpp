@@ -1,12 +1,21 @@
 // The CUDA platform: warps, pauses, and this translation unit's state.
 #pragma once
 
-#include "../abi/state.hpp"
+#include "../abi/version.hpp"
 #include "cuda_memory.hpp"
 
-// As a template it has one name in every module, by which the driver finds it, and the device linker keeps one copy.
+// The driver finds it by this name. With -rdc it is a template, which is how the device linker comes to keep one copy.
+#if defined(__CUDACC_RDC__)
 template <int>
-KSHMEM_HIDDEN __constant__ kshmem::State kshmem_state;
+KSHMEM_HIDDEN __constant__ kshmem::State kshmem_device_state = kshmem::unbound_state();
+#define KSHMEM_STATE kshmem_device_state<0>
+#elif defined(__CUDACC_RTC__)
+__constant__ kshmem::State kshmem_device_state = kshmem::unbound_state();
+#define KSHMEM_STATE kshmem_device_state
+#else
+static __constant__ kshmem::State kshmem_device_state = kshmem::unbound_state();
+#define KSHMEM_STATE kshmem_device_state
+#endif
 
 #ifdef KSHMEM_LEAN
 // See lean.hpp. It stands here because the host's pass must know every kernel.
@@ -29,7 +38,7 @@ static __global__ __maxnreg__(32) void kshmem_limiter(char* pointer, kshmem::u64
 namespace kshmem {
 namespace platform {
 
-KSHMEM_DEVICE const State& state() { return kshmem_state<0>; }
+KSHMEM_DEVICE const State& state() { return KSHMEM_STATE; }
 
 using Mask = u32;
 constexpr u32 kTileLanes = 32;
@@ -100,7 +109,7 @@ KSHMEM_DEVICE void sleep(u32 nanoseconds) { __nanosleep(nanoseconds); }
 
 #ifndef KSHMEM_KERNELS_ONLY
 KSHMEM_LOCAL const char* write_state(const State* value, void* stream) {
-  const char* error = reason(cudaMemcpyToSymbolAsync(kshmem_state<0>, value, sizeof(State), 0, cudaMemcpyHostToDevice,
+  const char* error = reason(cudaMemcpyToSymbolAsync(KSHMEM_STATE, value, sizeof(State), 0, cudaMemcpyHostToDevice,
                                                      static_cast<Stream>(stream)));
   return error != nullptr ? error : reason(cudaStreamSynchronize(static_cast<Stream>(stream)));
 }

@@ -9,8 +9,8 @@
 namespace kshmem {
 namespace platform {
 
-static __constant__ State own_state;
-KSHMEM_DEVICE const State& state() { return own_state; }
+static __constant__ State kshmem_device_state;
+KSHMEM_DEVICE const State& state() { return kshmem_device_state; }
 
 using Mask = u64;
 constexpr u32 kTileLanes = 64;
@@ -56,7 +56,7 @@ KSHMEM_DEVICE void sleep(u32 nanoseconds) {
 [[noreturn]] KSHMEM_DEVICE void halt_saying(const char* /*message*/, const char* /*call*/) { halt(); }
 
 KSHMEM_LOCAL const char* write_state(const State* value, void* stream) {
-  const char* error = reason(hipMemcpyToSymbolAsync(HIP_SYMBOL(own_state), value, sizeof(State), 0,
+  const char* error = reason(hipMemcpyToSymbolAsync(HIP_SYMBOL(kshmem_device_state), value, sizeof(State), 0,
                                                     hipMemcpyHostToDevice, static_cast<Stream>(stream)));
   return error != nullptr ? error : reason(hipStreamSynchronize(static_cast<Stream>(stream)));
 }

@@ -34,6 +34,14 @@
 #define KSHMEM_SHARED inline
 #endif
 
+// A program may define KSHMEM_PATHS as some of these, to leave the other paths' code out of a file's kernels.
+#define KSHMEM_PATH_DIRECT 1
+#define KSHMEM_PATH_PROXY 2
+#define KSHMEM_PATH_TRIGGERED 4
+#ifndef KSHMEM_PATHS
+#define KSHMEM_PATHS (KSHMEM_PATH_DIRECT | KSHMEM_PATH_PROXY | KSHMEM_PATH_TRIGGERED)
+#endif
+
 #define KSHMEM_LOCAL __attribute__((unused)) static inline
 
 #ifdef __CUDACC_RTC__

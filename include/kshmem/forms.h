@@ -17,7 +17,9 @@
 #define KSHMEM_TEAM shmem_team_t
 
 #define KSHMEM_BODY(core, args) kshmem::calls::KSHMEM_LIST core(agent, KSHMEM_LIST args)
-#define KSHMEM_CONTEXT_BODY(core, args) (pe = kshmem::calls::world_pe(agent, ctx, pe), KSHMEM_BODY(core, args))
+#define KSHMEM_CONTEXT_BODY(core, args) \
+  (pe = kshmem::calls::world_pe(agent, ctx, pe), \
+   kshmem::calls::KSHMEM_LIST core(kshmem::calls::on_context(agent, ctx), KSHMEM_LIST args))
 
 #define KSHMEM_SIMPLE(R, name, params, args, core) KSHMEM_ANYWHERE(R, name, params, args, KSHMEM_BODY((core), args))
 #define KSHMEM_MANAGE(R, name, params, args, core) KSHMEM_ON_HOST(R, name, params, args, KSHMEM_BODY((core), args))

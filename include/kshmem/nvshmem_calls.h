@@ -13,10 +13,13 @@
 #define KSHMEM_NV_STREAMED(context, group, stream, R, N, B, params, args, core) \
   KSHMEM_IF_##stream(KSHMEM_ON_STREAM(R, nvshmemx##N##B##_on_stream, \
                                       (KSHMEM_LIST params, shmemx_stream_t kshmem_stream), KSHMEM_BODY(core, args)))
+#define KSHMEM_NV_QUEUE_BODY(core, args) \
+  kshmem::calls::KSHMEM_LIST core(agent.on_channel(kshmem::calls::channel_of_queue(qp)), KSHMEM_LIST args)
 #define KSHMEM_NV_QUEUED(context, group, stream, R, N, B, params, args, core) \
-  KSHMEM_IN_GROUP(Thread, R, nvshmemx_qp##N##B, (KSHMEM_LIST params, nvshmemx_qp_handle_t), KSHMEM_BODY(core, args)) \
-  KSHMEM_IF_##group(KSHMEM_GROUPS(R, nvshmemx_qp##N##B, (KSHMEM_LIST params, nvshmemx_qp_handle_t), \
-                                  KSHMEM_BODY(core, args)))
+  KSHMEM_IN_GROUP(Thread, R, nvshmemx_qp##N##B, (KSHMEM_LIST params, nvshmemx_qp_handle_t qp), \
+                  KSHMEM_NV_QUEUE_BODY(core, args)) \
+  KSHMEM_IF_##group(KSHMEM_GROUPS(R, nvshmemx_qp##N##B, (KSHMEM_LIST params, nvshmemx_qp_handle_t qp), \
+                                  KSHMEM_NV_QUEUE_BODY(core, args)))
 
 #define KSHMEM_NV_TYPED(M, N, T) \
   KSHMEM_TRANSFERS(M, N, T) KSHMEM_COLLECTIVES(M, N, T) KSHMEM_SCATTERS(M, N, T) \
@@ -125,8 +128,10 @@
                    kshmem::calls::sync_world<kshmem::Pattern::sync>(agent))
 
 #define KSHMEM_NV_QUEUE_ORDER(name, core) \
-  KSHMEM_IN_GROUP(Thread, void, name, (int, const nvshmemx_qp_handle_t*, int), kshmem::calls::core(agent)) \
-  KSHMEM_GROUPS(void, name, (int, const nvshmemx_qp_handle_t*, int), kshmem::calls::core(agent))
+  KSHMEM_IN_GROUP(Thread, void, name, (int pe, const nvshmemx_qp_handle_t* qps, int num_qps), \
+                  kshmem::calls::core(agent, pe, qps, num_qps)) \
+  KSHMEM_GROUPS(void, name, (int pe, const nvshmemx_qp_handle_t* qps, int num_qps), \
+                  kshmem::calls::core(agent, pe, qps, num_qps))
 
 /* put6 is NVSHMEM's own spelling of put16 in these four. */
 #define KSHMEM_NV_DEVICE_CALLS \
@@ -142,7 +147,7 @@
                   kshmem::calls::reduce_to_largest(agent, team, dest, source, nreduce)) \
   KSHMEM_NUMBERS(KSHMEM_NV_QUEUE_ROWS, KSHMEM_NV_QUEUED) KSHMEM_HALVES(KSHMEM_NV_QUEUE_ROWS, KSHMEM_NV_QUEUED) \
   KSHMEM_NV_EXPANDED(KSHMEM_NV_QUEUED, 0, 0, 0, void, , _signal_op, KSHMEM_NV_SIGNAL_OP, (signal_op)) \
-  KSHMEM_NV_QUEUE_ORDER(nvshmemx_qp_quiet, quiet) KSHMEM_NV_QUEUE_ORDER(nvshmemx_qp_fence, fence)
+  KSHMEM_NV_QUEUE_ORDER(nvshmemx_qp_quiet, quiet_queues) KSHMEM_NV_QUEUE_ORDER(nvshmemx_qp_fence, fence_queues)
 /* clang-format on */
 
 #endif

@@ -26,10 +26,10 @@
 #include "device/agent.hpp"
 #include "device/calls.hpp"
 #define KSHMEM_RUN(Group, name, ...) \
-  const kshmem::device::Agent<kshmem::Group> agent{#name}; \
+  const kshmem::device::Agent<kshmem::Group, (KSHMEM_PATHS)> agent{#name}; \
   return __VA_ARGS__;
 #define KSHMEM_IN_GROUP(Group, R, name, params, ...) \
-  template <int = 0> KSHMEM_DEVICE R name params { KSHMEM_RUN(device::Group, name, __VA_ARGS__) }
+  template <int = (KSHMEM_PATHS)> KSHMEM_DEVICE R name params { KSHMEM_RUN(device::Group, name, __VA_ARGS__) }
 #elif defined(KSHMEM_HAS_KERNELS)
 #define KSHMEM_IN_GROUP(Group, R, name, params, ...) __device__ R name params;
 #else
@@ -38,11 +38,11 @@
 
 #if defined(KSHMEM_DEVICE_PASS)
 #define KSHMEM_ANYWHERE(R, name, params, args, ...) \
-  template <int = 0> KSHMEM_SHARED R name params { KSHMEM_RUN(Thread, name, __VA_ARGS__) }
+  template <int = (KSHMEM_PATHS)> KSHMEM_SHARED R name params { KSHMEM_RUN(Thread, name, __VA_ARGS__) }
 #elif defined(KSHMEM_CPU_KERNELS)
 #define KSHMEM_ANYWHERE(R, name, params, args, ...) \
   R kshmem_exported_##name params __asm__(#name); \
-  template <int = 0> R name params { \
+  template <int = (KSHMEM_PATHS)> R name params { \
     if (!kshmem::platform::in_kernel()) return kshmem_exported_##name args; \
     KSHMEM_RUN(Thread, name, __VA_ARGS__) \
   }

@@ -20,30 +20,53 @@ char* mapped_address(const Runtime& runtime, Address address, u64 bytes, int pe,
   return base != nullptr ? base + offset_of(address) : nullptr;
 }
 
-Local classify(const HostAgent& agent, const Runtime& runtime, const void* buffer, u64 bytes) {
+Local classify(const HostAgent& agent, Runtime& runtime, const void* buffer, u64 bytes) {
   if (buffer == nullptr) agent.fail(Fault::null_buffer, bytes, 0);
   Local local{const_cast<char*>(static_cast<const char*>(buffer)), false};
   const GpuSession* session = runtime.gpu();
-  if (session == nullptr) return local;
   if (const auto address = runtime.spaces.find(buffer)) {
-    if (!runtime.spaces.holds(*address, bytes)) agent.fail(Fault::past_end, address_bits(buffer), bytes);
+    if (session != nullptr && !runtime.spaces.holds(*address, bytes))
+      agent.fail(Fault::past_end, address_bits(buffer), bytes);
     local.on_gpu = runtime.spaces.on_gpu(*address);
+  } else if (session == nullptr) {
+    local.on_gpu = runtime.drivers.is_device_memory(buffer);
   } else {
     local.on_gpu = guarded_unseen(agent.call, [&] { return session->gpu().classify(buffer); }) == Gpu::Memory::device;
   }
   return local;
 }
 
-void transfer_by_channel(Runtime& runtime, bool put, Address remote, Local local, u64 bytes, int pe,
+// Until the GPU is connected, which takes all PEs, the channels cannot reach its memory.
+void transfer_through_host(const HostAgent& agent, bool put, char* remote, char* on_gpu, u64 bytes, int pe) {
+  Gpu& gpu = agent.runtime().bind_gpu().gpu();
+  std::vector<char> buffer(std::min<u64>(bytes, 4 << 20));
+  for (u64 at = 0; at < bytes; at += buffer.size()) {
+    const u64 piece = std::min<u64>(buffer.size(), bytes - at);
+    if (put) {
+      gpu.copy(buffer.data(), on_gpu + at, piece);
+      agent.transfer(Direction::put, remote + at, buffer.data(), piece, pe, Completion::blocking);
+    } else {
+      agent.transfer(Direction::get, buffer.data(), remote + at, piece, pe, Completion::blocking);
+      gpu.copy(on_gpu + at, buffer.data(), piece);
+    }
+  }
+}
+
+void transfer_by_channel(const HostAgent& agent, bool put, Address remote, Local local, u64 bytes, int pe,
                          Completion completion) {
+  const Runtime& runtime = agent.runtime();
+  Channel& channel = runtime.channels[agent.channel];
   const Segment& segment = runtime.spaces[space_of(remote)];
-  if (segment.on_gpu && local.on_gpu && bytes >= kLeastCopyOnGpu && segment.mapped(pe) && !runtime.settings.shuffle) {
+  if (local.on_gpu && runtime.gpu() == nullptr) {
+    transfer_through_host(agent, put, segment.base + offset_of(remote), local.data, bytes, pe);
+  } else if (segment.on_gpu && local.on_gpu && bytes >= kLeastCopyOnGpu && segment.mapped(pe) &&
+             !runtime.settings.shuffle) {
     char* mapped = segment.of(pe) + offset_of(remote);
-    runtime.channel.copy_on_gpu(put ? mapped : local.data, put ? local.data : mapped, bytes);
+    channel.copy_on_gpu(put ? mapped : local.data, put ? local.data : mapped, bytes);
   } else if (put) {
-    runtime.channel.put(pe, remote, local, bytes, completion);
+    channel.put(pe, remote, local, bytes, completion);
   } else {
-    runtime.channel.get(pe, remote, local, bytes, completion);
+    channel.get(pe, remote, local, bytes, completion);
   }
 }
 
@@ -86,14 +109,14 @@ u64 apply_here(Command command, char* word, u64 operand, u64 expected) {
     std::memmove(put ? mapped : local.data, put ? local.data : mapped, bytes);
     return true;
   }
-  guarded(agent.call, [&] { transfer_by_channel(job, put, remote, local, bytes, pe, completion); });
+  guarded(agent.call, [&] { transfer_by_channel(agent, put, remote, local, bytes, pe, completion); });
   return false;
 }
 
 [[gnu::noinline]] u64 amo_the_long_way(const HostAgent& agent, Command command, const void* word, u64 operand,
                                        u64 expected, int pe) {
   const Span span = agent.span(pe, command.size());
-  Channel& channel = agent.runtime().channel;
+  Channel& channel = agent.runtime().channels[agent.channel];
   const Address address = agent.check_word(word, command.size(), pe);
   if (char* mapped = mapped_address(agent.runtime(), address, command.size(), pe))
     return apply_here(command, mapped, operand, expected);
@@ -110,10 +133,14 @@ u64 apply_here(Command command, char* word, u64 operand, u64 expected) {
   return old;
 }
 
-[[gnu::noinline]] void settle(const HostAgent& agent, void (Channel::*step)()) {
-  guarded(agent.call, [&] {
-    if (Channel& channel = agent.runtime().channel; !channel.settled()) (channel.*step)();
-  });
+template <class Step>
+[[gnu::noinline]] void settle_the_long_way(const HostAgent& agent, Step step) {
+  guarded(agent.call, [&] { step(agent.runtime().channels); });
+}
+
+template <class Step>
+void settle(const HostAgent& agent, Step step) {
+  if (!agent.runtime().channels.settled() || Process::get().observers.want_spans()) settle_the_long_way(agent, step);
 }
 
 }  // namespace
@@ -134,7 +161,10 @@ void HostAgent::fail(Fault fault, u64 first, u64 second) const noexcept {
 
 Span HostAgent::span(int pe, u64 bytes) const noexcept { return {Process::get().observers, call, pe, bytes}; }
 
-Team HostAgent::team(u64 slot) const noexcept { return slot < kTeamSlots ? runtime().teams[slot] : Team{}; }
+Team HostAgent::team(u64 slot) const noexcept {
+  const TeamTable& teams = runtime().teams;
+  return slot < teams.slots() ? teams[slot] : Team{};
+}
 
 Address HostAgent::check(const void* pointer, u64 bytes) const noexcept {
   const Spaces& spaces = runtime().spaces;
@@ -164,8 +194,8 @@ bool HostAgent::transfer(Direction direction, void* to, const void* from, u64 by
   const Runtime& job = runtime();
   const bool put = direction == Direction::put;
   void* local = put ? const_cast<void*>(from) : to;
-  // In a job with a GPU, the local buffer may be in its memory.
-  char* mapped = local != nullptr && job.gpu() == nullptr ? shortcut(job, put ? to : from, bytes, pe) : nullptr;
+  const bool on_host = job.drivers.none() ? local != nullptr : shortcut(job, local, bytes, pe) != nullptr;
+  char* mapped = on_host ? shortcut(job, put ? to : from, bytes, pe) : nullptr;
   if (mapped == nullptr) return transfer_the_long_way(*this, put, to, from, bytes, pe, completion);
   if (bytes == sizeof(u64)) {
     std::memmove(put ? mapped : local, put ? local : mapped, sizeof(u64));
@@ -181,13 +211,13 @@ void HostAgent::put_signal(void* to, const void* from, u64 bytes, Signal signal,
   Runtime& job = runtime();
   const Address address = check_word(signal.word, sizeof(u64), pe);
   const bool copied = transfer(Direction::put, to, from, bytes, pe, completion);
-  const Command command = Command::amo(signal.op, sizeof(u64), Command::kOrdered);
+  const Command command = Command::signal(signal.op, bytes);
   if (char* mapped = mapped_address(job, address, sizeof(u64), pe)) {
-    if (!copied) quiet();
+    if (!copied) guarded(call, [&] { job.channels[channel].quiet(pe); });
     release();  // pairs with the waiter's acquire
     apply_here(command, mapped, signal.value, 0);
   } else {
-    guarded(call, [&] { job.channel.amo(pe, command, address, signal.value, 0, {}, Completion::deferred); });
+    guarded(call, [&] { job.channels[channel].amo(pe, command, address, signal.value, 0, {}, Completion::deferred); });
   }
 }
 
@@ -208,11 +238,11 @@ void HostAgent::strided(Direction direction, void* to, const void* from, Strides
   }
   guarded(call, [&] {
     for (u64 i = 0; i < strides.blocks; ++i) {
-      transfer_by_channel(job, put, remote + i * remote_stride, local + i * local_stride, strides.bytes, pe,
+      transfer_by_channel(*this, put, remote + i * remote_stride, local + i * local_stride, strides.bytes, pe,
                           put && !local.on_gpu ? Completion::blocking : Completion::deferred);
     }
   });
-  if (!put || local.on_gpu) quiet();
+  if (!put || local.on_gpu) guarded(call, [&] { job.channels[channel].quiet(pe); });
 }
 
 u64 HostAgent::amo(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept {
@@ -231,28 +261,35 @@ void HostAgent::amo_into(void* result, Command command, const void* word, u64 op
   if (char* mapped = mapped_address(job, address, command.size(), pe, local)) {
     const u64 old = apply_here(command, mapped, operand, expected);
     std::memcpy(result, &old, command.size());
+  } else if (local.on_gpu && job.gpu() == nullptr) {
+    const u64 old = amo(command, word, operand, expected, pe);
+    guarded(call, [&] { job.bind_gpu().gpu().copy(result, &old, command.size()); });
   } else {
-    guarded(call, [&] { job.channel.amo(pe, command, address, operand, expected, local, Completion::deferred); });
+    guarded(call,
+            [&] { job.channels[channel].amo(pe, command, address, operand, expected, local, Completion::deferred); });
   }
 }
 
 void HostAgent::fence() const noexcept {
-  const Channel& channel = runtime().channel;
-  if (!channel.settled() || Process::get().observers.want_spans()) settle(*this, &Channel::fence);
+  settle(*this, [this](Channels& channels) { channels.fence(channel); });
   release();  // pairs with a waiter's acquire
 }
 
 void HostAgent::quiet() const noexcept {
-  const Channel& channel = runtime().channel;
-  if (!channel.settled() || Process::get().observers.want_spans()) settle(*this, &Channel::quiet);
+  settle(*this, [this](Channels& channels) { channels.quiet(channel); });
   std::atomic_thread_fence(std::memory_order_seq_cst);  // stores have arrived before anything is read again
 }
 
-Backoff HostAgent::patience() const noexcept { return Backoff(runtime().channel.own_cores()); }
+void HostAgent::quiet(int pe) const noexcept {
+  settle(*this, [=, this](Channels& channels) { channels.quiet(channel, pe); });
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+}
+
+Backoff HostAgent::patience() const noexcept { return Backoff(runtime().channels.own_cores()); }
 
 void HostAgent::pause(Backoff& backoff) const noexcept {
   if (drowsy) return std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  if (guarded_unseen(call, [&] { return runtime().channel.progress(); })) return backoff.reset();
+  if (guarded_unseen(call, [&] { return runtime().channels.progress(); })) return backoff.reset();
   backoff.pause();
 }
 
@@ -262,7 +299,7 @@ void HostAgent::note(WaitScope& scope, const Stall& stall) const noexcept {
 
 // The PE that the caller is polling for may need this core.
 void HostAgent::idle() const noexcept {
-  if (!guarded_unseen(call, [&] { return runtime().channel.progress(); }) && platform::arbitrary() % 64 == 0)
+  if (!guarded_unseen(call, [&] { return runtime().channels.progress(); }) && platform::arbitrary() % 64 == 0)
     sched_yield();
 }
 
@@ -279,7 +316,7 @@ void* HostAgent::pointer(const void* object, int pe) const noexcept {
   const auto address = job.spaces.find(object);
   if (!address) return nullptr;
   if (pe == job.node.my_pe()) return const_cast<void*>(object);
-  job.channel.expect_stores();
+  job.channels.expect_stores();
   char* base = job.spaces[space_of(*address)].of(pe);
   return base != nullptr ? base + offset_of(*address) : nullptr;
 }

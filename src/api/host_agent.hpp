@@ -17,10 +17,12 @@ struct HostAgent {
   using Group = Thread;
   const char* call;
   bool drowsy = false;  // its waits leave the core and the channel to other threads
+  u32 channel = 0;
 
   // Fails before init and after finalize.
   Runtime& runtime() const noexcept;
   HostAgent alone() const { return *this; }
+  HostAgent on_channel(u32 number) const { return {call, drowsy, number}; }
   [[noreturn]] void fail(Fault fault, u64 first, u64 second) const noexcept;
 
   Span span(int pe = -1, u64 bytes = 0) const noexcept;
@@ -38,6 +40,7 @@ struct HostAgent {
   static void copy(char* to, const char* from, u64 bytes) { std::memcpy(to, from, bytes); }
   void fence() const noexcept;
   void quiet() const noexcept;
+  void quiet(int pe) const noexcept;
   bool await_round(u64 plan, u64 round, Completion completion) const noexcept;
   static void release() { std::atomic_thread_fence(std::memory_order_release); }
 

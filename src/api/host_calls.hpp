@@ -11,6 +11,7 @@
 #include "include/kshmem/types.h"
 #include "src/bootstrap/bootstrap.hpp"
 #include "src/teams/internal_collective.hpp"
+#include "src/teams/table.hpp"
 
 namespace kshmem::calls {
 
@@ -55,9 +56,9 @@ void* align(const HostAgent& agent, size_t alignment, size_t size) {
 }
 
 // team_management.cpp
-std::string too_many_teams();
+std::string too_many_teams(const HostAgent& agent);
 // Fills a slot that is held.
-shmem_team_t install_team(const HostAgent& agent, u32 slot, const std::vector<int>& pes, int contexts);
+shmem_team_t install_team(const HostAgent& agent, u32 slot, const std::vector<TeamTable::Seat>& members, int contexts);
 int split_strided(const HostAgent& agent, TeamHandle parent, int start, int stride, int size,
                   const shmem_team_config_t* config, long mask, shmem_team_t* team) noexcept;
 int split_2d(const HostAgent& agent, TeamHandle parent, int xrange, const shmem_team_config_t* x_config, long x_mask,

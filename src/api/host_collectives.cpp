@@ -82,7 +82,7 @@ void HostAgent::sync_team(u32 slot, CollSignature signature, bool complete) cons
   const Span shown(Process::get().observers, call);
   Runtime& job = runtime();
   Process::get().modules.catch_up();
-  if (job.channel.has_transport()) job.channel.stir();
+  if (job.channels.has_transport()) job.channels[0].stir();
   synchronize(*this, job.teams[slot], &job.area(slot)->signals, signature, complete);
 }
 
@@ -99,7 +99,7 @@ void HostAgent::collective(Pattern pattern, Reduction reduction, const Team& tea
 void calls::run_on_set(const HostAgent& agent, const ActiveSet& set, Pattern pattern, Reduction reduction,
                        const Collective& c) noexcept {
   guarded(agent.call, [&] {
-    const auto staging = std::make_unique_for_overwrite<Vector[]>(c.bytes != 0 ? kScratchBytes / sizeof(Vector) : 0);
+    const auto staging = std::make_unique_for_overwrite<Vector[]>(c.bytes != 0 ? kLargeScratch / sizeof(Vector) : 0);
     const ActiveSetContext coll{agent,
                                 kshmem::team_of(agent, set),
                                 reinterpret_cast<u64*>(set.sync),

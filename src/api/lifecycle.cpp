@@ -29,8 +29,8 @@ void kernel_fault(const char* call, Fault fault, u64 first, u64 second) {
 
 void proxy_failure(const char* cause) { Process::get().fail("the proxy", cause); }
 
-void trace_proxy(Clock::time_point from, Clock::time_point to) {
-  Process::get().observers.trace.add(Trace::kProxy, "at work", from, to);
+void trace_proxy(u32 thread, Clock::time_point from, Clock::time_point to) {
+  Process::get().observers.trace.add(Trace::proxy(thread), "at work", from, to);
 }
 
 void shut_down(const HostAgent& agent) {
@@ -50,7 +50,7 @@ void shut_down(const HostAgent& agent) {
   }
   agent.sync_team(kWorldSlot, signature_of(InternalCollective::finalize));
   process.watch(runtime.settings, false);
-  agent.quiet();  // the barrier's own signals, and the watchdog's last questions
+  agent.quiet();  // the barrier's own signals
   runtime.stop();
   process.observers.finish(runtime.node);
   process.runtime.reset();

@@ -1,6 +1,4 @@
 // What NVSHMEM programs hand to the library: their own buffers, and kernels that they have loaded themselves.
-#include <numeric>
-
 #include "nvshmem_calls.hpp"
 #include "src/runtime/process.hpp"
 
@@ -79,11 +77,11 @@ int remove_code(const HostAgent& /*agent*/, void* handle) noexcept {
 }
 
 int create_queues(const HostAgent& agent, int count, nvshmemx_qp_handle_t** queues) noexcept {
-  agent.runtime();
+  Channels& channels = agent.runtime().channels;
   if (count < 1 || queues == nullptr) return refuse(agent, "it needs a count from 1 up, and a place for the array");
   *queues = static_cast<nvshmemx_qp_handle_t*>(std::calloc(static_cast<size_t>(count), sizeof(**queues)));
   if (*queues == nullptr) return refuse(agent, "out of memory", NVSHMEMX_ERROR_OUT_OF_MEMORY);
-  std::iota(*queues, *queues + count, NVSHMEMX_QP_DEFAULT + 1);
+  for (int i = 0; i < count; ++i) (*queues)[i] = queue_handle(static_cast<u32>(i) % (1U << 23), channels.assign());
   return 0;
 }
 

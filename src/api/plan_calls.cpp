@@ -83,12 +83,12 @@ shmemx_plan_t create_plan(const HostAgent& agent) noexcept {
 
 void record_put(const HostAgent& agent, shmemx_plan_t plan, void* dest, const void* source, u64 bytes,
                 int pe) noexcept {
-  record_transfer(agent, plan, Request::put_symmetric, dest, source, bytes, pe);
+  record_transfer(agent, plan, Request::put, dest, source, bytes, pe);
 }
 
 void record_get(const HostAgent& agent, shmemx_plan_t plan, void* dest, const void* source, u64 bytes,
                 int pe) noexcept {
-  record_transfer(agent, plan, Request::get_symmetric, source, dest, bytes, pe);
+  record_transfer(agent, plan, Request::get, source, dest, bytes, pe);
 }
 
 void record_signal(const HostAgent& agent, shmemx_plan_t plan, uint64_t* word, u64 signal, int op, int pe) noexcept {

@@ -49,7 +49,7 @@ SurveySection transports(const Runtime& runtime) {
 
 SurveySection routes(const Runtime& runtime, GpuSession& gpu) {
   SurveySection section{"routes from PE 0", {}};
-  const std::string network = runtime.channel.has_transport() ? runtime.transports.back().candidate : "";
+  const std::string network = runtime.channels.has_transport() ? runtime.transports.back().candidate : "";
   for (int pe = 0; pe < runtime.node.n_pes(); ++pe) {
     const std::string why = !runtime.settings.forbids_direct() ? gpu.heap().reservation().rejection(pe)
                             : runtime.settings.path == "auto"  ? "KSHMEM_SHUFFLE is set"
@@ -83,12 +83,19 @@ void kshmem_survey(std::vector<kshmem::SurveySection>& sections) {
     runtime.platform(true);
     GpuSession& gpu = runtime.connect_gpu();
     SurveySection settings{"settings", {}};
-    for (const Setting& setting : settings_table()) settings.rows.push_back({setting.name, setting.value(std::getenv)});
+    for (const Setting& setting : settings_table()) {
+      settings.rows.push_back({setting.name, setting.value(std::getenv)});
+      // Stored reports have a renamed setting under its released name.
+      if (setting.other_name != nullptr && std::string_view(setting.other_name).starts_with("KSHMEM_"))
+        settings.rows.push_back({setting.other_name, setting.value(std::getenv)});
+    }
     sections = {build(),
                 {"job",
                  {{"launcher", runtime.node.bootstrap().name()},
                   {"PEs", text(runtime.node.n_pes())},
-                  {"PEs on this node", text(runtime.node.pes().size())}}},
+                  {"PEs on this node", text(runtime.node.pes().size())},
+                  {"cores of PE 0", text(runtime.node.cores())},
+                  {"channels", text(runtime.channels.all().size())}}},
                 judged("platforms", runtime.platforms, runtime.platforms.size()),
                 {"GPU",
                  {{"platform", runtime.platforms.back().candidate},

@@ -32,7 +32,8 @@ void forget(Runtime& runtime, u32 slot) {
   runtime.teams.empty(slot);
   runtime.area(slot)->signals = {};
   if (GpuSession* session = runtime.gpu()) session->update_team(slot);
-  runtime.teams.release(slot);
+  for (const u64 context : runtime.teams.release(slot))
+    runtime.channels.give_back(channel_of_context(reinterpret_cast<void*>(context)));
 }
 
 std::vector<int> members(const Team& parent, int start, int stride, int size) {
@@ -41,37 +42,69 @@ std::vector<int> members(const Team& parent, int start, int stride, int size) {
   return pes;
 }
 
-// Collective over the parent, whose members may each be in a different new team, or in none. All get the same slot.
-bool create(const HostAgent& agent, TeamHandle parent, const std::vector<int>& pes, const shmem_team_config_t* config,
-            long mask, shmem_team_t* handle) {
-  Runtime& runtime = agent.runtime();
-  const bool member = std::ranges::find(pes, runtime.node.my_pe()) != pes.end();
-  for (u64 tried = 0;;) {
-    const u64 free = common_bits(agent, parent, member ? runtime.teams.free_slots() : ~u64{0});
-    if (free == 0) return false;
-    // Another thread may be after the same slot. Parents start at different ones, so that this is rare and ends soon.
-    const auto turn = static_cast<int>((parent.slot * (1 + tried++)) % kTeamSlots);
-    const u32 slot = static_cast<u32>(std::countr_zero(std::rotr(free, turn)) + turn) % kTeamSlots;
-    const bool held = member && runtime.teams.hold(slot);
-    if (common_bits(agent, parent, held || !member ? 1 : 0) == 0) {
-      if (held) runtime.teams.release(slot);
+// The next two are collective over the parent. This one finds a slot that is free on all who are to be members, and
+// has them hold it.
+std::optional<u32> hold_common_slot(const HostAgent& agent, TeamHandle parent, bool member) {
+  TeamTable& teams = agent.runtime().teams;
+  for (u32 first = 0, tries = 0; first < teams.slots();) {
+    u64 free = common_bits(agent, parent, member ? teams.free_slots(first) : ~u64{0});
+    if (free == 0) {
+      first += 64;
       continue;
     }
-    if (member) *handle = install_team(agent, slot, pes, mask != 0 ? config->num_contexts : 0);
-    return true;
+    // Another thread may be after the same slot. Then parents try different ones, so that this ends soon.
+    for (u64 skipped = (parent.slot + 1) * tries++ % static_cast<u64>(std::popcount(free)); skipped > 0; --skipped)
+      free &= free - 1;
+    const u32 slot = first + static_cast<u32>(std::countr_zero(free));
+    const bool held = member && teams.hold(slot);
+    if (common_bits(agent, parent, held || !member ? 1 : 0) != 0) return slot;
+    if (held) teams.release(slot);
   }
+  return std::nullopt;
+}
+
+// Each member holds a slot of its own, and reads the others'. Returns nothing if one is at its limit.
+std::optional<u32> hold_own_slots(const HostAgent& agent, TeamHandle parent, bool member,
+                                  std::vector<TeamTable::Seat>& seats) {
+  Runtime& runtime = agent.runtime();
+  const Team outer = team_of(agent, parent);
+  const std::optional<u32> own = member ? runtime.teams.hold_any() : 0;
+  u64* note = runtime.area(slot_of(parent))->signals.notes;
+  *note = own.value_or(0);
+  HostAgent::release();  // pairs with the acquire in the others' reduction
+  if (common_bits(agent, parent, own ? 1 : 0) == 0) {
+    if (member && own) runtime.teams.release(*own);
+    return std::nullopt;
+  }
+  for (TeamTable::Seat& seat : seats) {
+    if (member) seat.slot = static_cast<u32>(g(agent, outer.at(outer.member(seat.pe)).theirs(note), seat.pe));
+  }
+  common_bits(agent, parent, 0);  // all have read the notes
+  return own;
+}
+
+// Collective over the parent, whose members may each be in a different new team, or in none.
+bool create(const HostAgent& agent, TeamHandle parent, const std::vector<int>& pes, const shmem_team_config_t* config,
+            long mask, shmem_team_t* handle) {
+  const bool member = std::ranges::find(pes, agent.runtime().node.my_pe()) != pes.end();
+  std::optional<u32> slot = hold_common_slot(agent, parent, member);
+  std::vector<TeamTable::Seat> seats;
+  for (const int pe : pes) seats.push_back({pe, slot.value_or(0)});
+  if (!slot) slot = hold_own_slots(agent, parent, member, seats);
+  if (slot && member) *handle = install_team(agent, *slot, seats, mask != 0 ? config->num_contexts : 0);
+  return slot.has_value();
 }
 
 }  // namespace
 
-std::string too_many_teams() {
-  return text("a PE can be in ", kTeamSlots - kPredefinedSlots,
-              " teams at a time, beside the predefined ones; destroy some");
+std::string too_many_teams(const HostAgent& agent) {
+  return text("a PE can be in ", agent.runtime().teams.slots() - kPredefinedSlots,
+              " teams at a time, beside the predefined ones; destroy some, or raise KSHMEM_MAX_TEAMS");
 }
 
-shmem_team_t install_team(const HostAgent& agent, u32 slot, const std::vector<int>& pes, int contexts) {
+shmem_team_t install_team(const HostAgent& agent, u32 slot, const std::vector<TeamTable::Seat>& members, int contexts) {
   Runtime& runtime = agent.runtime();
-  runtime.teams.fill(slot, pes, contexts);
+  runtime.teams.fill(slot, members, contexts);
   if (GpuSession* session = runtime.gpu()) session->update_team(slot);
   return reinterpret_cast<shmem_team_t>(u64{slot} + 1);
 }
@@ -90,7 +123,7 @@ int split_strided(const HostAgent& agent, TeamHandle parent, int start, int stri
     }
     if (!valid(config, mask)) return refuse(agent, outer, "the configuration or its mask is not valid");
     if (create(agent, parent, members(outer, start, stride, size), config, mask, team)) return 0;
-    return refuse(agent, outer, too_many_teams());
+    return refuse(agent, outer, too_many_teams(agent));
   });
 }
 
@@ -106,10 +139,10 @@ int split_2d(const HostAgent& agent, TeamHandle parent, int xrange, const shmem_
     const int width = std::min(xrange, outer.size), x = outer.rank % width, first = outer.rank - x;
     const std::vector<int> row = members(outer, first, 1, std::min(width, outer.size - first));
     const std::vector<int> column = members(outer, x, width, (outer.size - x + width - 1) / width);
-    if (!create(agent, parent, row, x_config, x_mask, x_team)) return refuse(agent, outer, too_many_teams());
+    if (!create(agent, parent, row, x_config, x_mask, x_team)) return refuse(agent, outer, too_many_teams(agent));
     if (create(agent, parent, column, y_config, y_mask, y_team)) return 0;
     forget(agent.runtime(), slot_of(std::exchange(*x_team, SHMEM_TEAM_INVALID)));
-    return refuse(agent, outer, too_many_teams());
+    return refuse(agent, outer, too_many_teams(agent));
   });
 }
 
@@ -137,7 +170,8 @@ int create_context(const HostAgent& agent, shmem_team_t team, long options, shme
     if (team == SHMEM_TEAM_INVALID || (options & ~(SHMEM_CTX_SERIALIZED | SHMEM_CTX_PRIVATE | SHMEM_CTX_NOSTORE)) != 0)
       return 1;
     team_of(agent, team);
-    *context = reinterpret_cast<shmem_ctx_t>(agent.runtime().teams.create_context(slot_of(team)));
+    Runtime& runtime = agent.runtime();
+    *context = reinterpret_cast<shmem_ctx_t>(runtime.teams.create_context(slot_of(team), runtime.channels.assign()));
     return 0;
   });
 }
@@ -146,9 +180,10 @@ void destroy_context(const HostAgent& agent, shmem_ctx_t context) noexcept {
   if (context == SHMEM_CTX_INVALID) return;
   guarded(agent.call, [&] {
     if (context == SHMEM_CTX_DEFAULT) throw Error("the default context cannot be destroyed");
-    agent.quiet();
     if (!agent.runtime().teams.destroy_context(address_bits(context)))
       agent.fail(Fault::bad_context, address_bits(context), 0);
+    on_context(agent, context).quiet();
+    agent.runtime().channels.give_back(channel_of_context(context));
   });
 }
 

@@ -49,26 +49,34 @@ shmem_team_t join_team(const HostAgent& agent, u64 id, int size, int rank, int c
     const std::lock_guard lock(Process::get().lifecycle);  // a PE has one entry
     TeamRendezvous& rendezvous = runtime.head().rendezvous;
     u64* counter = &rendezvous.counters[id % TeamRendezvous::kCounters];
-    rendezvous.entry = {id, runtime.teams.free_slots(), size, rank, 0};
+    const u64 free_here = runtime.teams.free_slots(0);
+    const std::optional<u32> own = runtime.teams.hold_any();
+    // Without a team, the members have no way to tell when the counter and the entries may be used again.
+    if (!own) throw Error(too_many_teams(agent));
+    rendezvous.entry = {id, free_here, *own, size, rank, 0};
 
-    std::vector<int> pes(static_cast<std::size_t>(size), -1);
+    std::vector<TeamTable::Seat> members(static_cast<std::size_t>(size), {-1, 0});
     u64 free = ~u64{0};
     for (int pe = gather(agent, counter, host, rendezvous.entry), left = size; left > 0; --left) {
       TeamRendezvous::Entry entry{};
       agent.transfer(Direction::get, &entry, &rendezvous.entry, sizeof(entry), pe, Completion::blocking);
       if (entry.size != size)
         throw Error("this PE says the team has ", size, " PEs, and PE ", pe, " says ", entry.size);
-      if (pes[entry.rank] >= 0) throw Error("PEs ", pe, " and ", pes[entry.rank], " both claim index ", entry.rank);
-      pes[entry.rank] = pe;
+      TeamTable::Seat& seat = members[entry.rank];
+      if (seat.pe >= 0) throw Error("PEs ", pe, " and ", seat.pe, " both claim index ", entry.rank);
+      seat = {pe, entry.slot};
       free &= entry.free_slots;
       pe = entry.before;
     }
-    // Without a team, the members have no way to tell when the counter and the entries may be used again.
-    if (free == 0) throw Error(too_many_teams());
-    const auto slot = static_cast<u32>(std::countr_zero(free));
-    if (!runtime.teams.hold(slot)) throw Error("another thread is making a team; make teams from an id one at a time");
+    const u32 slot = free != 0 ? static_cast<u32>(std::countr_zero(free)) : *own;
+    for (TeamTable::Seat& seat : members) seat.slot = free != 0 ? slot : seat.slot;
+    if (slot != *own) {
+      runtime.teams.release(*own);
+      if (!runtime.teams.hold(slot))
+        throw Error("another thread is making a team; make teams from an id one at a time");
+    }
 
-    shmem_team_t team = install_team(agent, slot, pes, contexts);
+    shmem_team_t team = install_team(agent, slot, members, contexts);
     sync_team<Pattern::sync>(agent, team);
     if (rank == 0) p(agent, counter, u64{0}, host);
     sync_team<Pattern::barrier>(agent, team);

@@ -13,6 +13,7 @@
 #include <optional>
 
 #include "src/diagnostics/wait_scope.hpp"
+#include "src/support/cores.hpp"
 #include "src/support/error.hpp"
 
 namespace kshmem {
@@ -104,7 +105,11 @@ std::optional<std::pair<int, Descriptor>> receive_descriptor(int socket) {
 Node::Node(Bootstrap& bootstrap, int node_size)
     : bootstrap_(bootstrap), socket_(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)), host_(host_identity()) {
   const std::string mine = architecture(), place = text(mine, ' ', host_);
-  const std::vector<std::string> all = bootstrap.allgather(place + '\n' + bind_somewhere(socket_.get()));
+  const std::string my_cores = usable_cores();
+  const std::vector<std::string> all =
+      bootstrap.allgather(text(place, '\n', my_cores, '\n', bind_somewhere(socket_.get())));
+  const auto socket_at = [&](int pe) { return all[pe].find('\n', all[pe].find('\n') + 1) + 1; };
+  std::vector<std::string> cores_on_host;
   std::map<std::pair<std::string, int>, int> first_of;
   for (int pe = 0; pe < n_pes(); ++pe) {
     const std::string theirs = all[pe].substr(0, all[pe].find('\n'));
@@ -112,12 +117,15 @@ Node::Node(Bootstrap& bootstrap, int node_size)
     foreign_.push_back(theirs.substr(0, gap) != mine);
     leaders_.push_back(first_of.try_emplace({theirs, node_size > 0 ? pe / node_size : 0}, pe).first->second);
     if (pe == my_pe()) rank_on_host_ = pes_on_host_;
-    if (theirs.substr(gap + 1) == host_) ++pes_on_host_;
+    if (theirs.substr(gap + 1) != host_) continue;
+    ++pes_on_host_;
+    cores_on_host.push_back(all[pe].substr(theirs.size() + 1, socket_at(pe) - theirs.size() - 2));
   }
+  cores_ = share_of_cores(my_cores, cores_on_host);
   for (int pe = 0; pe < n_pes(); ++pe) {
     if (leaders_[pe] != leaders_[my_pe()]) continue;
     pes_.push_back(pe);
-    sockets_.push_back(all[pe].substr(place.size() + 1));
+    sockets_.push_back(all[pe].substr(socket_at(pe)));
   }
 }
 

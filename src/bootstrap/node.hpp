@@ -30,6 +30,8 @@ class Node {
   int pes_on_host() const { return pes_on_host_; }
   bool one_host() const { return pes_on_host_ == n_pes(); }
   int rank_on_host() const { return rank_on_host_; }
+  // This PE's share of the machine's cores, however the launcher has bound the PEs.
+  int cores() const { return cores_; }
 
   // Whether a PE's processor is of this one's architecture. PEs that differ in it are never of one node.
   bool same_architecture(int pe) const { return !foreign_[pe]; }
@@ -46,7 +48,7 @@ class Node {
   std::vector<int> pes_, leaders_;
   std::vector<bool> foreign_;
   std::vector<std::string> sockets_;
-  int pes_on_host_ = 0, rank_on_host_ = 0;
+  int pes_on_host_ = 0, rank_on_host_ = 0, cores_ = 0;
 };
 
 }  // namespace kshmem

@@ -3,6 +3,36 @@
 #include "src/diagnostics/wait_scope.hpp"
 
 namespace kshmem {
+namespace {
+
+constexpr u64 kMostCallsBetweenTurns = 4096;
+
+am::BufferPool buffers_for(Channel::Role role, int n_pes) {
+  if (role == Channel::Role::bulk) return {n_pes, 64, 48};
+  return role == Channel::Role::context ? am::BufferPool(n_pes, 16, 16) : am::BufferPool(n_pes, 32, 32);
+}
+
+}  // namespace
+
+struct Channel::PinnedPart {
+  alignas(128) u64 marks[GpuCopier::kQueues];
+  alignas(128) char bounce[60 << 10];
+
+  static PinnedPart& in(const Pages& pages) { return *reinterpret_cast<PinnedPart*>(pages.data()); }
+};
+
+// Operations point to counters on their callers' stacks, so the channel must not go on once an exception has left.
+template <class Step>
+auto Channel::fatal_if_thrown(Step step) {
+  if (failure_) [[unlikely]]
+    std::rethrow_exception(failure_);
+  try {
+    return step();
+  } catch (...) {
+    failure_ = std::current_exception();
+    throw;
+  }
+}
 
 // A host call's hold on the channel.
 class Channel::Call {
@@ -11,12 +41,11 @@ class Channel::Call {
     channel.callers_.fetch_add(1, std::memory_order_relaxed);
     // Those who only poll give way within a turn, which is shorter than being woken.
     lock_ = std::unique_lock(channel.mutex_, std::try_to_lock);
-    if (!lock_ && channel.own_cores_) {
+    if (!lock_ && channel.common_.own_cores) {
       const Clock::time_point until = Clock::now() + std::chrono::microseconds(30);
       for (Backoff backoff(true); !lock_.try_lock() && Clock::now() < until;) backoff.pause();
     }
     if (!lock_) lock_.lock();
-    channel.driven_.store(true, std::memory_order_relaxed);
   }
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
@@ -25,55 +54,98 @@ class Channel::Call {
   // `exclusive` keeps other threads out meanwhile.
   template <class Done>
   void drive_until(Done done, bool exclusive = false) {
+    if (done()) return;
     WaitScope scope;
-    for (Backoff backoff(channel_.own_cores_); !done();) {
-      if (scope.due()) scope.note(Stall::of(Stall::operations));
-      if (channel_.turn()) backoff.reset();
-      if (done()) return;
-      // The proxy thread must not be left work that would have it call into the application's GPU context.
-      const bool let_go = !exclusive && channel_.isolated_;
-      if (let_go) lock_.unlock();
-      backoff.pause();
-      if (let_go) lock_.lock();
-    }
+    channel_.fatal_if_thrown([&] {
+      for (Backoff backoff(channel_.common_.own_cores);;) {
+        if (scope.due()) scope.note(Stall::of(Stall::operations));
+        channel_.stir();
+        if (channel_.turn()) backoff.reset();
+        if (done()) return;
+        // The proxy thread must not be left work that would have it call into the application's GPU context.
+        if (exclusive || !channel_.isolated_) {
+          backoff.pause();
+        } else {
+          pause_unlocked(backoff);
+        }
+      }
+    });
+  }
+  void await(const CompletionCounter& counter) {
+    drive_until([&] { return counter.done(); });
+  }
+  void await_all() {
+    CompletionCounter all;
+    channel_.tracker_.notify(all);
+    await(all);
+  }
+
+  void submit(Op& op) {
+    const bool tracked = op.remote_done == nullptr;
+    drive_until([&] {
+      if (tracked) op.remote_done = &channel_.tracker_.current();
+      return channel_.fatal_if_thrown([&] { return channel_.sink().submit(op); });
+    });
   }
 
   // Small operations gather in the open batch for as long as an earlier one is on its way.
-  void issued(int pe) {
-    channel_.busy_.store(true, std::memory_order_release);
-    if (channel_.stores_.load(std::memory_order_relaxed) || pe == channel_.my_pe_)
-      channel_.mixed_ = channel_.mixed_ || channel_.spaces_[kHostHeap].mapped(pe);
-    if (!channel_.isolated_) {
-      const u64 goal = channel_.tracker_.next();
-      drive_until([&] { return channel_.tracker_.closed_before(goal); });
-    } else if (channel_.aggregator_.link_is_clear(pe) || ++channel_.calls_since_turn_ >= 4096) {
-      channel_.rma_.advance();
-      channel_.copier_.flush();
-      channel_.aggregator_.flush();
-      if (channel_.calls_since_turn_ >= 4096) channel_.turn();
+  void issue(Op& op) {
+    Channel& channel = channel_;
+    submit(op);
+    channel.stir();
+    channel.busy_.store(true, std::memory_order_release);
+    if (channel.common_.stores.load(std::memory_order_relaxed) || op.pe == channel.common_.my_pe)
+      channel.mixed_ = channel.mixed_ || channel.common_.spaces[kHostHeap].mapped(op.pe);
+    if (++channel.calls_ - channel.calls_at_turn_ >= kMostCallsBetweenTurns || channel.send_queue_.has_backlog(op.pe)) {
+      channel.turn();
+    } else if (channel.aggregator_.unacknowledged(op.pe) <= 1) {
+      channel.fatal_if_thrown([&] {
+        channel.rma_.advance();
+        channel.copier_.flush();
+        channel.aggregator_.flush();
+      });
     }
+    if (!channel.isolated_) await_all();
+    if (op.local_done != nullptr) await(*op.local_done);
   }
 
  private:
+  void pause_unlocked(Backoff& backoff) {
+    struct Relock {
+      void operator()(std::unique_lock<std::mutex>* lock) const { lock->lock(); }
+    };
+    lock_.unlock();
+    const std::unique_ptr<std::unique_lock<std::mutex>, Relock> relock(&lock_);
+    if (channel_.common_.assist && channel_.common_.assist(channel_)) return backoff.reset();
+    backoff.pause();
+  }
+
   Channel& channel_;
   std::unique_lock<std::mutex> lock_;
 };
 
-Channel::Channel(int my_pe, int n_pes, const Spaces& spaces, bool own_cores)
-    : spaces_(spaces),
-      my_pe_(my_pe),
-      n_pes_(n_pes),
-      own_cores_(own_cores),
-      inbox_(copier_, my_pe),
-      aggregator_(my_pe, n_pes, tracker_, copier_),
-      rma_(aggregator_, tracker_, copier_),
-      initiator_(n_pes, aggregator_, tracker_, copier_, registry_, rma_),
-      executor_(my_pe, n_pes, spaces, aggregator_, copier_, inbox_, registry_) {}
+Channel::Channel(Common& common, Role role)
+    : common_(common),
+      role_(role),
+      awake_(role == Role::default_context),
+      pinned_(sizeof(PinnedPart)),
+      pool_(buffers_for(role, common.n_pes)),
+      aggregator_(common.my_pe, common.n_pes, pool_, copier_),
+      initiator_(common.n_pes, aggregator_, copier_),
+      rma_(common.n_pes, registry_, aggregator_, initiator_, copier_),
+      executor_(common.my_pe, common.n_pes, common.spaces, aggregator_, copier_, common.inbox, registry_),
+      send_queue_(common.n_pes, aggregator_, initiator_, rma_) {
+  executor_.set_lease_handler(common.lease);
+}
+
+std::array<std::span<char>, 2> Channel::memory_to_pin() const {
+  return {{{pinned_.data(), pinned_.size()}, transport() != nullptr ? pool_.memory() : pool_.memory_for_sending()}};
+}
 
 void Channel::set_transport(std::unique_ptr<Transport> transport) {
   const Call call(*this);
   aggregator_.set_transport(std::move(transport));
-  in_use_ = true;
+  transport_.store(aggregator_.transport(), std::memory_order_release);
 }
 
 void Channel::use_transport_for(int pe) {
@@ -81,88 +153,87 @@ void Channel::use_transport_for(int pe) {
   aggregator_.use_transport_for(pe);
 }
 
-void Channel::attach_gpu(GpuCopier& copier, bool isolated, Pinned& pinned, Control* control) {
+void Channel::forward_bulk_to(Channel& bulk) {
   const Call call(*this);
-  copier_.attach(copier, pinned);
-  inbox_.attach(pinned, control);
-  if (shuffler_) shuffler_->attach(pinned);
-  ring_.emplace(n_pes_, pinned, spaces_, initiator_, tracker_);
-  control_ = control;
-  isolated_ = isolated;
-  pinned_ = &pinned;
-}
-
-void Channel::isolate(GpuCopier& copier) {
-  Call call(*this);
-  call.drive_until([&] { return tracker_.empty() && copier_.idle(); });
-  copier_.attach(copier, *pinned_);
-  isolated_ = true;
+  send_queue_.forward_bulk_to(to_bulk_.emplace(common_.n_pes, [this, &bulk] {
+    set(has_forwarded_);
+    bulk.wake();
+  }));
+  bulk.from_default_ = &*to_bulk_;
+  bulk.executor_.serve_as_bulk();
 }
 
 void Channel::shuffle(u64 seed) {
   const Call call(*this);
-  initiator_.set_detour(&shuffler_.emplace(kshmem::stir(seed) + static_cast<u64>(my_pe_), n_pes_, initiator_,
-                                           aggregator_, tracker_, copier_));
-  stores_ = false;
-  in_use_ = true;
+  shuffler_.emplace(seed, common_.n_pes, send_queue_, copier_, PinnedPart::in(pinned_).bounce);
 }
 
-void Channel::set_hook(ProgressHook* hook) {
-  const Call call(*this);
-  hook_ = hook;
-  executor_.set_hook(hook);
+void Channel::set_copier(std::unique_ptr<GpuCopier> copier, bool isolated) {
+  Call call(*this);
+  call.drive_until([&] { return copier_.idle() && (isolated_ || tracker_.empty()); });
+  copier_.attach(std::move(copier), PinnedPart::in(pinned_).marks);
+  isolated_ = isolated;
 }
 
-void Channel::exclusively(const std::function<void()>& step) {
+void Channel::warm_copier(char* scratch) {
+  Call call(*this);
+  CompletionCounter copies;
+  char* bounce = PinnedPart::in(pinned_).bounce;
+  copier_.write(scratch, bounce, 64, &copies);
+  copier_.read(bounce + 64, scratch + 64, 64, &copies);
+  call.await(copies);
+}
+
+void Channel::attach_ring(HostRing& ring, const GpuRing* on_gpu) {
   const Call call(*this);
-  step();
+  ring_reader_.emplace(common_.n_pes, ring, common_.spaces, tracker_);
+  gpu_ring_ = on_gpu;
+  ring_.store(&ring, std::memory_order_release);
+}
+
+void Channel::detach_gpu() {
+  const Call call(*this);
+  ring_ = nullptr;
+  ring_reader_.reset();
+  copier_.attach(nullptr, nullptr);
+  registry_.clear();
 }
 
 const Transport::LocalRegion& Channel::register_chunk(Address address, const DeviceMemory& memory) {
   const Call call(*this);
-  return *registry_.add(*aggregator_.transport(), address, memory).region;
+  return *registry_.add(*transport(), address, memory).region;
 }
 
 void Channel::try_transfers(int pe, const std::string& key, Address address, u64 bytes) {
   const u64 offset = offset_of(address);
   constexpr std::chrono::seconds kPatience{10};
   Call call(*this);
-  const Registry::Chunk& chunk = *registry_.at(address);
-  Registry::RemoteChunk& theirs = registry_.of(pe, chunk);
-  theirs.region = aggregator_.transport()->unpack_rkey(pe, key);
+  const rma::Registry::Chunk& chunk = *registry_.at(address);
+  rma::Registry::RemoteChunk& theirs = registry_.of(pe, chunk);
+  theirs.region = transport()->unpack_rkey(pe, key);
   theirs.asked = true;
   const auto deadline = Clock::now() + kPatience;
   for (const bool write : {true, false}) {
     char* here = chunk.start + offset + (write ? 0 : 2 * bytes);
-    rma_.add({{write, pe, chunk.region.get(), here, theirs.region.get(), offset + bytes, bytes},
-              aggregator_.close_batch(pe),
-              nullptr,
-              &trials_,
-              spaces_.on_gpu(address),
-              true});
-    call.drive_until([&] { return trials_ == 0 || Clock::now() > deadline; });
-    const std::string failure = trials_ != 0 ? "no answer within 10 s" : rma_.take_trial_failure();
+    rma_.start_trial({write, pe, chunk.region.get(), here, theirs.region.get(), offset + bytes, bytes},
+                     common_.spaces.on_gpu(address), trials_);
+    call.drive_until([&] { return trials_.done() || Clock::now() > deadline; });
+    const std::string failure = trials_.done() ? rma_.take_trial_failure() : "no answer within 10 s";
     if (!failure.empty()) throw Error("a trial ", write ? "write" : "read", " failed: ", failure);
   }
 }
 
 void Channel::use_registered_chunks(u32 space) {
   const Call call(*this);
-  initiator_.use_registry(space);
+  rma_.use_for(space);
 }
 
-void Channel::forget_chunks() {
-  const Call call(*this);
-  registry_.clear();
-}
-
-bool Channel::turn() {
-  calls_since_turn_ = 0;
+bool Channel::advance_parts() {
   bool moved = copier_.poll();
   moved |= aggregator_.poll(arrived_, transferred_);
   for (const Transport::Event& event : transferred_) rma_.finish(event);
   transferred_.clear();
-  for (Batch* batch : arrived_) {
+  for (am::Batch* batch : arrived_) {
     if (batch->header.message_class == wire::MessageClass::requests) {
       executor_.accept(batch);
     } else {
@@ -171,22 +242,34 @@ bool Channel::turn() {
   }
   arrived_.clear();
   initiator_.advance();
-  moved |= inbox_.poll();
   moved |= executor_.advance();
-  if (ring_) moved |= ring_->advance();
-  if (hook_ != nullptr) moved |= hook_->advance(initiator_, tracker_);
+  if (to_bulk_ && to_bulk_->collect()) {
+    has_forwarded_.store(to_bulk_->has_any(), std::memory_order_relaxed);
+    moved = true;
+  }
+  moved |= send_queue_.advance();
+  if (from_default_ != nullptr) moved |= from_default_->deliver([&](const Op& op) { send_queue_.post(op); });
+  if (ring_reader_) moved |= ring_reader_->advance(sink());
   if (shuffler_) moved |= shuffler_->advance();
   moved |= rma_.advance();
   copier_.flush();
   moved |= aggregator_.flush();
-  if (ring_) ring_->publish_cursors();
+  if (ring_reader_) ring_reader_->publish_cursors();
   return moved;
 }
 
-bool Channel::progress() {
-  if (!in_use_.load(std::memory_order_relaxed)) return false;
-  driven_.store(true, std::memory_order_relaxed);
-  return serve();
+bool Channel::turn() {
+  calls_at_turn_ = calls_;
+  const bool moved = fatal_if_thrown([&] { return advance_parts(); });
+  if (moved) wake();
+  return moved;
+}
+
+void Channel::wake() {
+  set(active_);
+  if (awake() || awake_.exchange(true)) return;
+  ++common_.wakeups;
+  common_.wakeups.notify_all();
 }
 
 bool Channel::serve() {
@@ -203,143 +286,134 @@ bool Channel::unless_blocked(const std::function<void()>& step) {
     static_cast<void>(lock.try_lock());
   }
   callers_.fetch_sub(1, std::memory_order_relaxed);
-  if (lock) step();
-  return lock.owns_lock();
+  if (!lock || failure_) return false;
+  step();
+  return true;
 }
 
 bool Channel::peek(int pe, Address from, std::span<char> to) {
   bool answered = false;
   unless_blocked([&] {
     Peek& peek = peeks_[pe];
-    if (peek.outstanding != 0) return;
+    if (!peek.outstanding.done()) return;
     answered = peek.asked;
     peek.answer.resize(to.size());
     std::ranges::copy(peek.answer, to.begin());
-    peek.asked = initiator_.get(pe, from, to.size(), {{peek.answer.data(), false}, &peek.outstanding}) != 0;
-    busy_ = true;
+    Op get{Command::of(Request::get), pe, from, {peek.answer.data(), false}, to.size()};
+    get.remote_done = &peek.outstanding;
+    peek.asked = send_queue_.submit(get);
   });
   return answered;
 }
 
+void Channel::await_peeks() {
+  Call call(*this);
+  for (const auto& [pe, peek] : peeks_) call.await(peek.outstanding);
+}
+
 Channel::Backlog Channel::backlog() {
   Backlog backlog;
-  if (!in_use_ && pinned_ == nullptr) return backlog;
   unless_blocked([&] {
-    if (tracker_.empty()) return;
-    backlog.oldest = tracker_.first() + 1;
-    backlog.pes = aggregator_.debtors();
+    tracker_.cut();  // or a steady stream would look like one old operation
+    backlog.oldest = tracker_.oldest();
+    if (backlog.oldest != 0 || role_ == Role::bulk) backlog.pes = aggregator_.debtors();
   });
   return backlog;
 }
 
 void Channel::put(int pe, Address to, Local from, u64 bytes, Completion completion) {
-  Call call(*this);
-  const u64 transfers = rma_.ticket();
-  for (u64 done = 0, taken = 0; done < bytes; done += taken) {
-    taken = 0;
-    call.drive_until([&] {
-      return taken != 0 || (taken = initiator_.put(pe, to + done, from + done, bytes - done, completion)) != 0;
-    });
-    if (taken >= wire::kMaxPayload) turn();  // this piece travels while the next is copied
-  }
-  const Initiator::Sources sources = initiator_.sources();
-  call.issued(pe);
-  if ((from.on_gpu || sources.rma_ticket != transfers) && completion == Completion::blocking)
-    call.drive_until([&] { return initiator_.are_free(sources); });
+  CompletionCounter read;
+  Op op{Command::of(Request::put), pe, to, from, bytes};
+  op.transient = completion == Completion::blocking && !from.on_gpu && bytes < kBulkBytes;
+  if (completion == Completion::blocking && !op.transient) op.local_done = &read;
+  Call(*this).issue(op);
 }
 
+// The standard does not promise that a blocking fetch sees the caller's earlier updates, but programs count on it.
 void Channel::get(int pe, Address from, Local to, u64 bytes, Completion completion) {
-  Call call(*this);
-  u32 outstanding = 0;
-  if (completion == Completion::blocking) initiator_.order();  // see word()
-  u32* counter = completion == Completion::blocking ? &outstanding : nullptr;
-  for (u64 done = 0, taken = 0; done < bytes; done += taken) {
-    taken = 0;
-    call.drive_until([&] {
-      return taken != 0 || (taken = initiator_.get(pe, from + done, bytes - done, {to + done, counter})) != 0;
-    });
-  }
-  call.issued(pe);
-  call.drive_until([&] { return outstanding == 0; });
+  CompletionCounter arrived;
+  Op op{Command::of(Request::get), pe, from, to, bytes};
+  op.follows = completion == Completion::blocking;
+  if (op.follows) op.local_done = &arrived;
+  Call(*this).issue(op);
 }
 
 void Channel::amo(int pe, Command command, Address address, u64 operand, u64 expected, Local result,
                   Completion completion) {
-  Call call(*this);
-  u32 outstanding = 0;
-  const Initiator::Reply reply{result, completion == Completion::blocking ? &outstanding : nullptr};
-  // The standard does not promise that a fetch sees the caller's earlier updates, but programs count on it.
-  if (command.fetches() && completion == Completion::blocking) initiator_.order();
-  bool taken = false;
-  call.drive_until([&] {
-    return taken || (taken = initiator_.amo(pe, command, address, operand, expected, reply, command.size()));
-  });
-  call.issued(pe);
-  call.drive_until([&] { return outstanding == 0; });
+  CompletionCounter arrived;
+  Op op{command, pe, address, result, command.size(), operand, expected};
+  op.follows = command.fetches() && completion == Completion::blocking;
+  if (op.follows) op.local_done = &arrived;
+  Call(*this).issue(op);
 }
 
 void Channel::copy_on_gpu(void* to, const void* from, u64 bytes) {
   Call call(*this);
-  const u64 ticket = copier_.copy(to, from, bytes);
-  call.drive_until([&] { return copier_.written(ticket); });
+  CompletionCounter copied;
+  copier_.copy(to, from, bytes, &copied);
+  call.await(copied);
 }
 
 std::string Channel::lease(int pe, u32 id, Address address, u64 bytes) {
   Call call(*this);
-  Registry::PackedKey key;
-  u32 outstanding = 0;
-  bool taken = false;
-  call.drive_until([&] {
-    return taken ||
-           (taken = initiator_.lease(pe, id, address, bytes, {{reinterpret_cast<char*>(&key), false}, &outstanding}));
-  });
-  call.drive_until([&] { return outstanding == 0; });
-  if (key.length > key.bytes.size()) wire::refuse("a key of a wrong length");
-  return {key.bytes.data(), key.length};
+  rma::Registry::PackedKey key;
+  CompletionCounter answered;
+  Op op{Command::of(Request::lease), pe, address, {reinterpret_cast<char*>(&key), false}, sizeof(key), id, bytes};
+  op.remote_done = &answered;
+  send_queue_.post(op);
+  call.await(answered);
+  return std::string(key.view());
 }
+
+bool Channel::submit(Op op) {
+  const Call call(*this);
+  return fatal_if_thrown([&] { return sink().submit(op); });
+}
+
+void Channel::drive_until(const std::function<bool()>& done) { Call(*this).drive_until(done); }
 
 void Channel::fence() {
   {
     const Call call(*this);
-    initiator_.fence();
-    if (!mixed_ && !has_rounds_ && !awaits_ring_ && (pinned_ == nullptr || observe(pinned_.load()->ring_used) == 0))
-      return;
+    sink().fence();
+    if (!mixed_ && !ring_was_used()) return;
   }
-  quiet();  // a later direct store would overtake what is on its way
+  quiet();  // a later direct store would overtake what is on its way, and a later call what is still in the ring
 }
 
 // A running kernel may leave a gap in the ring before the messages of a finished one, so only the tail tells.
-void Channel::find_ring_tail(Call& call) {
-  Pinned* pinned = pinned_;
-  if (pinned == nullptr || observe(pinned->ring_used) == 0) return;
-  busy_ = true;
-  std::atomic_ref(pinned->ring_used).store(0);
-  const u64 ticket = copier_.read(&pinned->ring_tail, &control_->ring_tail, sizeof(u32));
-  call.drive_until([&] { return copier_.was_read(ticket); }, true);
-  ring_goal_ = pinned->ring_tail;
-  awaits_ring_ = true;
-}
-
-void Channel::expect_rounds() {
-  if (!has_rounds_.exchange(true)) quiet();
-}
-
-void Channel::await_learnt_slots(Call& call) {
-  for (Doorbells& doorbells : std::span(pinned_.load()->doorbells, kLearntSlots)) {
-    const u64 round = observe(doorbells.fired);
-    call.drive_until([&] { return observe(doorbells.done) >= round; });
+void Channel::read_ring_to_tail(Call& call) {
+  if (ring_was_used()) {
+    HostRing& ring = *ring_;
+    busy_ = mixed_ = true;
+    ++calls_;
+    std::atomic_ref(ring.used).store(0);
+    const u64 ticket = copier_.read(&ring.tail, &gpu_ring_->tail, sizeof(u32));
+    call.drive_until([&] { return copier_.was_read(ticket); }, true);
+    ring_goal_ = ring.tail;
   }
+  if (!ring_goal_) return;
+  call.drive_until([&, goal = *ring_goal_] { return ring_reader_->has_read(goal); });
+  if (ring_goal_ && ring_reader_->has_read(*ring_goal_)) ring_goal_.reset();
 }
 
 void Channel::quiet() {
   Call call(*this);
-  find_ring_tail(call);
-  if (has_rounds_) await_learnt_slots(call);
-  const u64 goal = tracker_.next();
-  const auto ring_done = [&] { return !awaits_ring_ || reached(tracker_.completed_position(), ring_goal_); };
-  call.drive_until([&] { return tracker_.closed_before(goal) && ring_done(); });
-  awaits_ring_ = false;
-  if (tracker_.next() == goal || tracker_.empty()) busy_ = mixed_ = false;
+  read_ring_to_tail(call);
+  const u64 calls = calls_;
+  const bool ring_is_read = !ring_goal_;
+  call.await_all();
+  if (calls_ == calls && ring_is_read) busy_ = mixed_ = false;
+}
+
+void Channel::quiet(int pe) {
+  Call call(*this);
+  read_ring_to_tail(call);
+  CompletionCounter flushed;
+  Op flush{Command::of(Request::flush), pe};
+  flush.remote_done = &flushed;
+  call.submit(flush);
+  call.await(flushed);
 }
 
 }  // namespace kshmem

@@ -1,42 +1,80 @@
-// Keeps track of what this PE has started and not seen completed, in the order started. That is all a quiet needs.
+// Tells when everything that a channel had started by some moment is complete, which is all that a quiet needs. The
+// operations between two such moments are a generation, and share a counter.
 #pragma once
 
-#include <deque>
+#include <list>
+#include <vector>
 
-#include "device/abi/types.hpp"
+#include "op.hpp"
 
 namespace kshmem {
 
 class CompletionTracker {
  public:
-  // Where in the ring the next operation comes from.
-  void stamp(u32 ring_position) { position_ = ring_position; }
+  CompletionTracker() { begin(0); }
+  CompletionTracker(const CompletionTracker&) = delete;
+  CompletionTracker& operator=(const CompletionTracker&) = delete;
+  ~CompletionTracker() = default;
 
-  u64 open() {
-    entries_.push_back({position_, false});
-    return next() - 1;
+  CompletionCounter& current() { return open_.back(); }
+
+  // Ends the current generation. The next one's ring messages begin at this position.
+  void cut(u32 ring_position) {
+    if (!open_.back().done()) return begin(ring_position);
+    open_.back().position = ring_position;
+    open_.back().serial = ++serial_;
+  }
+  void cut() { cut(open_.back().position); }
+
+  // Holds a count on `waiter` until all operations so far are complete.
+  void notify(CompletionCounter& waiter) {
+    cut();
+    if (open_.size() > 1) std::prev(open_.end(), 2)->waiters.push_back(CompletionCounter::add(&waiter));
   }
 
-  void close(u64 id) {
-    entries_[id - first_].closed = true;
-    for (; !entries_.empty() && entries_.front().closed; ++first_) entries_.pop_front();
-  }
-
-  u64 first() const { return first_; }
-  u64 next() const { return first_ + entries_.size(); }
-  bool closed_before(u64 id) const { return first_ >= id; }
-  bool empty() const { return entries_.empty(); }
+  bool empty() const { return open_.front().done(); }
+  // It changes when the oldest generation is complete, and is 0 if all are.
+  u64 oldest() const { return empty() ? 0 : open_.front().serial; }
   // Every ring message before this position is complete.
-  u32 completed_position() const { return entries_.empty() ? position_ : entries_.front().position; }
+  u32 completed_position() const { return open_.front().position; }
 
  private:
-  struct Entry {
-    u32 position;
-    bool closed;
+  struct Generation final : CompletionCounter {
+    explicit Generation(CompletionTracker& owner) : CompletionCounter(CallsBack{}), tracker(owner) {}
+    void completed() override { tracker.end(place); }
+
+    CompletionTracker& tracker;
+    std::list<Generation>::iterator place;
+    u64 serial = 0;
+    u32 position = 0;
+    std::vector<CompletionCounter*> waiters;
   };
-  std::deque<Entry> entries_;
-  u64 first_ = 0;
-  u32 position_ = 0;
+
+  void begin(u32 position) {
+    if (spare_.empty()) spare_.emplace_back(*this);
+    open_.splice(open_.end(), spare_, spare_.begin());
+    Generation& made = open_.back();
+    made.place = std::prev(open_.end());
+    made.serial = ++serial_;
+    made.position = position;
+  }
+
+  // One that ends before its elders leaves its waiters to them, so a stopped PE does not make the list grow.
+  void end(std::list<Generation>::iterator ended) {
+    if (std::next(ended) == open_.end()) return;
+    for (CompletionCounter* waiter : ended->waiters) {
+      if (ended == open_.begin()) {
+        CompletionCounter::release(waiter);
+      } else {
+        std::prev(ended)->waiters.push_back(waiter);
+      }
+    }
+    ended->waiters.clear();
+    spare_.splice(spare_.begin(), open_, ended);
+  }
+
+  std::list<Generation> open_, spare_;
+  u64 serial_ = 0;
 };
 
 }  // namespace kshmem

@@ -1,5 +1,7 @@
 #include "shuffler.hpp"
 
+#include <cstring>
+
 namespace kshmem {
 namespace {
 
@@ -8,23 +10,16 @@ constexpr std::size_t kMostWaiting = 64;
 constexpr u64 kMostBytesKept = 32 << 20;
 constexpr Clock::duration kLongestDelay = std::chrono::milliseconds(4), kMostSaved = 5 * kLongestDelay;
 
-bool is_put(const Operation& operation) { return operation.command.request() == Request::put_symmetric; }
-
-bool writes(const Operation& operation) {
-  return is_put(operation) || (operation.command.request() == Request::amo && operation.command.op() != Atomic::load);
+// The runtime sets up and tries out its trigger slots in several steps, and counts on their order.
+bool is_runtimes_own(const Op& op) {
+  return op.remote - make_address(kGpuHeap, offsetof(Control, triggers)) < sizeof(Control::triggers) ||
+         op.remote - make_address(kGpuHeap, offsetof(Control, trial)) < sizeof(Control::trial);
 }
 
-// The runtime sets up and tries out its slots in several steps, and counts on their order. Collectives use fences.
-bool is_runtimes_own(const Operation& operation) {
-  const u64 offset = operation.remote - make_address(kGpuHeap, 0);
-  return offset < sizeof(Control) && offset - offsetof(Control, areas) >= sizeof(Control::areas);
-}
-
-bool clash(const Operation& one, const Operation& other) {
+bool clash(const Op& one, const Op& other) {
   if (is_runtimes_own(one) && is_runtimes_own(other)) return true;
   if (one.command.bits == other.command.bits && one.command.op() == Atomic::add && !one.command.fetches()) return false;
-  return one.remote < other.remote + other.bytes && other.remote < one.remote + one.bytes &&
-         (writes(one) || writes(other));
+  return one.overlaps(other) && (one.writes() || other.writes());
 }
 
 }  // namespace
@@ -42,61 +37,71 @@ Clock::time_point Shuffler::draw_time() {
   return time;
 }
 
-// Each caller comes again until it is served. The read is late too, for programs that change a source too soon.
-bool Shuffler::read_source(const Operation& put) {
-  if (!reading_) reading_ = {put, draw_time()};
-  const Operation& first = reading_->operation;
-  if (reading_->ticket == 0 && Clock::now() >= reading_->start)
-    reading_->ticket = copier_.read(bounce_.data(), first.local.data, first.bytes);
-  if (reading_->ticket == 0 || !copier_.was_read(reading_->ticket)) return false;
-  if (first.local.data != put.local.data || first.remote != put.remote || first.pe != put.pe ||
-      first.bytes != put.bytes)
-    return false;
-  reading_.reset();
-  return true;
-}
-
-u64 Shuffler::hold(const Operation& operation) {
-  if (waiting_.size() > kMostWaiting || bytes_kept_ > kMostBytesKept) return 0;
-  Operation taken = operation;
-  std::vector<char> data;
-  if (is_put(taken) && (taken.local.on_gpu || taken.completion == Completion::blocking)) {
-    taken.bytes = std::min<u64>(taken.bytes, sizeof(Pinned::bounce));
-    if (taken.local.on_gpu && !read_source(taken)) return 0;
-    const char* source = taken.local.on_gpu ? bounce_.data() : taken.local.data;
-    data.assign(source, source + taken.bytes);
-    taken.local = {data.data(), false};
-    bytes_kept_ += taken.bytes;
+// A put whose caller waits for its source gets a copy of that, and so lets the caller go on before it leaves.
+bool Shuffler::submit(Op& op) {
+  if (waiting_.size() > kMostWaiting || bytes_kept_ > kMostBytesKept) return false;
+  auto held = std::make_unique<Held>();
+  held->op = op;
+  held->op.epoch = epoch_;
+  op.hold();
+  if (op.request() == Request::put && (op.transient || op.local_done != nullptr)) {
+    held->source.resize(op.bytes);
+    bytes_kept_ += op.bytes;
+    held->fetch_at = op.local.on_gpu ? draw_time() : Clock::time_point{};
+    if (op.local.on_gpu) {
+      to_fetch_.push_back(held.get());
+    } else {
+      std::memcpy(held->source.data(), op.local.data, held->fetched = op.bytes);
+      CompletionCounter::release(op.local_done);
+    }
   }
-  auto held = std::make_unique<Held>(Held{taken, std::move(data), epoch_, tracker_.open(), taken.outstanding});
-  held->operation.outstanding = &held->replies;
-  if (held->caller_count != nullptr) ++*held->caller_count;
 
   // Of two with the same time, the one that came first leaves first.
-  Clock::time_point time = draw_time();
+  Clock::time_point time = std::max(draw_time(), held->fetch_at);
   for (const auto& [its_time, earlier] : waiting_) {
-    if (earlier->operation.pe != taken.pe) continue;
-    const bool clashes = clash(earlier->operation, taken);
-    held->follows = held->follows || clashes;
-    if (clashes || earlier->epoch != epoch_ || taken.command.ordered()) time = std::max(time, its_time);
+    if (earlier->op.pe != op.pe) continue;
+    const bool clashes = clash(earlier->op, op);
+    held->op.follows |= clashes;
+    if (clashes || earlier->op.epoch != epoch_ || op.command.ordered() || op.request() == Request::flush)
+      time = std::max(time, its_time);
   }
   waiting_.emplace(time, std::move(held));
   release();
-  return taken.bytes;
+  return true;
+}
+
+// The read is late too, for programs that change a source too soon.
+bool Shuffler::fetch_sources() {
+  if (to_fetch_.empty() || !to_fetch_.front()->fetching.done()) return false;
+  Held& first = *to_fetch_.front();
+  std::memcpy(first.source.data() + first.fetched, bounce_.data(), in_bounce_);
+  first.fetched += std::exchange(in_bounce_, 0);
+  if (first.has_source()) {
+    CompletionCounter::release(first.op.local_done);
+    to_fetch_.pop_front();
+    return true;
+  }
+  if (Clock::now() < first.fetch_at) return false;
+  in_bounce_ = std::min<u64>(bounce_.size(), first.source.size() - first.fetched);
+  copier_.read(bounce_.data(), first.op.local.data + first.fetched, in_bounce_, &first.fetching);
+  return true;
 }
 
 bool Shuffler::release() {
   bool moved = false;
   while (!waiting_.empty() && (waiting_.size() > kMostWaiting || waiting_.begin()->first <= Clock::now())) {
     Held& held = *waiting_.begin()->second;
-    if (std::exchange(released_epoch_, held.epoch) != held.epoch) initiator_.order();
-    if (std::exchange(held.follows, false)) initiator_.order();
-    while (held.issued < held.operation.bytes) {
-      const u64 taken = initiator_.issue(held.operation, held.issued);
-      if (taken == 0) return moved;
-      held.issued += taken;
+    if (!held.has_source()) break;
+    if (std::exchange(released_epoch_, held.op.epoch) != held.op.epoch) inner_.fence();
+    Op op = held.op;
+    const bool copied = !held.source.empty();
+    if (copied) {
+      op.local = {held.source.data(), false};
+      op.local_done = &held.sending;
     }
-    held.batch = aggregator_.latest(held.operation.pe);
+    if (!inner_.submit(op)) break;
+    if (!copied) CompletionCounter::release(held.op.local_done);
+    CompletionCounter::release(held.op.remote_done);
     under_way_.push_back(std::move(waiting_.extract(waiting_.begin()).mapped()));
     moved = true;
   }
@@ -104,15 +109,12 @@ bool Shuffler::release() {
 }
 
 bool Shuffler::advance() {
-  bool moved = release();
-  for (; !under_way_.empty(); under_way_.pop_front(), moved = true) {
-    const Held& held = *under_way_.front();
-    if (held.replies != 0 || !aggregator_.completed(held.operation.pe, held.batch)) break;
-    if (held.caller_count != nullptr) --*held.caller_count;
-    bytes_kept_ -= held.data.size();
-    tracker_.close(held.tracker_id);
-  }
-  return moved;
+  std::erase_if(under_way_, [&](const std::unique_ptr<Held>& held) {
+    if (held->sending.done()) bytes_kept_ -= held->source.size();
+    return held->sending.done();
+  });
+  const bool fetched = fetch_sources();
+  return release() || fetched;
 }
 
 }  // namespace kshmem

@@ -1,53 +1,42 @@
-// Copies through the copier, and tells when they are done. A ticket of 0 is always done.
+// Starts one thread's copies to and from GPU memory, and tells when they are done. A ticket of 0 is always done.
 #pragma once
 
 #include <algorithm>
-#include <atomic>
+#include <deque>
 
+#include "src/channel/op.hpp"
 #include "src/gpu/gpu.hpp"
+#include "src/support/atomics.hpp"
 
 namespace kshmem {
 
-// Acquires a word of pinned memory that the GPU writes.
-template <class T>
-T observe(T& word) {
-  return std::atomic_ref(word).load(std::memory_order_acquire);
-}
-
-// The GPU's accesses leave lines shared, and x86 compilers make a prefetch for writing into one that only reads.
-inline void prefetch_to_write(const void* line) {
-#if defined(__x86_64__)
-  asm("prefetchw %0" : : "m"(*static_cast<const char*>(line)));
-#else
-  __builtin_prefetch(line, 1);
-#endif
-}
-
 class CopyTracker {
  public:
-  void attach(GpuCopier& copier, Pinned& pinned) {
-    gpu_copier_ = &copier;
-    pinned_ = &pinned;
+  // `marks` is a pinned word for each queue.
+  void attach(std::unique_ptr<GpuCopier> copier, u64* marks) {
+    copier_ = std::move(copier);
+    marks_ = marks;
   }
 
-  u64 write(void* gpu, const void* pinned, u64 bytes) {
-    gpu_copier_->write(gpu, pinned, bytes);
-    return started(GpuCopier::kInward);
+  // These hold a count on `counter`, if it is not null, until the copy is done.
+  u64 write(void* gpu, const void* pinned, u64 bytes, CompletionCounter* counter = nullptr) {
+    copier_->write(gpu, pinned, bytes);
+    return started(GpuCopier::kInward, counter);
   }
-  u64 copy(void* gpu, const void* other_gpu, u64 bytes) {
-    gpu_copier_->copy(gpu, other_gpu, bytes);
-    return started(GpuCopier::kInward);
+  u64 copy(void* gpu, const void* other_gpu, u64 bytes, CompletionCounter* counter = nullptr) {
+    copier_->copy(gpu, other_gpu, bytes);
+    return started(GpuCopier::kInward, counter);
   }
-  u64 read(void* pinned, const void* gpu, u64 bytes) {
-    gpu_copier_->read(pinned, gpu, bytes);
-    return started(GpuCopier::kOutward);
+  u64 read(void* pinned, const void* gpu, u64 bytes, CompletionCounter* counter = nullptr) {
+    copier_->read(pinned, gpu, bytes);
+    return started(GpuCopier::kOutward, counter);
   }
-  u64 serve_inbox(Control* control) {
-    gpu_copier_->serve_inbox(control, pinned_);
-    return started(GpuCopier::kHelper);
+  u64 serve_inbox(Control* control, Pinned* pinned) {
+    copier_->serve_inbox(control, pinned);
+    return started(GpuCopier::kHelper, nullptr);
   }
 
-  void admit_network_writes() { gpu_copier_->admit_network_writes(); }
+  void admit_network_writes() { copier_->admit_network_writes(); }
 
   bool written(u64 ticket) const { return queues_[GpuCopier::kInward].done >= ticket; }
   bool was_read(u64 ticket) const { return queues_[GpuCopier::kOutward].done >= ticket; }
@@ -63,7 +52,7 @@ class CopyTracker {
     for (u32 i = 0; i < GpuCopier::kQueues; ++i) {
       Queue& queue = queues_[i];
       if (std::exchange(queue.unmarked, false))
-        gpu_copier_->mark(static_cast<GpuCopier::Queue>(i), &pinned_->marks[i], ++queue.marked);
+        copier_->mark(static_cast<GpuCopier::Queue>(i), &marks_[i], ++queue.marked);
     }
   }
 
@@ -73,29 +62,31 @@ class CopyTracker {
     for (u32 i = 0; i < GpuCopier::kQueues; ++i) {
       Queue& queue = queues_[i];
       if (queue.done == queue.marked) continue;
-      const u64 before = std::exchange(queue.done, observe(pinned_->marks[i]));
-      finished = finished || queue.done != before;
-      outstanding = outstanding || i != GpuCopier::kHelper;  // a helper may outlast the need for it
+      outstanding = true;
+      finished |= std::exchange(queue.done, observe(marks_[i])) != queue.done;
+      for (; !queue.waiters.empty() && queue.waiters.front().first <= queue.done; queue.waiters.pop_front())
+        CompletionCounter::release(queue.waiters.front().second);
     }
-    if (outstanding) check();
+    if (outstanding) copier_->poll();
     return finished;
   }
-
-  void check() { gpu_copier_->poll(); }
 
  private:
   struct Queue {
     u64 marked = 0, done = 0;
     bool unmarked = false;
+    std::deque<std::pair<u64, CompletionCounter*>> waiters;
   };
 
-  u64 started(GpuCopier::Queue queue) {
-    queues_[queue].unmarked = true;
-    return queues_[queue].marked + 1;
+  u64 started(GpuCopier::Queue which, CompletionCounter* counter) {
+    Queue& queue = queues_[which];
+    queue.unmarked = true;
+    if (counter != nullptr) queue.waiters.emplace_back(queue.marked + 1, CompletionCounter::add(counter));
+    return queue.marked + 1;
   }
 
-  GpuCopier* gpu_copier_ = nullptr;
-  Pinned* pinned_ = nullptr;
+  std::unique_ptr<GpuCopier> copier_;
+  u64* marks_ = nullptr;
   Queue queues_[GpuCopier::kQueues];
 };
 

@@ -25,23 +25,40 @@ bool Inbox::clashes(Command command, u64 address, u32 reach) const {
   return false;
 }
 
+void Inbox::attach(std::unique_ptr<GpuCopier> copier, Pinned& pinned, Control* control) {
+  const std::lock_guard lock(lock_);
+  for (Backoff backoff; !copier_.idle(); backoff.pause()) copier_.poll();
+  copier_.attach(std::move(copier), pinned.helper_marks);
+  pinned_ = &pinned;
+  control_ = control;
+  stamps_.resize(1U << kHashBits);
+}
+
 bool Inbox::poll() {
-  if (done_ == pushed_) return false;
+  const std::unique_lock lock(lock_, std::try_to_lock);
+  u64 done = done_.load(std::memory_order_relaxed);
+  if (!lock || done == pushed_) return false;
   // One server's report may arrive after the next one's. The helper always reports, so the true count comes again.
   const u64 report = observe(pinned_->inbox_done);
-  const u32 finished =
-      reached(static_cast<u32>(report), static_cast<u32>(done_)) ? static_cast<u32>(report - done_) : 0;
-  done_ += finished;
-  if (finished != 0) waiters_ = (report & kServedByHelper) == 0;
-  if (done_ == pushed_) {
+  const u32 finished = reached(static_cast<u32>(report), static_cast<u32>(done)) ? static_cast<u32>(report - done) : 0;
+  if (finished != 0) {
+    done += finished;
+    for (; !fetches_.empty() && fetches_.front().first <= done; fetches_.pop_front())
+      *fetches_.front().second = pinned_->inbox_results[(fetches_.front().first - 1) % kInboxCells];
+    done_.store(done, std::memory_order_release);
+    waiters_ = (report & kServedByHelper) == 0;
+  }
+  if (done == pushed_) {
     watching_ = false;
     return true;
   }
-  copier_.check();
+  copier_.poll();
   const Clock::time_point now = Clock::now();
   if (finished != 0 || !std::exchange(watching_, true)) since_ = now;
-  if (copier_.served(helper_) && (!waiters_ || now - since_ > kGrace || pushed_ - done_ > kBacklog))
-    helper_ = copier_.serve_inbox(control_);
+  if (copier_.served(helper_) && (!waiters_ || now - since_ > kGrace || pushed_ - done > kBacklog)) {
+    helper_ = copier_.serve_inbox(control_, pinned_);
+    copier_.flush();
+  }
   if (now - since_ > kPatience && !std::exchange(warned_, true)) {
     say("warning", my_pe_,
         "atomics and signals for this PE have waited 30 s for room on its GPU. A grid that fills the GPU must wait "

@@ -1,33 +1,37 @@
-// The host's side of the inbox, through which the GPU itself carries out every word operation on a GPU heap.
-// A ticket of 0 is always done.
+// The host's side of the inbox, through which the GPU itself carries out every word operation on a GPU heap. All
+// channels share it, since waiting threads then have one place to poll across the bus. A ticket of 0 is always done.
 #pragma once
 
+#include <mutex>
 #include <vector>
 
 #include "copy_tracker.hpp"
-#include "src/support/backoff.hpp"
 
 namespace kshmem {
 
 class Inbox {
  public:
-  Inbox(CopyTracker& copier, int my_pe) : copier_(copier), my_pe_(my_pe) {}
+  explicit Inbox(int my_pe) : my_pe_(my_pe) {}
 
-  void attach(Pinned& pinned, Control* control) {
-    pinned_ = &pinned;
-    control_ = control;
-    stamps_.resize(1U << kHashBits);
-  }
+  // It waits until the copier before has no helper kernel left.
+  void attach(std::unique_ptr<GpuCopier> copier, Pinned& pinned, Control* control);
+  void detach() { copier_.attach(nullptr, nullptr); }
 
-  u64 room() const { return kInboxCells - (pushed_ - done_); }
+  // The next four need the lock.
+  void lock() { lock_.lock(); }
+  void unlock() { lock_.unlock(); }
+  u64 room() const { return kInboxCells - (pushed_ - done_.load(std::memory_order_relaxed)); }
   bool full() const { return room() == 0; }
+  // The old value that the last entry fetches will be there by the time it is done.
+  void keep_result(u64* place) { fetches_.emplace_back(pushed_, place); }
 
   // The standard does not order two operations on one word without a fence, but the direct path does, and results
   // should not depend on the path. So an entry waits for an update that could share its round, unless the two commute.
   [[gnu::always_inline]] u64 push(Command command, const void* word, u64 operand, u64 expected) {
     const u64 count = pushed_, address = address_bits(word);
     const auto index = static_cast<u32>(count);
-    const u32 reach = std::min({kInboxRound, static_cast<u32>(count - done_), index - last_ordered_});
+    const u32 reach =
+        std::min({kInboxRound, static_cast<u32>(count - done_.load(std::memory_order_relaxed)), index - last_ordered_});
     u16* halves = stamps_[address / 8 * 0x9e3779b97f4a7c15ULL >> (64 - kHashBits)].halves;
     u16 &first = halves[address / 4 % 2], &last = halves[(address + command.size() - 1) / 4 % 2];
     if (std::min<u16>(index - first, index - last) <= reach && clashes(command, address, reach)) [[unlikely]]
@@ -45,9 +49,12 @@ class Inbox {
     return pushed_ = count + 1;
   }
 
-  bool done(u64 ticket) const { return done_ >= ticket; }
-  // Good from the poll that finds it done until the next push.
-  u64 result(u64 ticket) const { return pinned_->inbox_results[(ticket - 1) % kInboxCells]; }
+  // The acquire pairs with the release in poll().
+  bool done(u64 ticket) const { return done_.load(std::memory_order_acquire) >= ticket; }
+
+  // Counts the times that the bulk channel has completed copies into the GPU heap. An entry of another channel that a
+  // fence has put behind them must acquire those.
+  std::atomic<u64> bulk_writes = 0;
 
   // Returns whether anything has finished. Starts the helper kernel if no waiting thread seems to be serving.
   bool poll();
@@ -62,11 +69,14 @@ class Inbox {
 
   bool clashes(Command command, u64 address, u32 reach) const;
 
-  CopyTracker& copier_;
+  SpinLock lock_;
+  CopyTracker copier_;
   int my_pe_;
   Pinned* pinned_ = nullptr;
   Control* control_ = nullptr;
-  u64 pushed_ = 0, done_ = 0, helper_ = 0;
+  u64 pushed_ = 0, helper_ = 0;
+  std::atomic<u64> done_ = 0;
+  std::deque<std::pair<u64, u64*>> fetches_;
   std::vector<Stamps> stamps_;
   u32 last_ordered_ = 0;
   bool waiters_ = true;  // whether a waiting thread, and not the helper, served the last entries

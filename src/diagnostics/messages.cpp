@@ -56,6 +56,9 @@ std::string describe(Fault fault, u64 first, u64 second) {
     case Fault::lanes_share_lock:
       return text(second, " lanes of one wavefront ask for the lock at ", pointer,
                   ". They run in lock step, so none could return while another waits; use shmemx::with_lock");
+    case Fault::proxy_left_out:
+      return text(number < 0 ? "this job needs the proxy" : text("only the proxy reaches that memory of PE ", number),
+                  ", and the kernel was compiled without it; add KSHMEM_PATH_PROXY to KSHMEM_PATHS");
     case Fault::no_gpu_heap:
       return "the GPU heap is not set up; call shmemx_malloc_gpu or nvshmem_malloc first, or choose a GPU before init";
     case Fault::global_exit: return text("exit with status ", number);

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "device/abi/fault.hpp"
-#include "device/abi/trigger.hpp"
+#include "device/abi/path.hpp"
 
 namespace kshmem {
 

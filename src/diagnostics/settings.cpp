@@ -123,12 +123,18 @@ constexpr Setting kTable[] = {
      [](Settings& s, Value v) { s.transport = transport(v); }},
     {"KSHMEM_REGISTER", nullptr, "auto", "whether the transport reads and writes the GPU heap itself: auto, on or off",
      [](Settings& s, Value v) { s.registration = switch_or_auto(v); }},
-    {"KSHMEM_PROXY_THREADS", nullptr, "auto", "how many threads carry batches: auto, or 1 to 9",
+    {"KSHMEM_PROXY_THREADS", nullptr, "auto",
+     "how many threads serve the channels and carry large batches: auto, or 1 to 9",
      [](Settings& s, Value v) { s.proxy_threads = v == "auto" ? 0 : count(v, 1, 9); }},
+    {"KSHMEM_CHANNELS", nullptr, "4", "how many channels contexts and queue pairs share out: 0 to 14",
+     [](Settings& s, Value v) { s.channels = count(v, 0, 14); }},
     {"KSHMEM_GDRCOPY", nullptr, "auto", "whether small writes to the GPU heap go through GDRCopy: auto, on or off",
      [](Settings& s, Value v) { s.gdrcopy = switch_or_auto(v); }},
     {"KSHMEM_NODE_SIZE", nullptr, "0", "treat every so many PEs as a node of their own; 0 for the real nodes",
      [](Settings& s, Value v) { s.node_size = count(v, 0, 1 << 30); }},
+    {"KSHMEM_MAX_TEAMS", "NVSHMEM_MAX_TEAMS", "60",
+     "how many teams a PE can be in, beside the predefined ones: up to 65536, and never fewer than 60",
+     [](Settings& s, Value v) { s.max_teams = std::max(60, count(v, 0, 1 << 16)); }},
     {"KSHMEM_PLATFORM", nullptr, "auto",
      "the platform of a program that has no kernels: auto, cuda, hip or cpu; none leaves any PE without a GPU",
      [](Settings& s, Value v) { s.platform = one_of(v, {"auto", "cuda", "hip", "cpu", "none"}); }},
@@ -250,6 +256,7 @@ Settings Settings::from_environment() { return read(std::getenv); }
 std::string Settings::shared() const {
   return text("KSHMEM_PATH=", path, " KSHMEM_TRIGGER=", trigger, " KSHMEM_STATS=", stats,
               " KSHMEM_TRANSPORT=", transport, " KSHMEM_REGISTER=", registration, " KSHMEM_NODE_SIZE=", node_size,
+              " KSHMEM_CHANNELS=", channels, " KSHMEM_MAX_TEAMS=", max_teams,
               " KSHMEM_SHUFFLE=", shuffle ? "on" : "off", " KSHMEM_TRACE=", trace.empty() ? "off" : "on",
               " SHMEM_SYMMETRIC_SIZE=", symmetric_size, as_nvshmem ? " (started by nvshmem_init)" : "");
 }

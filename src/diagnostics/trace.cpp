@@ -64,8 +64,8 @@ void Trace::open(const std::string& path, int pe, Clock::time_point origin) {
   pe_ = pe;
   origin_ = origin;
   append(text(R"("ph":"M","name":"process_name","args":{"name":"PE )", pe, "\"}"), 0, origin);
-  append(R"("ph":"M","name":"thread_name","args":{"name":"proxy"})", kProxy, origin);
-  append(R"("ph":"M","name":"thread_name","args":{"name":"long waits of kernels"})", kKernels, origin);
+  named_ = {};
+  for (const Track track : {kProxy, kKernels}) id_of(track);
 }
 
 void Trace::close() {
@@ -94,9 +94,20 @@ bool Trace::has_room() {
   return spans_ <= kMostSpans;
 }
 
-// Perfetto takes process 0 for the system's idle task, and a track's id must be the only one of its kind in the file.
+// A track's id must be the only one of its kind in the file, so these lie above all threads'. It names a new track.
+long Trace::id_of(Track track) {
+  const long id = (1L << 23) + long{kTracks} * pe_ + track;
+  if (named_[track]) return id;
+  named_[track] = true;
+  const std::string name = track == kKernels ? "long waits of kernels"
+                           : track == kProxy ? "proxy"
+                                             : text("proxy ", track - kProxy + 1);
+  append(R"("ph":"M","name":"thread_name","args":{"name":)" + json_string(name) + "}", id, origin_);
+  return id;
+}
+
+// Perfetto takes process 0 for the system's idle task.
 void Trace::append(std::string_view members, long track, Clock::time_point time) {
-  if (track == kProxy || track == kKernels) track += (1L << 23) + 2L * pe_;
   lines_.append("{").append(members).append(R"(,"pid":)").append(std::to_string(pe_ + 1));
   lines_.append(R"(,"tid":)").append(std::to_string(track));
   lines_.append(R"(,"ts":)").append(microseconds(time - origin_)).append("},\n");
@@ -120,7 +131,7 @@ void Trace::end() {
 void Trace::add(Track track, std::string_view name, Clock::time_point from, Clock::time_point to) {
   const std::lock_guard lock(mutex_);
   if (has_room())
-    append(R"("ph":"X","name":)" + json_string(name) + R"(,"dur":)" + microseconds(to - from), track, from);
+    append(R"("ph":"X","name":)" + json_string(name) + R"(,"dur":)" + microseconds(to - from), id_of(track), from);
 }
 
 }  // namespace kshmem

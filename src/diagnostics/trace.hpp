@@ -2,6 +2,7 @@
 // append whole lines to one file. The form needs no closing bracket, so the trace of a job that was killed opens too.
 #pragma once
 
+#include <bitset>
 #include <mutex>
 #include <string>
 #include <string_view>
@@ -14,7 +15,8 @@ namespace kshmem {
 class Trace {
  public:
   // The tracks beside those of the program's threads, which have their own ids.
-  enum Track : std::uint8_t { kProxy = 1, kKernels = 2 };
+  enum Track : std::uint8_t { kKernels = 1, kProxy = 2, kTracks = 32 };
+  static Track proxy(unsigned thread) { return static_cast<Track>(kProxy + thread); }
 
   // For one PE of the machine, before any opens the file and after all have closed it. A file that holds anything but a
   // trace is refused. With `resume`, a finished trace is kept and goes on.
@@ -34,6 +36,7 @@ class Trace {
 
  private:
   bool has_room();
+  long id_of(Track track);
   void append(std::string_view members, long track, Clock::time_point time);
   void write_out();
 
@@ -43,6 +46,7 @@ class Trace {
   int pe_ = 0;
   Clock::time_point origin_;
   std::size_t spans_ = 0;
+  std::bitset<kTracks> named_;
 };
 
 }  // namespace kshmem

@@ -2,8 +2,11 @@
 
 #include <dlfcn.h>
 
-#include <atomic>
+#include <map>
+#include <mutex>
 #include <utility>
+
+#include "src/support/atomics.hpp"
 
 namespace kshmem {
 namespace {
@@ -21,41 +24,87 @@ void check_gdr(int status, const char* call) {
   if (status != 0) throw Error(call, " failed: ", std::generic_category().message(status));
 }
 
+// GDRCopy's interface, which has been the same since 2.0.
+struct Handle {
+  unsigned long value;
+};
+struct Calls {
+  void* (*open)();
+  int (*close)(void* session);
+  int (*pin_buffer)(void* session, unsigned long address, size_t bytes, uint64_t token, uint32_t space, Handle* handle);
+  int (*unpin_buffer)(void* session, Handle handle);
+  int (*map)(void* session, Handle handle, void** mapping, size_t bytes);
+  int (*unmap)(void* session, Handle handle, void* mapping, size_t bytes);
+  int (*copy_to_mapping)(Handle handle, void* mapped, const void* host, size_t bytes);
+  int (*copy_from_mapping)(Handle handle, void* host, const void* mapped, size_t bytes);
+};
+
 }  // namespace
 
-GdrCopier::GdrCopier(GpuCopier& others) : others_(others) {
-  void* library = dlopen("libgdrapi.so.2", RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) throw Error("libgdrapi.so.2 is not installed");
-  find(library, "gdr_open", calls_.open);
-  find(library, "gdr_close", calls_.close);
-  find(library, "gdr_pin_buffer", calls_.pin_buffer);
-  find(library, "gdr_unpin_buffer", calls_.unpin_buffer);
-  find(library, "gdr_map", calls_.map);
-  find(library, "gdr_unmap", calls_.unmap);
-  find(library, "gdr_copy_to_mapping", calls_.copy_to_mapping);
-  find(library, "gdr_copy_from_mapping", calls_.copy_from_mapping);
-  session_ = calls_.open();
-  if (session_ == nullptr) throw Error("gdr_open failed; is the gdrdrv module loaded?");
-}
+struct GdrCopier::Mapping {
+  const char* chunk;
+  u64 bytes;
+  Handle handle;
+  char* start;
+};
 
-GdrCopier::~GdrCopier() {
-  for (const auto& [chunk, mapping] : mappings_) {
-    calls_.unmap(session_, mapping.handle, mapping.start, mapping.bytes);
-    calls_.unpin_buffer(session_, mapping.handle);
+class GdrCopier::Mappings {
+ public:
+  Mappings() {
+    void* library = dlopen("libgdrapi.so.2", RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) throw Error("libgdrapi.so.2 is not installed");
+    find(library, "gdr_open", calls.open);
+    find(library, "gdr_close", calls.close);
+    find(library, "gdr_pin_buffer", calls.pin_buffer);
+    find(library, "gdr_unpin_buffer", calls.unpin_buffer);
+    find(library, "gdr_map", calls.map);
+    find(library, "gdr_unmap", calls.unmap);
+    find(library, "gdr_copy_to_mapping", calls.copy_to_mapping);
+    find(library, "gdr_copy_from_mapping", calls.copy_from_mapping);
+    session_ = calls.open();
+    if (session_ == nullptr) throw Error("gdr_open failed; is the gdrdrv module loaded?");
   }
-  calls_.close(session_);
-}
+  Mappings(const Mappings&) = delete;
+  Mappings& operator=(const Mappings&) = delete;
+  ~Mappings() {
+    for (const auto& [chunk, mapping] : by_chunk_) {
+      calls.unmap(session_, mapping.handle, mapping.start, mapping.bytes);
+      calls.unpin_buffer(session_, mapping.handle);
+    }
+    calls.close(session_);
+  }
 
-// Chunks are aligned to far more than a GPU page, so the mapping begins where the chunk does.
-void GdrCopier::map(char* chunk, u64 bytes) {
-  Handle handle{};
-  check_gdr(calls_.pin_buffer(session_, address_bits(chunk), bytes, 0, 0, &handle), "gdr_pin_buffer");
-  void* start = nullptr;
-  const int status = calls_.map(session_, handle, &start, bytes);
-  if (status != 0) calls_.unpin_buffer(session_, handle);
-  check_gdr(status, "gdr_map");
-  mappings_[chunk] = {bytes, handle, static_cast<char*>(start)};
-}
+  // Chunks are aligned to far more than a GPU page, so the mapping begins where the chunk does.
+  void add(const char* chunk, u64 bytes) {
+    Handle handle{};
+    check_gdr(calls.pin_buffer(session_, address_bits(chunk), bytes, 0, 0, &handle), "gdr_pin_buffer");
+    void* start = nullptr;
+    const int status = calls.map(session_, handle, &start, bytes);
+    if (status != 0) calls.unpin_buffer(session_, handle);
+    check_gdr(status, "gdr_map");
+    const std::lock_guard lock(lock_);
+    by_chunk_[chunk] = {chunk, bytes, handle, static_cast<char*>(start)};
+  }
+
+  // Null if no mapping holds all of these bytes.
+  const Mapping* holding(const char* gpu, u64 bytes) {
+    const std::lock_guard lock(lock_);
+    const auto after = by_chunk_.upper_bound(gpu);
+    const Mapping* found = after != by_chunk_.begin() ? &std::prev(after)->second : nullptr;
+    return found != nullptr && fits(static_cast<u64>(gpu - found->chunk), bytes, found->bytes) ? found : nullptr;
+  }
+
+  Calls calls{};
+
+ private:
+  void* session_ = nullptr;
+  SpinLock lock_;
+  std::map<const char*, Mapping> by_chunk_;
+};
+
+GdrCopier::GdrCopier(std::unique_ptr<GpuCopier> others) : GdrCopier(std::move(others), std::make_shared<Mappings>()) {}
+
+void GdrCopier::map(char* chunk, u64 bytes) { mappings_->add(chunk, bytes); }
 
 bool GdrCopier::others_are_idle() const {
   return !unmarked_ &&
@@ -66,37 +115,35 @@ bool GdrCopier::others_are_idle() const {
 void GdrCopier::drain() {
   if (const Mapping* mapping = std::exchange(undrained_, nullptr)) {
     u32 word = 0;
-    check_gdr(calls_.copy_from_mapping(mapping->handle, &word, mapping->start, sizeof(word)), "gdr_copy_from_mapping");
+    check_gdr(mappings_->calls.copy_from_mapping(mapping->handle, &word, mapping->start, sizeof(word)),
+              "gdr_copy_from_mapping");
   }
 }
 
 void GdrCopier::write(void* gpu, const void* pinned, u64 bytes) {
-  auto found = mappings_.upper_bound(static_cast<const char*>(gpu));
-  if (bytes <= kLargestWrite && found != mappings_.begin() && others_are_idle()) {
-    const auto& [chunk, mapping] = *--found;
-    const auto offset = static_cast<u64>(static_cast<const char*>(gpu) - chunk);
-    if (fits(offset, bytes, mapping.bytes)) {
-      undrained_ = &mapping;
-      return check_gdr(calls_.copy_to_mapping(mapping.handle, mapping.start + offset, pinned, bytes),
-                       "gdr_copy_to_mapping");
-    }
+  const char* to = static_cast<const char*>(gpu);
+  if (const Mapping* mapping = bytes <= kLargestWrite && others_are_idle() ? mappings_->holding(to, bytes) : nullptr) {
+    undrained_ = mapping;
+    return check_gdr(
+        mappings_->calls.copy_to_mapping(mapping->handle, mapping->start + (to - mapping->chunk), pinned, bytes),
+        "gdr_copy_to_mapping");
   }
   drain();
   unmarked_ = true;
-  others_.write(gpu, pinned, bytes);
+  others_->write(gpu, pinned, bytes);
 }
 
 void GdrCopier::copy(void* gpu, const void* other_gpu, u64 bytes) {
   drain();
   unmarked_ = true;
-  others_.copy(gpu, other_gpu, bytes);
+  others_->copy(gpu, other_gpu, bytes);
 }
 
 void GdrCopier::mark(Queue queue, u64* pinned_word, u64 value) {
-  if (queue != kInward) return others_.mark(queue, pinned_word, value);
+  if (queue != kInward) return others_->mark(queue, pinned_word, value);
   drain();
   if (others_are_idle()) return std::atomic_ref(*pinned_word).store(value, std::memory_order_release);
-  others_.mark(queue, pinned_word, value);
+  others_->mark(queue, pinned_word, value);
   unmarked_ = false;
   mark_word_ = pinned_word;
   mark_value_ = value;

@@ -13,6 +13,7 @@
 namespace kshmem {
 
 // How the host reads and writes GPU memory while kernels run. Work in one queue is done in order. No call waits.
+// One thread at a time uses a copier.
 class GpuCopier {
  public:
   enum Queue : u8 { kInward, kOutward, kHelper, kQueues };
@@ -32,6 +33,8 @@ class GpuCopier {
   virtual void poll() = 0;
   // Makes what a NIC has written into GPU memory visible to running kernels.
   virtual void admit_network_writes() = 0;
+  // One for another thread, in the same context. It uses this one's queues unless it gets `own_queues` for copies.
+  virtual std::unique_ptr<GpuCopier> sibling(bool own_queues) const = 0;
 };
 
 // A stream in the application's context, which waits for none of the application's own.
@@ -130,3 +133,5 @@ class Platform {
 
 // The entry point of a GPU plug-in. It throws if there is no device. The caller owns the result.
 extern "C" __attribute__((visibility("default"))) kshmem::Platform* kshmem_open_platform();
+// Of the plug-ins for real GPUs. It chooses no device, and makes no context.
+extern "C" __attribute__((visibility("default"))) bool kshmem_is_device_memory(const void* pointer);

@@ -37,16 +37,12 @@ __global__ void __launch_bounds__(kOpThreads) transfer(StreamOp op) {
   const BlockAgent agent{op.call};
   const Collective& data = op.data;
   const Range share = block_share(data.bytes);
-  if (op.direction == Direction::put && op.signal.word == nullptr) keep_stream_order();
-  if (device::triggered::transfer<device::Block>(op.direction, data.dest + share.begin, data.source + share.begin,
-                                                 share.bytes, op.signal, op.pe, Completion::blocking))
-    return;
-  const bool direct =
-      device::transfer<device::Block>(agent.call, op.direction, data.dest + share.begin, data.source + share.begin,
-                                      share.bytes, op.pe, Completion::blocking);
-  if (op.signal.word == nullptr) return;
-  device::Block::sync();
-  if (device::Block::rank() == 0) device::signal(agent.call, op.signal, op.pe, direct);
+  char* dest = data.dest + share.begin;
+  const char* source = data.source + share.begin;
+  if (op.signal.word != nullptr)
+    return agent.put_signal(dest, source, share.bytes, op.signal, op.pe, Completion::blocking);
+  if (op.direction == Direction::put) keep_stream_order();
+  agent.transfer(op.direction, dest, source, share.bytes, op.pe, Completion::blocking);
 }
 
 __global__ void __launch_bounds__(kOpThreads) strided(StreamOp op) {
@@ -104,7 +100,7 @@ __global__ void __launch_bounds__(kOpThreads) one_shot(StreamOp op) {
 }
 
 // A lone block, or one of many whose synchronization is left to the kernels before and after.
-struct GridContext : TeamContext<device::Agent<device::Block, false>> {
+struct GridContext : TeamContext<BlockAgent::InCollective> {
   bool shared;
   KSHMEM_DEVICE void sync_team(bool complete) const {
     if (!shared) sync_apart(*this, complete);
@@ -125,6 +121,7 @@ __global__ void __launch_bounds__(kOpThreads) large(StreamOp op) {
 }
 
 struct Drainers : device::Block {
+  static constexpr bool kCopiesCursors = false;  // it has no state, and those who want them are waiters themselves
   u32* lowest;
   KSHMEM_DEVICE u32 first(bool vote) const {
     sync();

@@ -40,7 +40,7 @@ void Modules::write_once(Gpu& gpu, LoadedCode code) const {
 void Modules::add(Gpu& gpu, LoadedCode code) {
   const std::lock_guard lock(mutex_);
   write_once(gpu, code);
-  if (state_.control() == nullptr) waiting_.push_back(code);
+  if (!connected_) waiting_.push_back(code);
 }
 
 void Modules::remove(LoadedCode code) {
@@ -77,15 +77,20 @@ void Modules::publish(Gpu& gpu, const State& state) {
   gpu_ = &gpu;
   state_ = state;
   write_all();
-  if (state.control() == nullptr) return;
-  for (const LoadedCode code : std::exchange(waiting_, {})) write_once(gpu, code);
+}
+
+void Modules::write_loaded() {
+  const std::lock_guard lock(mutex_);
+  connected_ = true;
+  for (const LoadedCode code : std::exchange(waiting_, {})) write_once(*gpu_, code);
 }
 
 void Modules::withdraw() {
   const std::lock_guard lock(mutex_);
-  state_ = {};
+  state_ = unbound_state();
   write_all();
   waiting_.clear();
+  connected_ = false;
   gpu_ = nullptr;
 }
 

@@ -15,9 +15,12 @@ class Modules {
   void add(const kshmem_module* module);
   void remove(const kshmem_module* module);
 
-  // Code from the driver is written once, as soon as there is a heap, since the program may unload it without a word.
+  // Code from the driver is written once, as soon as the GPU is connected, since the program may unload it without a
+  // word.
   void add(Gpu& gpu, LoadedCode code);
   void remove(LoadedCode code);
+  // Once the state has all that it will ever have.
+  void write_loaded();
 
   // Empty if the program has no kernels.
   std::string platform() const;
@@ -43,6 +46,7 @@ class Modules {
   std::vector<const kshmem_module*> modules_;
   std::vector<LoadedCode> waiting_;
   Gpu* gpu_ = nullptr;
+  bool connected_ = false;
   State state_{};
   std::atomic<bool> behind_ = false;
 };

@@ -20,6 +20,7 @@ class PlainCopier final : public GpuCopier {
   }
   void poll() override {}
   void admit_network_writes() override {}
+  std::unique_ptr<GpuCopier> sibling(bool /*own_queues*/) const override { return std::make_unique<PlainCopier>(); }
 };
 
 class NoGpu final : public GpuOnHostMemory {

@@ -6,7 +6,6 @@
 #include "nic_affinity.hpp"
 #include "src/channel/am/stripes.hpp"
 #include "src/support/backoff.hpp"
-#include "src/support/cores.hpp"
 #include "src/support/error.hpp"
 #include "src/support/plugin.hpp"
 
@@ -52,6 +51,10 @@ std::vector<std::string> candidates(const std::string& wanted, bool one_host) {
 std::unique_ptr<Transport> open(const std::string& candidate, Transport::Options options) {
   // These libraries would otherwise take over the program's signal handlers, or hook its memory calls for a cache.
   for (const char* variable : {"IPATH_NO_BACKTRACE", "HFI_NO_BACKTRACE"}) setenv(variable, "1", 0);
+  // ofi:tcp may be libfabric's provider net, which has its own names for these.
+  for (const char* name : {"IFACE", "PORT_LOW_RANGE", "PORT_HIGH_RANGE"}) {
+    if (const char* value = std::getenv(text("FI_TCP_", name).c_str())) setenv(text("FI_NET_", name).c_str(), value, 0);
+  }
   if (candidate.starts_with("ucx")) {
     for (const auto& [variable, value] :
          {std::pair{"UCX_ERROR_SIGNALS", ""}, {"UCX_DEBUG_SIGNO", "0"}, {"UCX_MEMTYPE_CACHE", "n"}})
@@ -113,8 +116,7 @@ std::unique_ptr<Transport> connect(const std::string& candidate, const NetworkRe
 int count_stripes(const NetworkRequest& request, const Transport& transport) {
   constexpr int kUsual = 2;
   int count = request.settings.proxy_threads - 1;
-  if (count < 0)
-    count = !transport.in_hardware() && usable_cores() / request.node.pes_on_host() >= 2 + kUsual ? kUsual : 0;
+  if (count < 0) count = !transport.in_hardware() && request.node.cores() >= 2 + kUsual ? kUsual : 0;
   for (const std::string& theirs : request.node.bootstrap().allgather(text(count)))
     count = std::min(count, std::stoi(theirs));
   return count;
@@ -141,22 +143,27 @@ std::unique_ptr<Transport> judge(const std::string& candidate, const NetworkRequ
 std::unique_ptr<Transport> open_network(const NetworkRequest& request, std::vector<Verdict>& verdicts) {
   std::string tried;
   for (const std::string& candidate : candidates(request.settings.transport, request.node.one_host())) {
-    std::unique_ptr<Transport> transport = judge(candidate, request, verdicts);
-    if (!transport) {
-      tried += text("\n  ", candidate, ": ", verdicts.back().detail, ". Cure: ", verdicts.back().cure);
-      continue;
-    }
-    std::vector<std::unique_ptr<Transport>> stripes;
-    const std::string problem = attempt([&] {
-      for (int left = count_stripes(request, *transport); left > 0; --left)
-        stripes.push_back(connect(candidate, request, Transport::Transfers::never));
-    });
-    if (!stripes.empty()) verdicts.back().detail += text(", and ", stripes.size(), " more threads for large batches");
-    if (!problem.empty()) verdicts.back().detail += "; no further thread: " + problem;
-    return stripes.empty() ? std::move(transport)
-                           : add_stripes(std::move(transport), std::move(stripes), request.node.rank_on_host());
+    if (std::unique_ptr<Transport> transport = judge(candidate, request, verdicts)) return transport;
+    tried += text("\n  ", candidate, ": ", verdicts.back().detail, ". Cure: ", verdicts.back().cure);
   }
   throw Error("no transport works. Tried:", tried);
+}
+
+std::unique_ptr<Transport> open_endpoint(const NetworkRequest& request, const std::string& candidate) {
+  return connect(candidate, request, transfers_for(request.settings));
+}
+
+std::unique_ptr<Transport> with_stripes(std::unique_ptr<Transport> transport, const NetworkRequest& request,
+                                        Verdict& verdict) {
+  std::vector<std::unique_ptr<Transport>> stripes;
+  const std::string problem = attempt([&] {
+    for (int left = count_stripes(request, *transport); left > 0; --left)
+      stripes.push_back(connect(verdict.candidate, request, Transport::Transfers::never));
+  });
+  if (!stripes.empty()) verdict.detail += text(", and ", stripes.size(), " more threads for large batches");
+  if (!problem.empty()) verdict.detail += "; no further thread: " + problem;
+  if (stripes.empty()) return transport;
+  return add_stripes(std::move(transport), std::move(stripes), request.node.rank_on_host());
 }
 
 std::unique_ptr<DeferredQueue> open_deferred(const NetworkRequest& request, const std::string& provider) {

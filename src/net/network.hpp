@@ -20,6 +20,13 @@ struct NetworkRequest {
 // Collective. Throws on every PE if nothing works, with all that was tried.
 std::unique_ptr<Transport> open_network(const NetworkRequest& request, std::vector<Verdict>& verdicts);
 
+// Collective. A further endpoint of the candidate that was chosen. Throws on every PE or on none.
+std::unique_ptr<Transport> open_endpoint(const NetworkRequest& request, const std::string& candidate);
+
+// Collective. Gives an endpoint further threads for large batches, if they would help, and says so in the verdict.
+std::unique_ptr<Transport> with_stripes(std::unique_ptr<Transport> transport, const NetworkRequest& request,
+                                        Verdict& verdict);
+
 // Collective. Throws on every PE or on none.
 std::unique_ptr<DeferredQueue> open_deferred(const NetworkRequest& request, const std::string& provider);
 

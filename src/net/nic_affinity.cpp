@@ -1,26 +1,11 @@
 #include "nic_affinity.hpp"
 
-#include <hwloc.h>
-
 #include <algorithm>
+
+#include "topology.hpp"
 
 namespace kshmem {
 namespace {
-
-using Topology = std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)>;
-
-// Null if the machine cannot be read, and then all devices count as equally near.
-Topology read_topology() {
-  hwloc_topology* made = nullptr;
-  Topology topology(hwloc_topology_init(&made) == 0 ? made : nullptr, hwloc_topology_destroy);
-  if (!topology) return topology;
-  hwloc_topology_set_io_types_filter(made, HWLOC_TYPE_FILTER_KEEP_ALL);
-  // These would start a GPU runtime or call an X server, for nothing that is needed here.
-  for (const char* component : {"cuda", "nvml", "opencl", "rsmi", "levelzero", "gl"})
-    hwloc_topology_set_components(made, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, component);
-  if (hwloc_topology_load(made) != 0) topology.reset();
-  return topology;
-}
 
 hwloc_obj* find(hwloc_topology* topology, const NetworkDevice& device) {
   if (!device.bus.empty()) return hwloc_get_pcidev_by_busidstring(topology, device.bus.c_str());

@@ -13,12 +13,12 @@ constexpr u64 kTrialOffset = offsetof(Control, trial);
 GpuCopier& Registration::try_gdrcopy(GpuCopier& plain, const std::string& wanted) {
   Verdict& verdict = gdrcopy_verdict_;
   if (wanted == "off" ||
-      (wanted == "auto" && (gpu_.facts().kind != DeviceMemory::Kind::cuda || !channel_.has_transport()))) {
+      (wanted == "auto" && (gpu_.facts().kind != DeviceMemory::Kind::cuda || !channels_.has_transport()))) {
     verdict.detail = wanted == "off" ? "KSHMEM_GDRCOPY=off" : "it is only for jobs with CUDA and a transport";
     return plain;
   }
   verdict.detail = attempt([&] {
-    gdrcopy_ = std::make_unique<GdrCopier>(plain);
+    gdrcopy_ = std::make_unique<GdrCopier>(plain.sibling(false));
     gdrcopy_->map(heap_, reservation_.chunks().front().bytes);
     const u64 sent = 0x0123456789abcdef;
     u64 mark = 0, seen = 0;
@@ -42,8 +42,8 @@ GpuCopier& Registration::try_gdrcopy(GpuCopier& plain, const std::string& wanted
 const Transport::LocalRegion& Registration::register_chunk(VaReservation::Chunk chunk) {
   const Gpu::Facts facts = gpu_.facts();
   const Descriptor dmabuf = gpu_.export_dmabuf(heap_ + chunk.offset, chunk.bytes);
-  return channel_.register_chunk(make_address(kGpuHeap, chunk.offset),
-                                 {heap_ + chunk.offset, chunk.bytes, facts.kind, facts.ordinal, dmabuf.get()});
+  return channels_.register_chunk(make_address(kGpuHeap, chunk.offset),
+                                  {heap_ + chunk.offset, chunk.bytes, facts.kind, facts.ordinal, dmabuf.get()});
 }
 
 void Registration::try_registration(const std::string& wanted, bool needed) {
@@ -52,7 +52,7 @@ void Registration::try_registration(const std::string& wanted, bool needed) {
     verdict.detail = wanted == "off" ? "KSHMEM_REGISTER=off" : "every GPU heap is reached directly";
     return;
   }
-  if (wanted == "auto" && !node_.bootstrap().all(channel_.transport()->in_hardware())) {
+  if (wanted == "auto" && !node_.bootstrap().all(channels_[0].transport()->in_hardware())) {
     verdict.detail =
         "with no RDMA NIC the transport would copy by itself, which is slower than staging, and with calls into the "
         "program's GPU context, which can deadlock";
@@ -63,7 +63,7 @@ void Registration::try_registration(const std::string& wanted, bool needed) {
                             [&](void* to, const void* from, u64 bytes) { gpu_.copy(to, from, bytes); },
                             [&]() -> const auto& { return register_chunk(reservation_.chunks().front()); }};
   const std::string problem =
-      attempt([&] { verdict.detail = "the transport reads and writes it, " + trial.run(channel_, node_); });
+      attempt([&] { verdict.detail = "the transport reads and writes it, " + trial.run(channels_, node_); });
   verdict.works = problem.empty();
   if (verdict.works) return;
   verdict.detail = problem;
@@ -82,7 +82,7 @@ void Registration::catch_up() {
                " of the GPU heap cannot be registered, so its data is staged: ", problem));
     }
     // The window through which the CPU sees a GPU may be small, and a chunk beyond it only loses a shortcut.
-    if (gdrcopy_) attempt([&] { channel_.exclusively([&] { gdrcopy_->map(heap_ + chunk.offset, chunk.bytes); }); });
+    if (gdrcopy_) attempt([&] { gdrcopy_->map(heap_ + chunk.offset, chunk.bytes); });
   }
 }
 

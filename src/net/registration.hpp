@@ -2,7 +2,7 @@
 // Each is tried for real, and where one fails, data is staged.
 #pragma once
 
-#include "src/channel/channel.hpp"
+#include "src/channel/channels.hpp"
 #include "src/diagnostics/settings.hpp"
 #include "src/diagnostics/verdict.hpp"
 #include "src/gpu/gdrcopy.hpp"
@@ -12,15 +12,12 @@ namespace kshmem {
 
 class Registration {
  public:
-  Registration(Gpu& gpu, Channel& channel, const Node& node, const VaReservation& reservation, char* heap)
-      : gpu_(gpu), channel_(channel), node_(node), reservation_(reservation), heap_(heap) {}
-  Registration(const Registration&) = delete;
-  Registration& operator=(const Registration&) = delete;
-  ~Registration() { channel_.forget_chunks(); }
+  Registration(Gpu& gpu, Channels& channels, const Node& node, const VaReservation& reservation, char* heap)
+      : gpu_(gpu), channels_(channels), node_(node), reservation_(reservation), heap_(heap) {}
 
   // Returns the copier to use. `wanted` is the value of KSHMEM_GDRCOPY.
   GpuCopier& try_gdrcopy(GpuCopier& plain, const std::string& wanted);
-  // Collective, once every PE's channel has its GPU. `wanted` is the value of KSHMEM_REGISTER.
+  // Collective, once every PE's channels have their copiers. `wanted` is the value of KSHMEM_REGISTER.
   void try_registration(const std::string& wanted, bool needed);
   // Takes in the chunks that the heap has grown by.
   void catch_up();
@@ -32,7 +29,7 @@ class Registration {
   const Transport::LocalRegion& register_chunk(VaReservation::Chunk chunk);
 
   Gpu& gpu_;
-  Channel& channel_;
+  Channels& channels_;
   const Node& node_;
   const VaReservation& reservation_;
   char* heap_;

@@ -15,7 +15,7 @@ std::vector<u32> pattern(int pe) {
 
 }  // namespace
 
-std::string TransferTrial::run(Channel& channel, const Node& node) const {
+std::string TransferTrial::run(Channels& channels, const Node& node) const {
   Bootstrap& bootstrap = node.bootstrap();
   const int me = node.my_pe(), next = (me + 1) % node.n_pes(), previous = (me + node.n_pes() - 1) % node.n_pes();
   std::vector<u32> written(kBytes / sizeof(u32)), read(written.size());
@@ -29,13 +29,13 @@ std::string TransferTrial::run(Channel& channel, const Node& node) const {
     way = region.way;
   });
   key = bootstrap.allgather(key)[next];
-  bootstrap.together([&] { channel.try_transfers(next, key, scratch, kBytes); });
+  bootstrap.together([&] { channels[0].try_transfers(next, key, scratch, kBytes); });
   bootstrap.together([&] {
     copy(written.data(), memory + kBytes, kBytes);
     copy(read.data(), memory + 2 * kBytes, kBytes);
     if (written != pattern(previous) || read != pattern(me)) throw Error("trial data arrived damaged");
   });
-  channel.use_registered_chunks(space_of(scratch));
+  channels.use_registered_chunks(space_of(scratch));
   return way;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "src/bootstrap/node.hpp"
-#include "src/channel/channel.hpp"
+#include "src/channel/channels.hpp"
 
 namespace kshmem {
 
@@ -13,7 +13,7 @@ struct TransferTrial {
   std::function<const Transport::LocalRegion&()> register_first_chunk;
 
   // Collective. Returns how the chunk was registered, or throws on every PE.
-  std::string run(Channel& channel, const Node& node) const;
+  std::string run(Channels& channels, const Node& node) const;
 };
 
 }  // namespace kshmem

@@ -27,26 +27,26 @@ void set_reply(const HostAgent& agent, const shmemx_call_t& call, uint64_t value
 
 }  // namespace
 
-shmemx_call_t Bindings::bind(const HostAgent& agent, const Wish& wish) {
-  if (wish.from_kernels && (gpu_replies_ == nullptr || !agent.runtime().spaces[kGpuHeap].on_gpu))
+shmemx_call_t Bindings::bind(const HostAgent& agent, const Arguments& wanted) {
+  if (wanted.from_kernels && (gpu_replies_ == nullptr || !agent.runtime().spaces[kGpuHeap].on_gpu))
     throw Error("SHMEMX_CALL_FROM_KERNELS needs a PE with a GPU, and kernels that were loaded before shmemx_call_init");
-  if (calls::fetch_update<Atomic::load>(agent, &mailbox_.serving, uint64_t{0}, wish.pe) == 0 ||
-      wish.name.size() > SHMEMX_CALL_MAX_NAME)
+  if (calls::fetch_update<Atomic::load>(agent, &mailbox_.serving, uint64_t{0}, wanted.pe) == 0 ||
+      wanted.name.size() > SHMEMX_CALL_MAX_NAME)
     return refused(SHMEMX_CALL_UNKNOWN_NAME);
   BindRequest request{};
-  wish.name.copy(request.name, SHMEMX_CALL_MAX_NAME);
-  int status = locate(agent, wish.input, wish.input_bytes, wish.pe, request.input);
-  if (status == SHMEMX_CALL_OK) status = locate(agent, wish.output, wish.output_bytes, wish.pe, request.output);
+  wanted.name.copy(request.name, SHMEMX_CALL_MAX_NAME);
+  int status = locate(agent, wanted.input, wanted.input_bytes, wanted.pe, request.input);
+  if (status == SHMEMX_CALL_OK) status = locate(agent, wanted.output, wanted.output_bytes, wanted.pe, request.output);
   if (status != SHMEMX_CALL_OK) return refused(status);
 
   std::unique_lock lock(mutex_);
   auto* const place = std::ranges::find(calls_, nullptr, &shmemx_call_t::reply);
   if (place == calls_.end()) return refused(SHMEMX_CALL_NO_ROOM);
-  uint64_t* reply = (wish.from_kernels ? gpu_replies_ : mailbox_.replies) + (place - calls_.begin());
+  uint64_t* reply = (wanted.from_kernels ? gpu_replies_ : mailbox_.replies) + (place - calls_.begin());
   // A PE that calls itself has its inputs in place.
-  const u64 travels = wish.pe != agent.world().rank ? wish.input_bytes : 0;
+  const u64 travels = wanted.pe != agent.world().rank ? wanted.input_bytes : 0;
   if (++serial_ == 0) ++serial_;
-  shmemx_call_t call = *place = {wish.input, travels, nullptr, reply, serial_, wish.pe, 0};
+  shmemx_call_t call = *place = {wanted.input, travels, nullptr, reply, serial_, wanted.pe, 0};
   lock.unlock();
 
   request.reply = agent.check(reply, sizeof(u64));

@@ -14,7 +14,7 @@ class Bindings {
   // `gpu_replies` is null in a job with no kernels.
   Bindings(RpcMailbox& mailbox, uint64_t* gpu_replies) : mailbox_(mailbox), gpu_replies_(gpu_replies) {}
 
-  struct Wish {
+  struct Arguments {
     std::string_view name;
     void *input, *output;
     u64 input_bytes, output_bytes;
@@ -22,7 +22,7 @@ class Bindings {
     int pe;
   };
   // One that is refused has no reply word, and says why.
-  shmemx_call_t bind(const HostAgent& agent, const Wish& wish);
+  shmemx_call_t bind(const HostAgent& agent, const Arguments& wanted);
   void unbind(const HostAgent& agent, const shmemx_call_t& call);
   // Waits for every call that is under way.
   void drain(const HostAgent& agent);

@@ -36,7 +36,7 @@ void Server::start(RpcMailbox& mailbox) {
   if (thread_.joinable()) return;
   // Replies must get through while the program's own threads are blocked in the GPU runtime.
   Runtime& runtime = agent_.runtime();
-  if (GpuSession* session = runtime.gpu()) session->isolate(runtime.channel);
+  if (GpuSession* session = runtime.gpu()) session->isolate();
   mailbox_ = &mailbox;
   thread_ = start_thread("kshmem-server", [this](const std::stop_token& stop) {
     if (const std::string problem = attempt([&] { run(stop); }); !problem.empty())
@@ -51,8 +51,8 @@ void Server::stop() {
 }
 
 void Server::run(const std::stop_token& stop) {
-  Channel& channel = agent_.runtime().channel;
-  for (Backoff backoff(channel.own_cores()); !stop.stop_requested();) {
+  Channels& channels = agent_.runtime().channels;
+  for (Backoff backoff(channels.own_cores()); !stop.stop_requested();) {
     bool moved = answer_bells();
     moved |= tend_stream();
     moved |= run_on_host();
@@ -61,7 +61,7 @@ void Server::run(const std::stop_token& stop) {
       continue;
     }
     // Driving the channel spares the next call a change of threads, but would keep the proxy thread awake for good.
-    if (backoff.sleeps() || !channel.progress()) backoff.pause();
+    if (backoff.sleeps() || !channels.progress()) backoff.pause();
   }
 }
 

@@ -26,7 +26,10 @@ GpuSession::GpuSession(std::unique_ptr<Gpu> gpu, const Node& node, Spaces& space
   modules_.publish(*gpu_, state_);
 }
 
-GpuSession::~GpuSession() { modules_.withdraw(); }
+GpuSession::~GpuSession() {
+  modules_.withdraw();
+  if (channels_ != nullptr) channels_->detach_gpu();
+}
 
 // Counts those who share this GPU. Returns each PE's host and GPU, or nothing for one that has none.
 std::vector<std::string> GpuSession::take_census() {
@@ -57,8 +60,11 @@ void GpuSession::open_heap(const Settings& settings) {
     if (gpus[pe].empty() == on_gpu) return "only one of the two has a GPU";
     return on_gpu ? gpu_->refusal_of_peer(gpus[pe].substr(node_.host().size())) : "";
   };
-  heap_ = std::make_unique<Heap>(spaces_[kGpuHeap], *gpu_, node_, sizeof(Control) + n_pes * sizeof(long long), 0, share,
-                                 veto);
+  // The control block is followed by the teams' areas, the teams, and the routes.
+  const u64 teams_at = sizeof(Control) + TeamArea::offset(teams_.slots());
+  const u64 routes_at = teams_at + teams_.slots() * sizeof(Team);
+  heap_ =
+      std::make_unique<Heap>(spaces_[kGpuHeap], *gpu_, node_, routes_at + n_pes * sizeof(long long), 0, share, veto);
   if (const std::string caveat = gpu_->caveat(); !caveat.empty() && node_.my_pe() == 0) say("warning", -1, caveat);
   shared_ = !settings.forbids_direct();
   const Segment& segment = spaces_[kGpuHeap];
@@ -67,44 +73,52 @@ void GpuSession::open_heap(const Settings& settings) {
   for (int pe = 0; pe < node_.n_pes(); ++pe) {
     if (direct(pe)) routes[pe] = segment.of(pe) - segment.base;
   }
-  auto* table = reinterpret_cast<long long*>(control() + 1);
-  gpu_->clear(control(), sizeof(Control));
+  auto* table = reinterpret_cast<long long*>(segment.base + routes_at);
+  state_.team_slots = teams_.slots();
+  state_.team_areas = segment.base + sizeof(Control);
+  state_.teams = reinterpret_cast<Team*>(segment.base + teams_at);
+  gpu_->clear(control(), teams_at);
   gpu_->copy(table, routes.data(), n_pes * sizeof(long long));
-  gpu_->copy(control()->teams, &teams_[0], sizeof(Control::teams));
+  gpu_->copy(state_.teams, &teams_[0], teams_.slots() * sizeof(Team));
 
   state_.proxied = std::ranges::find(routes, kByProxy) != routes.end();
   state_.first_mapped = segment.first_mapped;
   state_.counting = settings.stats;
-  state_.mapped_count = shared_ && !settings.stats ? segment.mapped_count : 0;
+  state_.mapped_count = shared_ ? segment.mapped_count : 0;
+  state_.inline_count = settings.stats ? 0 : state_.mapped_count;
   if (std::ranges::count(routes, kByProxy) != node_.n_pes() - state_.mapped_count) state_.routes = table;
 }
 
-// The driver sets each queue up at its first use, which would cost a program's first put milliseconds.
-void GpuSession::warm_copier() {
-  char* scratch = control()->trial;
-  u64* words = pinned().inbox_results;
-  gpu_copier_->write(scratch, words, 64);
-  gpu_copier_->read(words + 8, scratch + 64, 64);
-  for (const GpuCopier::Queue queue : {GpuCopier::kInward, GpuCopier::kOutward}) {
-    u64& done = words[16 + queue];
-    gpu_copier_->mark(queue, &done, 1);
-    for (Backoff backoff; observe(done) == 0; backoff.pause()) gpu_copier_->poll();
-  }
+void GpuSession::open_rings(const GpuLocality& locality) {
+  const u32 count = state_.rings = channels_->count();
+  rings_.emplace(count * sizeof(HostRing));
+  locality.place({rings_->data(), rings_->size()});
+  pins_.emplace_back(*gpu_, std::span(rings_->data(), rings_->size()));
+  state_.host_rings = reinterpret_cast<HostRing*>(rings_->data());
+  state_.gpu_rings = control()->rings;
+  for (u32 number = 0; number < count; ++number)
+    (*channels_)[number].attach_ring(state_.host_rings[number], &state_.gpu_rings[number]);
 }
 
-void GpuSession::connect(Channel& channel, const Settings& settings) {
+void GpuSession::connect(Channels& channels, const Settings& settings, const GpuLocality& locality) {
+  channels_ = &channels;
   isolated_ = state_.proxied || !spaces_[kGpuHeap].on_gpu || settings.private_context || gpu_->needs_isolation();
-  buffers_.emplace(*gpu_, channel.buffers_in_use());
+  registration_ = std::make_unique<Registration>(*gpu_, channels, node_, heap_->reservation(), spaces_[kGpuHeap].base);
   {
     const WaitScope scope(Stall::driver);
-    gpu_copier_ = gpu_->open_copier(isolated_);
-    if (state_.proxied) warm_copier();
+    for (const auto& channel : channels.all()) {
+      for (const std::span<char> memory : channel->memory_to_pin()) pins_.emplace_back(*gpu_, memory);
+    }
+    const std::unique_ptr<GpuCopier> copier = gpu_->open_copier(isolated_);
+    channels.use_copier(registration_->try_gdrcopy(*copier, settings.gdrcopy), isolated_, pinned(), control());
+    for (const auto& channel : channels.all()) {
+      if (state_.proxied) channel->warm_copier(control()->trial);
+    }
   }
-  registration_ = std::make_unique<Registration>(*gpu_, channel, node_, heap_->reservation(), spaces_[kGpuHeap].base);
-  channel.attach_gpu(registration_->try_gdrcopy(*gpu_copier_, settings.gdrcopy), isolated_, pinned(), control());
+  open_rings(locality);
   update_sizes();
   node_.bootstrap().barrier();  // nobody sends to a PE that cannot yet deliver
-  const bool needed = channel.has_transport() && node_.bootstrap().any(state_.proxied);
+  const bool needed = channels.has_transport() && node_.bootstrap().any(state_.proxied);
   registration_->try_registration(settings.registration, needed);
 }
 
@@ -113,11 +127,10 @@ void GpuSession::use_triggers() {
   modules_.publish(*gpu_, state_);
 }
 
-void GpuSession::isolate(Channel& channel) {
+void GpuSession::isolate() {
   if (isolated_) return;
   const WaitScope scope(Stall::driver);
-  later_copier_ = gpu_->open_copier(true);
-  channel.isolate(*later_copier_);
+  channels_->use_copier(*gpu_->open_copier(true), true, pinned(), control());
   isolated_ = true;
 }
 
@@ -162,20 +175,20 @@ void GpuSession::remove_buffers() {
   added_buffers_.clear();
 }
 
-std::array<u32, kTeamSlots> GpuSession::steps() const {
-  std::array<u32, kTeamSlots> all{};
-  for (u32 slot = 0; slot < kTeamSlots; ++slot) {
+std::array<u32, kLargeSlots> GpuSession::steps() const {
+  std::array<u32, kLargeSlots> all{};
+  for (u32 slot = 0; slot < kLargeSlots; ++slot) {
     if (teams_[slot].size <= 1) continue;
     TeamSignals signals{};
-    gpu_->copy(&signals, &control()->areas[slot].signals, offsetof(TeamSignals, notes));
+    gpu_->copy(&signals, TeamArea::of(state_.team_areas, slot), offsetof(TeamSignals, notes));
     all[slot] = TeamSignals::steps(signals.sum, signals.exchanges);
   }
   return all;
 }
 
 void GpuSession::update_team(u32 slot) {
-  if (teams_[slot].size == 0) gpu_->clear(&control()->areas[slot].signals, sizeof(TeamSignals));
-  gpu_->copy(&control()->teams[slot], &teams_[slot], sizeof(Team));
+  if (teams_[slot].size == 0) gpu_->clear(TeamArea::of(state_.team_areas, slot), sizeof(TeamSignals));
+  gpu_->copy(&state_.teams[slot], &teams_[slot], sizeof(Team));
 }
 
 }  // namespace kshmem

@@ -4,9 +4,10 @@
 
 #include <optional>
 
-#include "src/channel/channel.hpp"
+#include "src/channel/channels.hpp"
 #include "src/gpu/modules.hpp"
 #include "src/memory/heap.hpp"
+#include "src/net/gpu_locality.hpp"
 #include "src/net/registration.hpp"
 #include "src/teams/table.hpp"
 
@@ -22,11 +23,11 @@ class GpuSession {
 
   // Collective, in this order. Peers' heaps are mapped where they can be, unless the path is the proxy.
   void open_heap(const Settings& settings);
-  void connect(Channel& channel, const Settings& settings);
+  void connect(Channels& channels, const Settings& settings, const GpuLocality& locality);
   // Has ordinary calls look for armed slots.
   void use_triggers();
-  // Gives the channel a context of its own, if it has none yet. That waits for running kernels.
-  void isolate(Channel& channel);
+  // Gives the channels the private context, if they lack it. That waits for running kernels.
+  void isolate();
 
   Gpu& gpu() const { return *gpu_; }
   Heap& heap() { return *heap_; }
@@ -50,8 +51,8 @@ class GpuSession {
   void update_sizes();
   void update_team(u32 slot);
 
-  // How many steps of collectives the kernels have taken, by team slot.
-  std::array<u32, kTeamSlots> steps() const;
+  // How many steps of collectives the kernels have taken, on the first team slots.
+  std::array<u32, kLargeSlots> steps() const;
 
   // Lets kernels address a buffer of the program's.
   void add_buffer(void* buffer, u64 bytes);
@@ -74,7 +75,7 @@ class GpuSession {
 
   Control* control() const { return reinterpret_cast<Control*>(spaces_[kGpuHeap].base); }
   std::vector<std::string> take_census();
-  void warm_copier();
+  void open_rings(const GpuLocality& locality);
 
   std::unique_ptr<Gpu> gpu_;
   const Node& node_;
@@ -87,11 +88,12 @@ class GpuSession {
   std::map<void*, std::unique_ptr<Pin>> added_buffers_;  // null for one that kernels could address anyway
   std::map<const char*, const char*> names_;
   std::size_t names_used_ = 0;
-  std::optional<Pin> buffers_;
+  Channels* channels_ = nullptr;
+  std::optional<Pages> rings_;
+  std::deque<Pin> pins_;  // of those and of the channels' buffers
   std::unique_ptr<Heap> heap_;
-  std::unique_ptr<GpuCopier> gpu_copier_, later_copier_;
   std::unique_ptr<Registration> registration_;
-  State state_{};
+  State state_ = unbound_state();
   bool shared_ = false, isolated_ = false, job_has_gpu_ = false;
   int first_without_gpu_ = -1;
   int multiprocessors_;

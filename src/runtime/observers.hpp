@@ -4,7 +4,7 @@
 #include <array>
 #include <optional>
 
-#include "device/abi/trigger.hpp"
+#include "device/abi/path.hpp"
 #include "src/diagnostics/nvtx.hpp"
 #include "src/diagnostics/trace.hpp"
 

@@ -53,7 +53,7 @@ void Process::watch(const Settings& settings, bool with_runtime) {
   Runtime& job = *runtime;
   watchdog.emplace(
       long_waits, settings, handlers,
-      WatchdogContext{job.node, job.spaces, job.teams, job.channel, !settings.many_threads,
+      WatchdogContext{job.node, job.spaces, job.teams, job.channels, !settings.many_threads,
                       [&job] { return job.gpu() != nullptr ? &job.gpu()->pinned() : nullptr; },
                       [&job] { return job.gpu() != nullptr ? &job.gpu()->gpu() : nullptr; }, kernel_steps});
 }

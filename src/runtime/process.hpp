@@ -58,7 +58,7 @@ struct Process {
   WaitList long_waits;
   Observers observers;
   std::optional<Watchdog> watchdog;
-  std::array<u32, kTeamSlots> kernel_steps{};
+  std::array<u32, kLargeSlots> kernel_steps{};
   std::atomic<u32*> node_ending = nullptr;  // see LivenessWords
   std::atomic<int> my_pe = -1;
 

@@ -7,9 +7,13 @@
 #include "src/memory/program.hpp"
 #include "src/net/network.hpp"
 #include "src/net/trial.hpp"
-#include "src/support/cores.hpp"
 
 namespace kshmem {
+namespace {
+
+u32 team_slots(const Settings& settings) { return std::max(kLargeSlots, kPredefinedSlots + settings.max_teams); }
+
+}  // namespace
 
 Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Modules& modules, Handlers handlers)
     : settings(std::move(chosen)),
@@ -18,9 +22,10 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
       modules_(modules),
       handlers_(std::move(handlers)),
       host_memory_(node.pes_on_host()),
-      host_heap_(spaces[kHostHeap], host_memory_, agreed(), sizeof(HostHead), settings.symmetric_size, true),
-      teams(node),
-      channel(node.my_pe(), node.n_pes(), spaces, usable_cores() >= 2 * node.pes_on_host()) {
+      host_heap_(spaces[kHostHeap], host_memory_, agreed(), sizeof(HostHead) + TeamArea::offset(team_slots(settings)),
+                 settings.symmetric_size, true),
+      teams(node, team_slots(settings)),
+      channels(node.my_pe(), node.n_pes(), spaces, node.cores() >= 2) {
   open_globals(globals);
   for (const int pe : node.pes()) {
     for (const VaReservation* reservation :
@@ -29,12 +34,14 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
         throw Error("cannot map the memory of PE ", pe, ": ", reservation->rejection(pe), "; try KSHMEM_NODE_SIZE=1");
     }
   }
-  if (!node.whole_job() || settings.forbids_direct() || settings.transport != "auto") open_transport();
+  const bool has_remote_pes = !node.whole_job() || settings.forbids_direct();
+  if (has_remote_pes || settings.transport != "auto") open_transport(has_remote_pes);
   if (settings.shuffle) {
-    channel.shuffle(*settings.shuffle);
-    start_proxy();
+    channels.shuffle(*settings.shuffle);
+    if (!proxy_) start_proxy();
   }
   connect_gpu_if_chosen();
+  if (gpu() == nullptr) drivers.start_watching();
 }
 
 void Runtime::connect_gpu_if_chosen() {
@@ -89,24 +96,49 @@ int Runtime::likely_device() {
   return platform().chosen() >= 0 ? platform().chosen() : node.rank_on_host() % platform().devices();
 }
 
-void Runtime::open_transport() {
-  if (channel.has_transport()) return;
-  auto transport = open_network({node, settings, gpu_address(), channel.buffers(), Aggregator::kBuffers}, transports);
-  debug("transport: " + transports.back().detail);
-  if (settings.transport == "auto" && !node.one_host() && !transport->in_hardware() && node.my_pe() == 0)
-    say("note", -1, "no RDMA network works, so the job uses " + transport->description() + "; kshmem-info says why");
-  for (int pe = 0; pe < node.n_pes(); ++pe) {
-    if (settings.forbids_direct() || !spaces[kHostHeap].mapped(pe)) channel.use_transport_for(pe);
+NetworkRequest Runtime::request_for(const am::BufferPool& buffers, const std::string& gpu) {
+  locality_.place(buffers.memory());
+  return {node, settings, gpu, buffers.memory(), buffers.count()};
+}
+
+void Runtime::open_transport(bool has_remote_pes) {
+  const std::string gpu = gpu_address();
+  const bool first = !channels.has_transport();
+  if (first) {
+    locality_ = GpuLocality(gpu);
+    channels.open_default([&](const am::BufferPool& buffers, Channel::Role /*role*/) {
+      for (int pe = 0; pe < node.n_pes(); ++pe) {
+        if (settings.forbids_direct() || !spaces[kHostHeap].mapped(pe)) channels.use_transport_for(pe);
+      }
+      return open_network(request_for(buffers, gpu), transports);
+    });
   }
-  channel.set_transport(std::move(transport));
+  const Transport& transport = *channels[0].transport();
+  if (first && settings.transport == "auto" && !node.one_host() && !transport.in_hardware() && node.my_pe() == 0)
+    say("note", -1, "no RDMA network works, so the job uses " + transport.description() + "; kshmem-info says why");
+
+  const auto connect = [&](const am::BufferPool& buffers, Channel::Role role) {
+    const NetworkRequest request = request_for(buffers, gpu);
+    auto endpoint = open_endpoint(request, transports.back().candidate);
+    return role == Channel::Role::bulk ? with_stripes(std::move(endpoint), request, transports.back())
+                                       : std::move(endpoint);
+  };
+  const std::string problem = attempt([&] {
+    if (has_remote_pes) locality_.start_threads([&] { channels.open_others(settings.channels, connect); });
+  });
+  if (!problem.empty() && node.my_pe() == 0)
+    say("note", -1,
+        text("channel ", channels.all().size() + 1, " cannot be opened, so the others do its work: ", problem));
   start_proxy();
-  if (node.bootstrap().all(channel.transport()->suits_hosts())) try_host_transfers();
+  debug(text("transport: ", transports.back().detail, "; ", channels.all().size(), " channels, ", proxy_->count(),
+             " proxy threads, ", node.cores(), " cores"));
+  if (first && node.bootstrap().all(transport.suits_hosts())) try_host_transfers();
 }
 
 const Transport::LocalRegion& Runtime::register_host_chunk() {
   const auto [offset, bytes] = host_heap_.reservation().chunks()[host_chunks_++];
-  return channel.register_chunk(make_address(kHostHeap, offset),
-                                {spaces[kHostHeap].base + offset, bytes, DeviceMemory::Kind::host, 0, -1});
+  return channels.register_chunk(make_address(kHostHeap, offset),
+                                 {spaces[kHostHeap].base + offset, bytes, DeviceMemory::Kind::host, 0, -1});
 }
 
 // They spare large puts and gets two copies. Without them, those go in batches like the small ones.
@@ -115,7 +147,7 @@ void Runtime::try_host_transfers() {
   const TransferTrial trial{make_address(kHostHeap, static_cast<u64>(scratch - spaces[kHostHeap].base)), scratch,
                             [](void* to, const void* from, u64 bytes) { std::memcpy(to, from, bytes); },
                             [&]() -> const auto& { return register_host_chunk(); }};
-  const std::string problem = attempt([&] { trial.run(channel, node); });
+  const std::string problem = attempt([&] { trial.run(channels, node); });
   debug(problem.empty() ? "host heap: registered" : "host heap: not registered: " + problem);
   if (!problem.empty()) host_chunks_ = 0;
   heap_may_have_grown();
@@ -135,18 +167,22 @@ void Runtime::giving_back(const void* block, u64 bytes) const {
 
 void Runtime::open_triggers(GpuSession& session) {
   triggers_ = std::make_unique<Triggers>(
-      TriggerContext::Parts{session.gpu(), channel, node, spaces, session.pinned(), !settings.forbids_direct(),
-                            [this, &session] { session.isolate(channel); }, handlers_.proxy.failure},
+      TriggerContext::Parts{session.gpu(), channels, node, spaces, session.pinned(), !settings.forbids_direct(),
+                            [this, &session] { session.isolate(); }, handlers_.proxy.failure},
       session.heap().reservation());
-  const bool all_direct = !channel.has_transport() || (node.whole_job() && !settings.forbids_direct());
+  const bool all_direct = !channels.has_transport() || (node.whole_job() && !settings.forbids_direct());
   triggers_->choose_backends({node, settings, gpu_address(), {}, 0}, all_direct ? "" : transports.back().candidate);
   for (const Verdict& verdict : triggers_->verdicts())
     debug(text(verdict.works ? "" : "no ", "engine ", verdict.candidate, ": ", verdict.detail));
   if (triggers_->learns()) session.use_triggers();
 }
 
+// Two cores are left for the program and for the transport's own work.
 void Runtime::start_proxy() {
-  if (!proxy_) proxy_ = std::make_unique<ProxyThread>(channel, handlers_.proxy);
+  const int threads = settings.proxy_threads != 0 ? settings.proxy_threads : std::max(1, node.cores() - 2);
+  proxy_.reset();
+  locality_.start_threads([&] { proxy_ = std::make_unique<ProxyThreads>(channels, handlers_.proxy, threads); });
+  if (gpu_ && gpu_->gpu().absence().empty()) proxy_->watch(gpu_->mailbox());
 }
 
 Platform& Runtime::platform(bool may_emulate) {
@@ -189,7 +225,7 @@ GpuSession& Runtime::bind_gpu() {
     say("note", -1, "no GPU was found, so the CPU platform emulates one");
   }
   handlers_.gpu_is_bound();
-  start_proxy();
+  if (!proxy_) start_proxy();
   if (session.gpu().absence().empty()) proxy_->watch(session.mailbox());
   return session;
 }
@@ -211,15 +247,17 @@ GpuSession& Runtime::connect_gpu() {
     if (settings.path == "direct") throw Error("KSHMEM_PATH=direct cannot be had: ", missing);
     if (!settings.forbids_direct() && node.whole_job() && session.first_without_gpu() < 0 && node.my_pe() == 0)
       say("note", -1, missing + "; the proxy takes over");
-    open_transport();
+    if (node.whole_job() && !settings.forbids_direct()) open_transport(true);
     for (const int pe : node.pes()) {
-      if (!session.direct(pe)) channel.use_transport_for(pe);
+      if (!session.direct(pe)) channels.use_transport_for(pe);
     }
   }
-  session.connect(channel, settings);
+  session.connect(channels, settings, locality_);
   for (const Verdict* verdict : {&session.registration().rdma(), &session.registration().gdrcopy()})
     debug(text("GPU heap: ", verdict->works ? "" : "not ", verdict->candidate, ": ", verdict->detail));
   open_triggers(session);
+  modules_.write_loaded();  // last, since these are never written again
+  drivers.stop_watching();
   connected_.store(&session, std::memory_order_release);
   return session;
 }
@@ -227,10 +265,13 @@ GpuSession& Runtime::connect_gpu() {
 // A connection must not close while its other end is still polling.
 void Runtime::stop() {
   if (triggers_) triggers_->halt();
-  if (channel.has_transport()) node.bootstrap().barrier();
+  if (channels.has_transport()) {
+    channels[0].await_peeks();
+    node.bootstrap().barrier();
+  }
   proxy_.reset();
-  if (!channel.has_transport()) return;
-  channel.transport()->halt();
+  if (!channels.has_transport()) return;
+  for (const auto& channel : channels.all()) channel->transport()->halt();
   node.bootstrap().barrier();
 }
 

@@ -5,6 +5,7 @@
 #include "src/channel/proxy_threads.hpp"
 #include "src/diagnostics/settings.hpp"
 #include "src/diagnostics/verdict.hpp"
+#include "src/gpu/loaded_drivers.hpp"
 #include "src/memory/globals.hpp"
 #include "src/memory/host_head.hpp"
 #include "src/trigger/triggers.hpp"
@@ -14,7 +15,7 @@ namespace kshmem {
 class Runtime {
  public:
   struct Handlers {
-    ProxyThread::Handlers proxy;
+    ProxyThreads::Handlers proxy;
     std::function<void()> gpu_is_bound;
   };
 
@@ -36,21 +37,19 @@ class Runtime {
   GpuSession* gpu() const { return connected_.load(std::memory_order_acquire); }
   Triggers* triggers() const { return gpu() != nullptr ? triggers_.get() : nullptr; }
 
-  // Collective.
-  void open_transport();
-
   Heap& heap(u32 space) { return space == kGpuHeap ? connect_gpu().heap() : host_heap_; }
   void heap_may_have_grown();
   // Before symmetric memory is given back, so that nothing stays armed on it.
   void giving_back(const void* block, u64 bytes) const;
   HostHead& head() const { return *reinterpret_cast<HostHead*>(spaces[kHostHeap].base); }
-  TeamArea* area(u32 slot) const { return &head().areas[slot]; }
+  TeamArea* area(u32 slot) const { return TeamArea::of(head().team_areas(), slot); }
   void debug(const std::string& message) const;
 
   const Settings settings;
   const Node node;
   const int shortcut_pes;  // how many PEs a host call may reach the short way: all, or none
   Spaces spaces;
+  LoadedDrivers drivers;  // watched until the GPU is connected
 
  private:
   enum Readiness : char { kUndecided = '?', kHasGpu = 'y', kHasNone = 'n' };
@@ -61,8 +60,12 @@ class Runtime {
   void judge_absences(const GpuSession& session) const;
   int likely_device();
   std::string gpu_address();
+  // Collective. A job in which all PEs map each other needs only the default channel.
+  void open_transport(bool has_remote_pes);
+  NetworkRequest request_for(const am::BufferPool& buffers, const std::string& gpu);
   void try_host_transfers();
   const Transport::LocalRegion& register_host_chunk();
+  // Anew, if they are running.
   void start_proxy();
   void open_triggers(GpuSession& session);
 
@@ -72,10 +75,11 @@ class Runtime {
   HostBacking host_memory_;
   Heap host_heap_;
   std::optional<VaReservation> globals_;
+  GpuLocality locality_;
 
  public:
   TeamTable teams;
-  Channel channel;
+  Channels channels;
   std::vector<Verdict> platforms, transports;
 
  private:
@@ -84,7 +88,7 @@ class Runtime {
   std::optional<GpuSession> gpu_;
   std::unique_ptr<Triggers> triggers_;
   std::atomic<GpuSession*> connected_ = nullptr;
-  std::unique_ptr<ProxyThread> proxy_;
+  std::unique_ptr<ProxyThreads> proxy_;
 };
 
 }  // namespace kshmem

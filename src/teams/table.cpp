@@ -6,11 +6,9 @@
 namespace kshmem {
 namespace {
 
-static_assert(kTeamSlots == 64, "a set of slots is one word");
-
-bool evenly_spaced(const std::vector<int>& pes) {
-  return pes.size() < 3 ||
-         std::ranges::adjacent_find(pes, [&](int a, int b) { return b - a != pes[1] - pes[0]; }) == pes.end();
+bool evenly_spaced(const std::vector<TeamTable::Seat>& members) {
+  const auto uneven = [&](auto one, auto next) { return next.pe - one.pe != members[1].pe - members[0].pe; };
+  return std::ranges::adjacent_find(members, uneven) == members.end();
 }
 
 std::vector<int> of_the_same_rank(const Node& node) {
@@ -24,15 +22,23 @@ std::vector<int> of_the_same_rank(const Node& node) {
 
 }  // namespace
 
-TeamTable::TeamTable(const Node& node) : node_(node), lists_(kTeamSlots * sizeof(int) * node.leaders().size()) {
+TeamTable::TeamTable(const Node& node, u32 slots)
+    : node_(node), lists_(slots * sizeof(Member) * node.leaders().size()), teams_(slots), details_(slots) {
+  const auto predefine = [&](u32 slot, const std::vector<int>& pes) {
+    std::vector<Seat> members;
+    for (const int pe : pes) members.push_back({pe, slot});
+    hold(slot);
+    fill(slot, members, 0);
+  };
+  hold(kWorldSlot);
   teams_[kWorldSlot] = describe(0, 1, node.n_pes());
-  fill(kSharedSlot, node.pes(), 0);
-  fill(kNodeSlot, node.pes(), 0);
-  fill(kSameRankSlot, of_the_same_rank(node), 0);
+  predefine(kSharedSlot, node.pes());
+  predefine(kNodeSlot, node.pes());
+  predefine(kSameRankSlot, of_the_same_rank(node));
 }
 
-Team TeamTable::describe(int start, int stride, int size, const int* list) const {
-  Team team{start, size == 1 ? 1 : stride, size, 0, 1, list};
+Team TeamTable::describe(int start, int stride, int size, const Member* list) const {
+  Team team{start, size == 1 ? 1 : stride, size, 0, 1, kLargeScratch, list};
   team.rank = team.member(node_.my_pe());
   const auto node_of = [&](int member) { return node_.leaders()[team.pe(member)]; };
   int run = 1;
@@ -55,27 +61,49 @@ u32 TeamTable::steps_in(u32 slot, TeamSignals& signals) const {
   return TeamSignals::steps(load(signals.sum), load(signals.exchanges));
 }
 
-u64 TeamTable::free_slots() const {
+bool TeamTable::has_same_slot_on_all(u32 slot) const {
   const std::lock_guard lock(mutex_);
-  return ~taken_;
+  return details_[slot].same_slot_on_all;
+}
+
+u64 TeamTable::free_slots(u32 first) const {
+  const std::lock_guard lock(mutex_);
+  u64 free = 0;
+  for (u32 slot = first; slot < std::min(first + 64, slots()); ++slot)
+    free |= u64{details_[slot].taken ? 0U : 1U} << (slot - first);
+  return free;
 }
 
 bool TeamTable::hold(u32 slot) {
   const std::lock_guard lock(mutex_);
-  return (std::exchange(taken_, taken_ | u64{1} << slot) >> slot & 1) == 0;
+  return !std::exchange(details_[slot].taken, true);
 }
 
-void TeamTable::fill(u32 slot, const std::vector<int>& pes, int contexts_promised) {
+std::optional<u32> TeamTable::hold_any() {
   const std::lock_guard lock(mutex_);
-  const auto size = static_cast<int>(pes.size());
-  promised_[slot] = contexts_promised;
-  if (evenly_spaced(pes)) {
-    teams_[slot] = describe(pes[0], size > 1 ? pes[1] - pes[0] : 1, size);
-    return;
+  const auto free = std::ranges::find(details_, false, &Details::taken);
+  if (free == details_.end()) return std::nullopt;
+  free->taken = true;
+  return static_cast<u32>(free - details_.begin());
+}
+
+void TeamTable::fill(u32 slot, const std::vector<Seat>& members, int contexts_promised) {
+  const std::lock_guard lock(mutex_);
+  const auto size = static_cast<int>(members.size());
+  const bool same_slot = std::ranges::count(members, slot, &Seat::slot) == size;
+  details_[slot] = {true, same_slot, contexts_promised};
+  Team team{};
+  if (same_slot && evenly_spaced(members)) {
+    team = describe(members[0].pe, size > 1 ? members[1].pe - members[0].pe : 1, size);
+  } else {
+    Member* list = reinterpret_cast<Member*>(lists_.data()) + slot * node_.leaders().size();
+    std::ranges::transform(members, list, [&](Seat seat) {
+      return Member{seat.pe, static_cast<int>(TeamArea::offset(seat.slot) - TeamArea::offset(slot))};
+    });
+    team = describe(0, 1, size, list);
   }
-  int* list = reinterpret_cast<int*>(lists_.data()) + slot * node_.leaders().size();
-  std::ranges::copy(pes, list);
-  teams_[slot] = describe(0, 1, size, list);
+  if (std::ranges::max(members, {}, &Seat::slot).slot >= kLargeSlots) team.scratch_bytes = kSmallScratch;
+  teams_[slot] = team;
 }
 
 void TeamTable::empty(u32 slot) {
@@ -83,16 +111,21 @@ void TeamTable::empty(u32 slot) {
   teams_[slot] = {};
 }
 
-void TeamTable::release(u32 slot) {
+std::vector<u64> TeamTable::release(u32 slot) {
   const std::lock_guard lock(mutex_);
   teams_[slot] = {};
-  taken_ &= ~(u64{1} << slot);
-  std::erase_if(contexts_, [&](const auto& context) { return context.second == slot; });
+  details_[slot] = {};
+  std::vector<u64> handles;
+  std::erase_if(contexts_, [&](const auto& context) {
+    if (context.second == slot) handles.push_back(context.first);
+    return context.second == slot;
+  });
+  return handles;
 }
 
-u64 TeamTable::create_context(u32 slot) {
+u64 TeamTable::create_context(u32 slot, u32 channel) {
   const std::lock_guard lock(mutex_);
-  return contexts_.emplace(++last_context_ << 8 | (slot + 1), slot).first->first;
+  return contexts_.emplace(context_handle(++last_context_, channel, slot), slot).first->first;
 }
 
 bool TeamTable::destroy_context(u64 handle) {

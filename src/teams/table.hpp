@@ -1,9 +1,10 @@
-// This PE's teams and contexts. A team has the same slot on all its members.
+// This PE's teams and contexts. A team has a slot on each of its members, which is the same on all if one is free on
+// all.
 #pragma once
 
-#include <array>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <span>
 
 #include "device/abi/team.hpp"
@@ -14,39 +15,53 @@ namespace kshmem {
 
 class TeamTable {
  public:
-  explicit TeamTable(const Node& node);
+  // A member of a new team, and its slot for that.
+  struct Seat {
+    int pe;
+    u32 slot;
+  };
 
+  TeamTable(const Node& node, u32 slots);
+
+  u32 slots() const { return static_cast<u32>(teams_.size()); }
   // Its size is 0 if the slot holds none.
   const Team& operator[](u64 slot) const { return teams_[slot]; }
-  // These two are for a thread that runs beside those that make and destroy teams.
+  // These three are for a thread that runs beside those that make and destroy teams.
   Team copy_of(u32 slot) const;
+  bool has_same_slot_on_all(u32 slot) const;
   u32 steps_in(u32 slot, TeamSignals& signals) const;
-  int contexts_promised(u32 slot) const { return promised_[slot]; }
-  // Where the members of unevenly spaced teams are listed. Kernels read them too.
+  int contexts_promised(u32 slot) const { return details_[slot].contexts_promised; }
+  // Where the members of teams that need a list are kept. Kernels read them too.
   std::span<char> lists() const { return {lists_.data(), lists_.size()}; }
 
   // The team of these PEs, as this PE sees it. Its rank is -1 if this PE is not among them.
-  Team describe(int start, int stride, int size, const int* list = nullptr) const;
+  Team describe(int start, int stride, int size, const Member* list = nullptr) const;
 
-  // Threads may create teams at the same time, so a slot is first held, and filled once all members hold it.
-  u64 free_slots() const;
+  // A bit for each of the 64 slots from `first` on.
+  u64 free_slots(u32 first) const;
+  // Threads may create teams at the same time, so a slot is first held, and filled once all members hold theirs.
   bool hold(u32 slot);
-  void fill(u32 slot, const std::vector<int>& pes, int contexts_promised);
+  std::optional<u32> hold_any();
+  void fill(u32 slot, const std::vector<Seat>& members, int contexts_promised);
   void empty(u32 slot);
-  // Its contexts go with it.
-  void release(u32 slot);
+  // Its contexts go with it, and it returns their handles.
+  std::vector<u64> release(u32 slot);
 
-  u64 create_context(u32 slot);
+  u64 create_context(u32 slot, u32 channel);
   // Returns whether there was such a context.
   bool destroy_context(u64 handle);
 
  private:
+  struct Details {
+    bool taken = false, same_slot_on_all = true;
+    int contexts_promised = 0;
+  };
+
   const Node& node_;
   mutable std::mutex mutex_;
   Pages lists_;
-  std::array<Team, kTeamSlots> teams_{};
-  std::array<int, kTeamSlots> promised_{};
-  u64 taken_ = (u64{1} << kPredefinedSlots) - 1;
+  std::vector<Team> teams_;
+  std::vector<Details> details_;
   u64 last_context_ = 0;
   std::map<u64, u32> contexts_;
 };

@@ -3,26 +3,27 @@
 namespace kshmem {
 
 TriggerBackends::TriggerBackends(const TriggerContext& context)
-    : context_(context), soft_(context), gate_watcher_(context) {
-  context->channel.set_hook(this);
+    : context_(context), soft_(context), gate_watcher_(context) {}
+
+TriggerBackends::~TriggerBackends() { context_->channels.set_client(nullptr); }
+
+bool TriggerBackends::advance() {
+  bool moved = gate_watcher_.advance();
+  moved |= soft_.advance();
+  const std::shared_lock lock(nic_mutex_);
+  return (nic_ && nic_->advance()) || moved;
 }
 
-TriggerBackends::~TriggerBackends() { context_->channel.set_hook(nullptr); }
-
-bool TriggerBackends::advance(Initiator& initiator, CompletionTracker& tracker) {
-  bool moved = gate_watcher_.advance(initiator, tracker);
-  moved |= soft_.advance(initiator, tracker);
-  if (nic_) moved |= nic_->advance();
-  return moved;
-}
-
-const Registry::PackedKey& TriggerBackends::lease(int pe, u32 id, Address address, u64 bytes) {
-  static constexpr Registry::PackedKey kNone;
+const rma::Registry::PackedKey& TriggerBackends::lease(int pe, u32 id, Address address, u64 bytes) {
+  static constexpr rma::Registry::PackedKey kNone;
+  const std::shared_lock lock(nic_mutex_);
   return nic_ ? nic_->lease(pe, id, address, bytes) : kNone;
 }
 
 std::unique_ptr<NicBackend> TriggerBackends::set_nic(std::unique_ptr<NicBackend> nic) {
-  context_->channel.exclusively([&] { std::swap(nic, nic_); });
+  const std::lock_guard lock(nic_mutex_);
+  std::swap(nic, nic_);
+  context_->channels.set_client(this);
   return nic;
 }
 
@@ -37,7 +38,8 @@ std::vector<TriggerBackend*> TriggerBackends::armed_backends() const {
   return backends;
 }
 
-void TriggerBackends::prepare(u32 index, const TriggerSlot& model, u64 done) const {
+void TriggerBackends::prepare(u32 index, const TriggerSlot& model, u64 done) {
+  context_->channels.set_client(this);  // a job that never has a slot is spared the calls
   TriggerSlot slot = model;
   Doorbells& doorbells = context_.doorbells(index);
   for (u64* round : {&doorbells.done, &doorbells.passed, &doorbells.fired, &doorbells.late}) announce(*round, done);
@@ -47,8 +49,7 @@ void TriggerBackends::prepare(u32 index, const TriggerSlot& model, u64 done) con
 }
 
 // The doorbell must be set back before a backend looks at it.
-bool TriggerBackends::connect(u32 index, TriggerSlot& slot, u64 done, TriggerBackend& backend,
-                              const Program& program) const {
+bool TriggerBackends::connect(u32 index, TriggerSlot& slot, u64 done, TriggerBackend& backend, const Program& program) {
   prepare(index, slot, done);
   const auto wiring = backend.arm(index, program, done);
   if (!wiring) return false;

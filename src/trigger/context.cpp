@@ -14,18 +14,18 @@ bool Program::touches(Address address, u64 bytes) const {
 }
 
 void TriggerContext::write(void* gpu, const void* from, u64 bytes) const {
-  parts_.channel.put(parts_.node.my_pe(), address_of(gpu), {const_cast<char*>(static_cast<const char*>(from)), false},
-                     bytes, Completion::blocking);
+  parts_.channels[0].put(parts_.node.my_pe(), address_of(gpu),
+                         {const_cast<char*>(static_cast<const char*>(from)), false}, bytes, Completion::blocking);
 }
 
 void TriggerContext::read(void* to, const void* gpu, u64 bytes, int pe) const {
-  parts_.channel.get(pe, address_of(gpu), {static_cast<char*>(to), false}, bytes, Completion::blocking);
+  parts_.channels[0].get(pe, address_of(gpu), {static_cast<char*>(to), false}, bytes, Completion::blocking);
 }
 
 u64 TriggerContext::update(void* gpu, Atomic op, u64 operand, u32 size) const {
   u64 old = 0;
-  parts_.channel.amo(parts_.node.my_pe(), Command::amo(op, size, Command::kFetch), address_of(gpu), operand, 0,
-                     {reinterpret_cast<char*>(&old), false}, Completion::blocking);
+  parts_.channels[0].amo(parts_.node.my_pe(), Command::amo(op, size, Command::kFetch), address_of(gpu), operand, 0,
+                         {reinterpret_cast<char*>(&old), false}, Completion::blocking);
   return old;
 }
 
@@ -33,7 +33,7 @@ bool TriggerContext::await(Clock::duration patience, const std::function<bool()>
   const Clock::time_point start = Clock::now();
   for (Backoff backoff; !done(); backoff.pause()) {
     if (Clock::now() - start > patience) return done();
-    if (parts_.channel.progress()) backoff.reset();
+    if (parts_.channels.progress()) backoff.reset();
   }
   return true;
 }

@@ -3,13 +3,38 @@
 
 #include <mutex>
 
-#include "src/channel/channel.hpp"
+#include "src/channel/channels.hpp"
 #include "src/memory/va_reservation.hpp"
 
 namespace kshmem {
 
 // The bytes that it touches at either end.
 inline u64 length_of(const Step& step) { return step.is_amo() ? step.command.size() : step.amount; }
+
+// A backend cannot have what a slot needs. Unlike any other error, it leaves the job sound, and the proxy steps in.
+struct CannotArm : Error {
+  using Error::Error;
+};
+
+// For a step that only asks a driver for something, and so may fail without harm.
+template <class Action>
+auto arming_step(Action action) {
+  try {
+    return action();
+  } catch (const std::exception& error) {
+    throw CannotArm(error.what());
+  }
+}
+
+// Returns what `arm` does, or false. Every other error goes on, and ends the job.
+template <class Arm>
+bool unless_it_cannot_arm(Arm arm) {
+  try {
+    return arm();
+  } catch (const CannotArm&) {
+    return false;
+  }
+}
 
 // What one round does. Transfers come first.
 struct Program {
@@ -23,7 +48,7 @@ class TriggerContext {
  public:
   struct Parts {
     Gpu& gpu;
-    Channel& channel;
+    Channels& channels;
     const Node& node;
     const Spaces& spaces;
     Pinned& pinned;
@@ -62,8 +87,5 @@ class TriggerContext {
   mutable std::mutex mutex_;
   std::vector<VaReservation::Chunk> chunks_;
 };
-
-// Releases a word of pinned memory to the GPU.
-inline void announce(u64& word, u64 value) { std::atomic_ref(word).store(value, std::memory_order_release); }
 
 }  // namespace kshmem

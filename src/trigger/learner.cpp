@@ -24,7 +24,7 @@ void Learner::start(std::vector<TriggerBackend*> backends) {
   });
 }
 
-// Kernels request before they check, so a key may be of a call that is about to fail.
+// Kernels ask before they check, so a key may be of a call that is about to fail.
 std::optional<Program> Learner::program_for(const OpKey& key) const {
   const Command command = key.command();
   const int pe = key.pe();
@@ -61,13 +61,13 @@ bool Learner::arm(TriggerBackend& backend, const ArmRequest& request, const Prog
   slot.arrivals = origin | TriggerSlot::kClosed;
   if (!backends_.connect(index, slot, origin, backend, program)) return false;
   slots_[index] = {&backend, request.hash, program, origin, origin, Clock::now()};
-  context_->channel.expect_rounds();
+  context_->channels.expect_rounds();
   set_tags(index, OpKey::tag(request.hash), request.key.word_tag());
   context_.update(&context_.slot(index)->arrivals, Atomic::swap, origin);
   return true;
 }
 
-// A call that cannot be armed stays with the proxy, whatever the cause.
+// A call that cannot be armed stays with the proxy.
 bool Learner::grant(const ArmRequest& request) {
   if (std::ranges::any_of(slots_,
                           [&](const Learnt& one) { return one.backend != nullptr && one.hash == request.hash; }))
@@ -75,13 +75,12 @@ bool Learner::grant(const ArmRequest& request) {
   const std::optional<Program> program = program_for(request.key);
   for (TriggerBackend* backend : backends_tried_) {
     if (!program || Clock::now() < full_until_[backend] || !backend->can_do(*program)) continue;
-    bool armed = false;
-    attempt([&] {
-      const bool no_slot = std::ranges::count(slots_, nullptr, &Learnt::backend) == 0;
-      armed = arm(*backend, request, *program) ||
-              (retire_idlest(no_slot ? nullptr : backend, kLeastIdle) && arm(*backend, request, *program));
-    });
-    if (armed) return true;
+    const bool no_slot = std::ranges::count(slots_, nullptr, &Learnt::backend) == 0;
+    const auto arm_or_evict = [&] {
+      return arm(*backend, request, *program) ||
+             (retire_idlest(no_slot ? nullptr : backend, kLeastIdle) && arm(*backend, request, *program));
+    };
+    if (unless_it_cannot_arm(arm_or_evict)) return true;
     full_until_[backend] = Clock::now() + kLeastIdle / 4;
   }
   return false;

@@ -1,4 +1,4 @@
-// Arms the ordinary calls that kernels request for, and retires those that they have stopped making. It has a thread of
+// Arms the ordinary calls that kernels ask it to, and retires those that they have stopped making. It has a thread of
 // its own, because both wait for other PEs and for the GPU's driver.
 #pragma once
 

@@ -50,15 +50,16 @@ NicBackend::NicBackend(const TriggerContext& context, std::unique_ptr<DeferredQu
 
 std::string NicBackend::description() const {
   return text(queue_->facts().description, ", with ", taken_.size(), " counters and ", budget_, " entries; ",
-              pages_.empty() ? "the proxy relays the bell" : "kernels ring the NIC's doorbells");
+              pages_.empty() ? "the proxy relays the doorbell" : "kernels ring the NIC's doorbells");
 }
 
 DeviceMemory NicBackend::in_heap(Address address, u64 bytes) const {
   return {context_->spaces[kGpuHeap].base + offset_of(address), bytes, gpu_.kind, gpu_.ordinal, -1};
 }
 
-const Registry::PackedKey& NicBackend::lease(int pe, u32 id, Address address, u64 bytes) {
-  static constexpr Registry::PackedKey kNone;
+const rma::Registry::PackedKey& NicBackend::lease(int pe, u32 id, Address address, u64 bytes) {
+  static constexpr rma::Registry::PackedKey kNone;
+  const std::lock_guard lock(mutex_);
   if (bytes == 0) leases_.erase({pe, id});
   if (bytes == 0 || space_of(address) != kGpuHeap || leases_.size() == kMostLeases) return kNone;
   Lease lease;
@@ -80,28 +81,25 @@ bool NicBackend::can_do(const Program& program) const {
              });
 }
 
-// Returns false if a PE has refused.
-bool NicBackend::open_pieces(ArmedSlot& armed, const std::vector<Step>& steps) {
+void NicBackend::open_pieces(ArmedSlot& armed, const std::vector<Step>& steps) {
+  const auto register_memory = [&](const DeviceMemory& memory) {
+    return arming_step([&] { return locked([&] { return queue_->register_memory(memory, false); }); });
+  };
   for (const Step& step : steps) {
     Piece& piece = armed.pieces.emplace_back(Piece{step, next_lease_++, nullptr, nullptr});
-    const std::string key = context_->channel.lease(step.pe, piece.lease, step.remote, length_of(step));
-    if (key.empty()) return false;
-    context_->channel.exclusively([&] {
-      piece.remote = queue_->unpack_rkey(key);
-      if (!step.is_amo()) piece.local = queue_->register_memory(in_heap(step.local, step.amount), false);
-    });
-    if (!step.is_amo()) ++armed.transfers;
+    const std::string key = context_->channels[0].lease(step.pe, piece.lease, step.remote, length_of(step));
+    if (key.empty()) throw CannotArm("PE ", step.pe, " cannot register its memory for triggered work");
+    piece.remote = locked([&] { return queue_->unpack_rkey(key); });
+    if (step.is_amo()) continue;
+    piece.local = register_memory(in_heap(step.local, step.amount));
+    ++armed.transfers;
   }
   armed.values.resize(armed.depth * armed.entries());
-  context_->channel.exclusively([&] {
-    armed.values_region =
-        queue_->register_memory(on_host(armed.values.data(), armed.values.size() * sizeof(u64)), false);
-  });
-  return true;
+  armed.values_region = register_memory(on_host(armed.values.data(), armed.values.size() * sizeof(u64)));
 }
 
 void NicBackend::close_leases(const ArmedSlot& armed) {
-  for (const Piece& piece : armed.pieces) context_->channel.lease(piece.step.pe, piece.lease, piece.step.remote, 0);
+  for (const Piece& piece : armed.pieces) context_->channels[0].lease(piece.step.pe, piece.lease, piece.step.remote, 0);
 }
 
 std::optional<TriggerBackend::Wiring> NicBackend::arm(u32 slot, const Program& program, u64 done) {
@@ -114,16 +112,16 @@ std::optional<TriggerBackend::Wiring> NicBackend::arm(u32 slot, const Program& p
   if (counter == taken_.size() || depth == 0) return std::nullopt;
 
   ArmedSlot armed{counter, depth, done, done, done, done, 0, 0, false, false, {}, {}, nullptr};
-  bool opened = false;
-  const std::string problem = attempt([&] { opened = open_pieces(armed, steps); });
-  if (!opened) {
+  try {
+    open_pieces(armed, steps);
+  } catch (const CannotArm&) {
     close_leases(armed);
-    context_->channel.exclusively([&] { armed = {}; });
-    throw Error(problem.empty() ? "a PE cannot register its memory for triggered work" : problem);
+    locked([&] { armed = {}; });
+    throw;
   }
   taken_[counter] = true;
   spent_ += depth * entries;
-  context_->channel.exclusively([&] {
+  locked([&] {
     for (ArmedSlot& placed = armed_.emplace(slot, std::move(armed)).first->second; queue_next(slot, placed);) {
     }
   });
@@ -173,7 +171,7 @@ bool NicBackend::queue_next(u32 slot, ArmedSlot& armed) {
 
 bool NicBackend::relay(u32 slot, ArmedSlot& armed) {
   Doorbells& doorbells = context_.doorbells(slot);
-  const u64 round = std::max(doorbells.passed, doorbells_[armed.counter] == 0 ? observe(doorbells.fired) : 0);
+  const u64 round = std::max(observe(doorbells.passed), doorbells_[armed.counter] == 0 ? observe(doorbells.fired) : 0);
   if (round <= armed.relayed) return false;
   armed.relayed = round;
   queue_->add(armed.counter, 1);
@@ -198,6 +196,8 @@ bool NicBackend::rewind(u32 slot, ArmedSlot& armed) {
 
 // A round's entries are free again once it is done and the provider has been polled since.
 bool NicBackend::advance() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return false;
   bool moved = false;
   for (auto& [slot, armed] : armed_) {
     if (armed.retiring) continue;
@@ -219,29 +219,26 @@ bool NicBackend::advance() {
 u64 NicBackend::retire(u32 slot) {
   ArmedSlot& armed = armed_.at(slot);
   u64 expected = kCounterSpan;
-  context_->channel.exclusively([&] {
+  locked([&] {
     armed.retiring = true;
     const u64 done = observe(context_.doorbells(slot).done);
     expected += armed.count_before(done + 1) + (armed.last_armed - done) * armed.entries() + armed.next;
     if (armed.last_armed == armed.last_before_rewind()) --expected;
   });
   close_leases(armed);
-  context_->channel.exclusively([&] { queue_->add(armed.counter, kCounterSpan); });
+  locked([&] { queue_->add(armed.counter, kCounterSpan); });
   const auto counts = [&](u64 goal) {
-    bool reached = false;
-    context_->channel.exclusively(
-        [&] { reached = queue_->read(armed.counter) + queue_->failures(armed.counter) == goal; });
-    return reached;
+    return locked([&] { return queue_->read(armed.counter) + queue_->failures(armed.counter) == goal; });
   };
   bool over = context_.await(kTimeToRetire, [&] { return counts(expected); });
-  if (over) context_->channel.exclusively([&] { queue_->reset(armed.counter); });
+  if (over) locked([&] { queue_->reset(armed.counter); });
   over = over && context_.await(kTimeToRetire, [&] { return counts(0); });
   if (!over) context_->fail("the NIC has not ended a trigger slot's retired rounds in 30 s; has another PE ended?");
 
   const u64 last = armed.last_armed + 1;
   taken_[armed.counter] = false;
   spent_ -= armed.depth * armed.entries();
-  context_->channel.exclusively([&] { armed_.erase(slot); });
+  locked([&] { armed_.erase(slot); });
   return last;
 }
 

@@ -19,11 +19,11 @@ class NicBackend final : public TriggerBackend {
   std::optional<Wiring> arm(u32 slot, const Program& program, u64 done) override;
   u64 retire(u32 slot) override;
 
-  // In each turn of the proxy, under its lock. Returns whether anything happened.
+  // From any thread that makes progress. Returns whether anything happened.
   bool advance();
   std::string description() const;
   // Armed work reaches another PE only under a lease of its own, and fails without effect once that is closed.
-  const Registry::PackedKey& lease(int pe, u32 id, Address address, u64 bytes);
+  const rma::Registry::PackedKey& lease(int pe, u32 id, Address address, u64 bytes);
 
  private:
   struct Piece {
@@ -49,15 +49,20 @@ class NicBackend final : public TriggerBackend {
   };
   struct Lease {
     std::unique_ptr<Transport::LocalRegion> region;
-    Registry::PackedKey key;
+    rma::Registry::PackedKey key;
   };
   struct Unmap {
     Gpu* gpu;
     void operator()(void* page) const { gpu->unpin(page); }
   };
 
+  template <class Step>
+  auto locked(Step step) {
+    const std::lock_guard lock(mutex_);
+    return step();
+  }
   DeviceMemory in_heap(Address address, u64 bytes) const;
-  bool open_pieces(ArmedSlot& armed, const std::vector<Step>& steps);
+  void open_pieces(ArmedSlot& armed, const std::vector<Step>& steps);
   void close_leases(const ArmedSlot& armed);
   bool queue_next(u32 slot, ArmedSlot& armed);
   bool relay(u32 slot, ArmedSlot& armed);
@@ -65,6 +70,7 @@ class NicBackend final : public TriggerBackend {
 
   const TriggerContext& context_;
   Gpu::Facts gpu_;
+  std::mutex mutex_;  // of the queue, the slots and the leases; never held while a channel's lock is taken
   std::unique_ptr<DeferredQueue> queue_;
   std::vector<std::unique_ptr<void, Unmap>> pages_;
   std::vector<u64> doorbells_;  // by counter, as kernels see them; 0 where the proxy relays the doorbell

@@ -83,12 +83,13 @@ void Plans::write_steps(u32 index, std::vector<Step> steps, TriggerSlot& slot, P
 TriggerBackend* Plans::connect(u32 index, TriggerSlot& slot, const Program& program) {
   for (TriggerBackend* backend : backends_.armed_backends()) {
     if (!backend->can_do(program)) continue;
-    bool connected = false;
-    attempt([&] {
-      while (!(connected = backends_.connect(index, slot, 0, *backend, program)) && learner_.retire_one_of(*backend)) {
+    const auto connect_or_evict = [&] {
+      while (!backends_.connect(index, slot, 0, *backend, program)) {
+        if (!learner_.retire_one_of(*backend)) return false;
       }
-    });
-    if (connected) return backend;
+      return true;
+    };
+    if (unless_it_cannot_arm(connect_or_evict)) return backend;
   }
   backends_.connect(index, slot, 0, backends_.soft(), program);
   return &backends_.soft();

@@ -12,7 +12,7 @@ using Data = std::array<u64, 32>;
 
 class Trial {
  public:
-  Trial(const TriggerContext& context, const TriggerBackends& backends, TriggerBackend& backend, int target)
+  Trial(const TriggerContext& context, TriggerBackends& backends, TriggerBackend& backend, int target)
       : context_(context), backends_(backends), backend_(backend), target_(target) {}
 
   // Returns false if the backend has no room.
@@ -20,7 +20,7 @@ class Trial {
     const u64 handle = kPlanSlots + number;
     fill(number, pattern(number));
     const Program put{{{context_.address_of(dest(number)), context_.address_of(source(number)), sizeof(Data), target_,
-                        Command::of(Request::put_symmetric), Step::Operand::fixed}},
+                        Command::of(Request::put), Step::Operand::fixed}},
                       {}};
     TriggerSlot slot{};
     slot.threshold = 1;
@@ -66,14 +66,14 @@ class Trial {
   }
 
   const TriggerContext& context_;
-  const TriggerBackends& backends_;
+  TriggerBackends& backends_;
   TriggerBackend& backend_;
   int target_;
 };
 
 }  // namespace
 
-ProbeResult probe(const TriggerContext& context, const TriggerBackends& backends, TriggerBackend& backend, int target,
+ProbeResult probe(const TriggerContext& context, TriggerBackends& backends, TriggerBackend& backend, int target,
                   u32 most_slots) {
   Trial trial(context, backends, backend, target);
   ProbeResult result;

@@ -12,7 +12,7 @@ struct ProbeResult {
 };
 
 // No other PE may have the same target.
-ProbeResult probe(const TriggerContext& context, const TriggerBackends& backends, TriggerBackend& backend, int target,
+ProbeResult probe(const TriggerContext& context, TriggerBackends& backends, TriggerBackend& backend, int target,
                   u32 most_slots);
 
 }  // namespace kshmem

@@ -93,7 +93,7 @@ std::optional<TriggerBackend::Wiring> QueueBackend::arm(u32 slot, const Program&
   const auto queue = static_cast<u32>(std::ranges::find(taken_, false) - taken_.begin());
   if (queue == taken_.size()) return std::nullopt;
   ArmedSlot armed{slot, queue, 0, done, nullptr, {}, {}, {}};
-  translate(armed, program);
+  arming_step([&] { translate(armed, program); });
   const std::size_t commands = (program.gate ? 3 : 2) + armed.copies.size() + armed.stores.size() / 2;
   armed.depth = serving_ ? static_cast<u32>(std::max<std::size_t>(1, kMostCommands / commands)) : 2;
   taken_[queue] = true;

@@ -71,7 +71,7 @@ class QueueBackend final : public TriggerBackend {
   Scratch scratch_;
   std::vector<bool> taken_;
   bool serving_ = false;
-  std::mutex mutex_;  // of the tracks
+  std::mutex mutex_;  // of the armed slots
   std::map<u32, ArmedSlot> armed_;
   std::jthread thread_;
 };

@@ -12,15 +12,12 @@ class RoundCursor {
  public:
   explicit RoundCursor(std::vector<Step> steps) : steps_(std::move(steps)) {}
   // Returns true once all are complete, and is then ready for the next round.
-  bool advance(const TriggerContext& context, Initiator& initiator, CompletionTracker& tracker, u64 round, u64 operand);
+  bool advance(const TriggerContext& context, u64 round, u64 operand);
 
  private:
-  bool issue(const TriggerContext& context, Initiator& initiator, const Step& step, u64 value);
-
   std::vector<Step> steps_;
   std::size_t next_ = 0;
-  u64 issued_ = 0;  // bytes of that step
-  std::optional<u64> goal_;
+  CompletionCounter outstanding_;
 };
 
 class SoftBackend final : public TriggerBackend {
@@ -33,11 +30,12 @@ class SoftBackend final : public TriggerBackend {
   std::optional<Wiring> arm(u32 slot, const Program& program, u64 done) override;
   u64 retire(u32 slot) override;
 
-  // In each turn of the proxy, under its lock. Returns whether anything happened.
-  bool advance(Initiator& initiator, CompletionTracker& tracker);
+  // From any thread that makes progress. Returns whether anything happened.
+  bool advance();
 
  private:
   const TriggerContext& context_;
+  std::mutex mutex_;
   std::map<u32, RoundCursor> cursors_;
 };
 
@@ -48,17 +46,20 @@ class GateWatcher {
 
   void watch(u32 slot, Address gate, std::vector<Step> steps);
   void forget(u32 slot);
-  bool advance(Initiator& initiator, CompletionTracker& tracker);
+  bool advance();
 
  private:
   struct Gate {
+    Gate(Address at, std::vector<Step> steps) : word(at), cursor(std::move(steps)) {}
+
     Address word;
     RoundCursor cursor;
     u64 seen = 0;
-    u32 asking = 0;
+    CompletionCounter asking{};
   };
 
   const TriggerContext& context_;
+  std::mutex mutex_;
   std::map<u32, Gate> gates_;
 };
 

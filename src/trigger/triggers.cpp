@@ -128,7 +128,7 @@ void Triggers::halt() {
 void Triggers::say_statistics() const {
   const int me = context_->node.my_pe();
   Count counts[kPaths];
-  context_.read(counts, context_.control()->triggers.counts, sizeof(counts), me);
+  context_.read(counts, context_.control()->counts, sizeof(counts), me);
   say_counts(me, "kernels'", counts);
   const auto of = [](const Tally& tally, const std::string& name) { return tally.contains(name) ? tally.at(name) : 0; };
   if (plans_.tally().contains("direct"))

@@ -1,5 +1,7 @@
 #include "hang_analyzer.hpp"
 
+#include <ranges>
+
 #include "kernel_waits.hpp"
 #include "src/support/error.hpp"
 #include "src/teams/internal_collective.hpp"
@@ -54,7 +56,8 @@ std::string doing(const PeerStatus& status) {
 }  // namespace
 
 Team HangAnalyzer::team_of(const PeerStatus::Wait& wait) const {
-  if (wait.kind == Stall::collective) return context_.teams.copy_of(static_cast<u32>(wait.team % kTeamSlots));
+  if (wait.kind == Stall::collective)
+    return context_.teams.copy_of(static_cast<u32>(wait.team % context_.teams.slots()));
   const SetCode set{wait.team};
   return context_.teams.describe(set.start(), set.stride(), set.size());
 }
@@ -63,10 +66,10 @@ PeerStatus::Wait HangAnalyzer::entry_for(const Wait& wait) const {
   const Stall& stall = wait.stall;
   PeerStatus::Wait entry{stall.kind(), wait.side, false, 0, stall.subject, {stall.wanted, stall.seen}, {}};
   if (entry.kind == Stall::collective) {
-    const u64 areas = wait.side == kInKernel
-                          ? address_bits(context_.spaces[kGpuHeap].base) + offsetof(Control, areas)
-                          : address_bits(context_.spaces[kHostHeap].base) + offsetof(HostHead, areas);
-    entry.team = (stall.subject - areas) / sizeof(TeamArea) % kTeamSlots;
+    const char* areas = wait.side == kInKernel ? context_.spaces[kGpuHeap].base + sizeof(Control)
+                                               : context_.spaces[kHostHeap].base + sizeof(HostHead);
+    const auto slots = std::views::iota(0U, context_.teams.slots() - 1);
+    entry.team = *std::ranges::lower_bound(slots, stall.subject - address_bits(areas), {}, TeamArea::offset);
     entry.step = stall.detail();
   }
   entry.disputed = entry.kind == Stall::active_set && stall.detail() != 0;
@@ -109,8 +112,8 @@ PeerStatus HangAnalyzer::compose(const std::vector<Wait>& waits) {
   }
   if (status.leaving) status.steps[kInKernel] = context_.kernel_steps;
   auto* head = reinterpret_cast<HostHead*>(context_.spaces[kHostHeap].base);
-  for (u32 slot = 0; slot < kTeamSlots && !waits.empty(); ++slot)
-    status.steps[kOnHost][slot] = context_.teams.steps_in(slot, head->areas[slot].signals);
+  for (u32 slot = 0; slot < kLargeSlots && !waits.empty(); ++slot)
+    status.steps[kOnHost][slot] = context_.teams.steps_in(slot, TeamArea::of(head->team_areas(), slot)->signals);
   return status;
 }
 
@@ -126,7 +129,10 @@ std::optional<HangAnalyzer::Suspicion> HangAnalyzer::dispute(const Wait& wait, i
                      certain};
   };
   const bool on_team = mine.kind == Stall::collective;
-  const bool absent = on_team && !has_begun(theirs.steps[mine.side][mine.team], mine.step);
+  // Slots are compared, so it has nothing to say of a team whose members have different ones.
+  const auto comparable = [&](u64 slot) { return context_.teams.has_same_slot_on_all(static_cast<u32>(slot)); };
+  if (on_team && !comparable(mine.team)) return std::nullopt;
+  const bool absent = on_team && mine.team < kLargeSlots && !has_begun(theirs.steps[mine.side][mine.team], mine.step);
   for (const PeerStatus::Wait& other : waits_of(theirs)) {
     if (!other.is_collective()) continue;
     // The slot of another team may since have been given to a new one.
@@ -134,8 +140,9 @@ std::optional<HangAnalyzer::Suspicion> HangAnalyzer::dispute(const Wait& wait, i
       return disagreement(other, on_team && mine.team < kPredefinedSlots);
     // Each waits for the other, on a team of its own.
     if (absent && mine.side == kOnHost && other.side == kOnHost && other.kind == Stall::collective &&
-        other.team != mine.team && own_.one_thread && theirs.one_thread && team_of(other).size != 0 &&
-        team_of(other).member(pe) >= 0 && !has_begun(own_.steps[kOnHost][other.team], other.step))
+        other.team < kLargeSlots && comparable(other.team) && other.team != mine.team && own_.one_thread &&
+        theirs.one_thread && team_of(other).size != 0 && team_of(other).member(pe) >= 0 &&
+        !has_begun(own_.steps[kOnHost][other.team], other.step))
       return disagreement(other, false);
   }
   if (theirs.leaving && absent && !is_last_finalize(wait) && (mine.side == kInKernel || mine.team != kWorldSlot))
@@ -199,7 +206,7 @@ std::optional<HangAnalyzer::Finding> HangAnalyzer::examine(const std::vector<Wai
 
 std::string HangAnalyzer::explain(const Wait& wait) {
   if (wait.stall.kind() == Stall::operations) {
-    const std::vector<int> pes = context_.channel.backlog().pes;
+    const std::vector<int> pes = context_.channels.debtors();
     return pes.empty() ? awaited(wait.stall)
                        : text("an answer from ", name_pes(pes, pes.size()), ", which may be stopped or cut off");
   }

@@ -15,13 +15,13 @@ struct WatchdogContext {
   const Node& node;
   const Spaces& spaces;
   const TeamTable& teams;
-  Channel& channel;
+  Channels& channels;
   bool one_thread;
   // Both are null until a GPU is connected.
   std::function<Pinned*()> pinned;
   std::function<Gpu*()> gpu;
   // Set before the barrier of the last finalize.
-  const std::array<u32, kTeamSlots>& kernel_steps;
+  const std::array<u32, kLargeSlots>& kernel_steps;
 };
 
 class HangAnalyzer {
@@ -31,7 +31,7 @@ class HangAnalyzer {
   };
 
   explicit HangAnalyzer(const WatchdogContext& context)
-      : context_(context), statuses_(context.spaces, context.channel) {}
+      : context_(context), statuses_(context.spaces, context.channels[0]) {}
 
   // To be called at each of the watchdog's looks. Returns why the job must end, if it must.
   std::optional<Finding> examine(const std::vector<Wait>& waits);

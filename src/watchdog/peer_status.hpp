@@ -37,8 +37,8 @@ struct PeerStatus {
   bool one_thread;  // makes its host calls
   u32 count;
   std::array<Wait, 4> waits;
-  // Those that it has begun, by slot. The kernels' are known only once it is leaving.
-  std::array<std::array<u32, kTeamSlots>, kSides> steps;
+  // Those that it has begun, on the first team slots. The kernels' are known only once it is leaving.
+  std::array<std::array<u32, kLargeSlots>, kSides> steps;
 };
 
 // For the PEs of one node.

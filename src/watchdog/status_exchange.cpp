@@ -20,7 +20,7 @@ u64 check_of(const PeerStatus& status) {
 void StatusExchange::post(PeerStatus status) {
   status.check = check_of(status);
   const auto write = [&] { std::memcpy(heap_.base + kOffset, &status, sizeof(status)); };
-  if (!channel_.has_transport()) return write();
+  if (channel_.transport() == nullptr) return write();
   channel_.unless_blocked(write);  // the proxy reads it for others
 }
 

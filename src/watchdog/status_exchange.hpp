@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "src/channel/channel.hpp"
+#include "src/channel/channels.hpp"
 #include "src/memory/host_head.hpp"
 
 namespace kshmem {

@@ -51,7 +51,8 @@ std::optional<Wait> Watchdog::held_up(const WatchdogContext& context, Pinned* pi
     if (last.mark != mark) last = {mark, now};
     if (mark != 0 && last.since < longest.since) longest = last;
   };
-  look(oldest_operation_, context.channel.backlog().oldest);
+  for (u32 number = 0; number < context.channels.count(); ++number)
+    look(oldest_operations_[number], context.channels[number].backlog().oldest);
   for (u32 slot = 0; pinned != nullptr && slot < kLearntSlots; ++slot) {
     const u64 fired = observe(pinned->doorbells[slot].fired);
     look(slots_[slot], fired > observe(pinned->doorbells[slot].done) ? fired : 0);

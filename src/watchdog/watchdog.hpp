@@ -45,7 +45,7 @@ class Watchdog {
   const Handlers handlers_;
   const std::optional<WatchdogContext> context_;
   KernelWaits kernel_waits_;
-  Standstill oldest_operation_;
+  std::array<Standstill, kMaxRings> oldest_operations_;  // by channel
   std::array<Standstill, kLearntSlots> slots_;
   Clock::time_point traced_until_ = Clock::now();
   std::set<u64> reported_;

@@ -1,4 +1,4 @@
-// The network device nearest a GPU, on a machine that hwloc reads from a file.
+// The network device and the cores nearest a GPU, on a machine that hwloc reads from a file.
 #include "src/net/nic_affinity.hpp"
 
 #include <criterion/criterion.h>
@@ -8,15 +8,18 @@
 #include <fstream>
 
 #include "src/memory/host_backing.hpp"
+#include "src/net/gpu_locality.hpp"
+#include "src/support/cores.hpp"
 #include "src/support/text.hpp"
 
 using namespace kshmem;
 
 namespace {
 
-std::string object(const std::string& type, const char* cpus, const std::string& inside, const char* index = "0") {
+std::string object(const std::string& type, const char* cpus, const std::string& inside, const char* index = "0",
+                   const char* nodes = "0x1") {
   return text("<object type='", type, "' os_index='", index, "' cpuset='", cpus, "' complete_cpuset='", cpus,
-              "' nodeset='0x1' complete_nodeset='0x1'>", inside, "</object>");
+              "' nodeset='", nodes, "' complete_nodeset='", nodes, "'>", inside, "</object>");
 }
 
 std::string device(const char* bus, const std::string& inside = "") {
@@ -29,7 +32,38 @@ std::string host_bridge(const char* buses, const std::string& inside) {
               "</object>");
 }
 
+// hwloc reads it for as long as the result lives.
+Descriptor describe_machine(const std::string& inside, const char* nodes = "0x1") {
+  std::string machine = text("<?xml version='1.0' encoding='UTF-8'?>\n<topology version='2.0'>",
+                             object("Machine", "0x3", inside, "0", nodes), "</topology>\n");
+  std::ranges::replace(machine, '\'', '"');
+  Descriptor file = make_memory_file(0);
+  const std::string path = text("/proc/self/fd/", file.get());
+  std::ofstream(path) << machine;
+  setenv("HWLOC_XMLFILE", path.c_str(), 1);
+  return file;
+}
+
 }  // namespace
+
+Test(nearness, threads_start_on_the_gpus_numa_node_and_their_creator_stays_free, .timeout = 30) {
+  const std::string before = usable_cores();
+  if (!before.starts_with("11")) cr_skip_test("it needs the cores 0 and 1");
+  const auto package = [](const char* bit, const char* index, const std::string& devices) {
+    return object("Package", bit, object("NUMANode", bit, "", index, bit) + object("PU", bit, "", index, bit) + devices,
+                  index, bit);
+  };
+  const Descriptor file =
+      describe_machine(package("0x1", "0", "") + package("0x2", "1", host_bridge("80-8f", device("81"))), "0x3");
+  setenv("HWLOC_THISSYSTEM", "1", 1);
+  const GpuLocality locality("0000:81:00.0");
+  std::string seen;
+  const auto start = [&] { std::jthread([&] { seen = usable_cores(); }); };
+  locality.start_threads(start, 1);
+  cr_expect(seen == "01" && usable_cores().starts_with("11"), "%s", seen.c_str());
+  locality.start_threads(start, 2);
+  cr_expect(seen.starts_with("11"));
+}
 
 Test(nearness, a_shared_bridge_beats_a_shared_package_and_equals_take_turns, .timeout = 30) {
   const std::string first =
@@ -37,16 +71,8 @@ Test(nearness, a_shared_bridge_beats_a_shared_package_and_equals_take_turns, .ti
   const std::string second =
       object("PU", "0x2", "", "1") + host_bridge("80-8f", device("81")) +
       host_bridge("90-9f", device("91") + device("92", "<object type='OSDev' name='mlx5_7' osdev_type='3'/>"));
-  std::string machine = text(
-      "<?xml version='1.0' encoding='UTF-8'?>\n<topology version='2.0'>",
-      object("Machine", "0x3",
-             object("NUMANode", "0x3", "") + object("Package", "0x1", first) + object("Package", "0x2", second, "1")),
-      "</topology>\n");
-  std::ranges::replace(machine, '\'', '"');
-  const Descriptor file = make_memory_file(0);
-  const std::string path = text("/proc/self/fd/", file.get());
-  std::ofstream(path) << machine;
-  setenv("HWLOC_XMLFILE", path.c_str(), 1);
+  const Descriptor file = describe_machine(object("NUMANode", "0x3", "") + object("Package", "0x1", first) +
+                                           object("Package", "0x2", second, "1"));
 
   const std::vector<NetworkDevice> devices{
       {"a", "0000:21:00.0"}, {"b", "0000:91:00.0"}, {"mlx5_7:1", ""}, {"c", "0000:12:00.0"}};

@@ -95,6 +95,12 @@ std::uint32_t interface_version() {
 }
 
 Owned<fi_info> choose_device(const Transport::Options& options) {
+  // Before 1.18, libfabric's tcp lies under ofi_rxm, which takes 100 MiB for each endpoint. Its successor is called
+  // net.
+  if (options.provider == "tcp" && fi_version() < FI_VERSION(1, 18)) {
+    const Owned<fi_info> all = find("net", options.transfers == Transport::Transfers::never ? 0 : FI_RMA);
+    if (all) return best_of(all.get(), options);
+  }
   const bool hardware = is_hardware(options.provider);
   Owned<fi_info> all;
   if (options.transfers == Transport::Transfers::always ||

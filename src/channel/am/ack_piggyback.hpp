@@ -1,10 +1,10 @@
-// Decides whether an acknowledgement should wait for a piggyback with a request. In an exchange, sending it alone would
+// Decides whether an acknowledgement should wait to travel with a request. In an exchange, sending it alone would
 // hold up the answer. Anywhere else, waiting would hold up the sender's quiet, so it waits only after a run of answers.
 #pragma once
 
 #include "src/support/backoff.hpp"
 
-namespace kshmem {
+namespace kshmem::am {
 
 class AckPiggyback {
  public:
@@ -38,4 +38,4 @@ class AckPiggyback {
   bool unanswered_ = false;
 };
 
-}  // namespace kshmem
+}  // namespace kshmem::am

@@ -1,33 +1,30 @@
 #include "aggregator.hpp"
 
-namespace kshmem {
+namespace kshmem::am {
 namespace {
 
+using wire::MessageClass;
+
 // Unacknowledged batches to one PE. It bounds what a receiver's provider may have to buffer.
-constexpr std::size_t kWindow = 32;
+constexpr u32 kWindow = 32;
 // Requests may be waiting for another PE's acknowledgement, and that for ours, so they leave some buffers free.
-constexpr std::size_t kForResponses = 4;
+constexpr u32 kForResponses = 4;
+constexpr u32 kSmallRoom = BufferPool::kSmallBytes - sizeof(wire::Header);
 
 }  // namespace
 
-Aggregator::Aggregator(int my_pe, int n_pes, CompletionTracker& tracker, CopyTracker& copier)
+Aggregator::Aggregator(int my_pe, int n_pes, BufferPool& pool, CopyTracker& copier)
     : my_pe_(my_pe),
       n_pes_(n_pes),
-      tracker_(tracker),
+      pool_(pool),
       copier_(copier),
-      memory_(2 * kBuffers * wire::kBatchBytes),
-      batches_(2 * kBuffers),
       remote_(static_cast<std::size_t>(n_pes)),
-      links_(n_pes) {
-  for (std::size_t i = batches_.size(); i-- > 0;) {
-    batches_[i].data = memory_.data() + i * wire::kBatchBytes;
-    (i < kBuffers ? free_ : unposted_).push_back(&batches_[i]);
-  }
-}
+      links_(n_pes) {}
 
 void Aggregator::set_transport(std::unique_ptr<Transport> transport) {
   transport_ = std::move(transport);
-  madvise(memory_.data(), memory_.size(), MADV_HUGEPAGE);  // the kernel's copies pin each page; it is only a hint
+  // The kernel's copies pin each page. It is only a hint.
+  madvise(pool_.memory().data(), pool_.memory().size(), MADV_HUGEPAGE);
 }
 
 Aggregator::Link& Aggregator::touch(int pe) {
@@ -36,44 +33,70 @@ Aggregator::Link& Aggregator::touch(int pe) {
   return link;
 }
 
-Batch* Aggregator::open_another(int pe, wire::MessageClass message_class) {
+// A batch starts small, unless it follows one that has filled up.
+Batch* Aggregator::open_another(int pe, MessageClass kind, u32 bytes) {
   Link& link = touch(pe);
-  close(link, message_class);
-  const bool request = message_class == wire::MessageClass::requests;
-  if (free_.size() <= (request ? kForResponses : 0) || (request && link.unacknowledged.size() >= kWindow))
-    return nullptr;
-  Batch* batch = link.open[static_cast<u32>(message_class)] = free_.back();
-  free_.pop_back();
+  const bool request = kind == MessageClass::requests;
+  const bool streams =
+      link.open[static_cast<u32>(kind)] != nullptr || (request && link.unacknowledged() >= kWindow / 4);
+  close(link, kind);
+  if (request && link.unacknowledged() >= kWindow) return nullptr;
+  Batch* batch =
+      streams || bytes > kSmallRoom ? pool_.take(BufferPool::kLarge, link.held[BufferPool::kLarge]) : nullptr;
+  if (batch == nullptr && bytes <= kSmallRoom) {
+    const u32 held = link.held[BufferPool::kSmall];
+    batch = request ? pool_.take(BufferPool::kSmall, held, kForResponses)
+                    : pool_.take(BufferPool::kSmall, link.queued_responses == 0 && bytes == 0 ? 0 : held);
+  }
+  if (batch == nullptr) return nullptr;
+  ++link.held[BufferPool::size_of(*batch)];
   // A batch that comes straight back is answered as if by the PE that it is for.
   const auto source = static_cast<u32>(remote_[pe] ? my_pe_ : pe);
-  *batch = {batch->data, sizeof(wire::Header),
-            pe,          0,
-            0,           {source, message_class, ++link.sequence[static_cast<u32>(message_class)], 0}};
-  if (request) link.unacknowledged.push_back(tracker_.open());
-  return batch;
+  const wire::Header header{source, kind, ++link.sequence[static_cast<u32>(kind)], 0};
+  *batch = {{EventTag::Kind::send}, batch->data, batch->capacity, sizeof(header), pe, 0, 0, nullptr, header};
+  return link.open[static_cast<u32>(kind)] = batch;
 }
 
-void Aggregator::append_data(Batch& batch, Local from, u32 bytes) {
+Batch* Aggregator::open_for_data(int pe, MessageClass kind, u32& bytes) {
+  if (Batch* batch = open(pe, kind, sizeof(wire::Record) + wire::padded(bytes))) return batch;
+  // A PE that holds a large buffer can wait for that one. The others may be held by PEs that have stopped.
+  if (bytes <= kSmallRoom - sizeof(wire::Record) || links_[pe].held[BufferPool::kLarge] != 0) return nullptr;
+  bytes = kSmallRoom - sizeof(wire::Record);
+  return open(pe, kind, kSmallRoom);
+}
+
+void Aggregator::append_data(Batch& batch, Local from, u32 bytes, CompletionCounter* read) {
   char* to = batch.data + batch.bytes;
   std::memset(to + bytes, 0, wire::padded(bytes) - bytes);
   if (from.on_gpu) {
-    batch.read_ticket = copier_.read(to, from.data, bytes);
+    batch.read_ticket = copier_.read(to, from.data, bytes, read);
   } else {
     std::memcpy(to, from.data, bytes);
   }
   batch.bytes += wire::padded(bytes);
 }
 
+void Aggregator::count_until_acknowledged(int pe, CompletionCounter* counter) {
+  Link& link = links_[pe];
+  if (counter != nullptr && link.unacknowledged() != 0)
+    link.waiters.emplace_back(link.sequence[0], CompletionCounter::add(counter));
+}
+
+void Aggregator::release(Batch* batch) {
+  if (batch->kind == EventTag::Kind::send) --links_[batch->pe].held[BufferPool::size_of(*batch)];
+  pool_.give_back(*batch);
+}
+
 u32 Aggregator::close_batch(int pe) {
   Link& link = links_[pe];
-  close(link, wire::MessageClass::requests);
+  close(link, MessageClass::requests);
   return link.sequence[0];
 }
 
 std::vector<int> Aggregator::debtors() {
   std::vector<int> pes;
   for (int pe = 0; pe < n_pes_; ++pe) {
-    if (links_.has(pe) && !links_[pe].unacknowledged.empty()) pes.push_back(pe);
+    if (links_.has(pe) && links_[pe].unacknowledged() != 0) pes.push_back(pe);
   }
   return pes;
 }
@@ -84,10 +107,10 @@ void Aggregator::acknowledge(int pe, u32 sequence) {
   link.completed = sequence;
 }
 
-void Aggregator::close(Link& link, wire::MessageClass message_class) {
-  Batch* batch = std::exchange(link.open[static_cast<u32>(message_class)], nullptr);
+void Aggregator::close(Link& link, MessageClass kind) {
+  Batch* batch = std::exchange(link.open[static_cast<u32>(kind)], nullptr);
   if (batch == nullptr) return;
-  if (message_class == wire::MessageClass::responses) ++link.queued_responses;
+  if (kind == MessageClass::responses) ++link.queued_responses;
   queued_.push_back(batch);
 }
 
@@ -95,8 +118,8 @@ void Aggregator::close(Link& link, wire::MessageClass message_class) {
 bool Aggregator::settle_acknowledgement(int pe) {
   Link& link = links_[pe];
   if (link.reported != link.completed && link.queued_responses == 0) {
-    if (link.piggyback.is_expected() || open(pe, wire::MessageClass::responses, 0) == nullptr) return false;
-    close(link, wire::MessageClass::responses);
+    if (link.piggyback.is_expected() || open(pe, MessageClass::responses, 0) == nullptr) return false;
+    close(link, MessageClass::responses);
   }
   link.touched = false;
   return true;
@@ -105,8 +128,8 @@ bool Aggregator::settle_acknowledgement(int pe) {
 bool Aggregator::flush() {
   if (touched_.empty()) return send_queued();
   for (const int pe : touched_) {
-    close(links_[pe], wire::MessageClass::requests);
-    close(links_[pe], wire::MessageClass::responses);
+    close(links_[pe], MessageClass::requests);
+    close(links_[pe], MessageClass::responses);
   }
   const bool sent = send_queued();
   const std::size_t left = queued_.size();
@@ -125,12 +148,12 @@ bool Aggregator::send(Batch& batch) {
   std::memcpy(batch.data, &batch.header, sizeof(wire::Header));
   if (!remote_[batch.pe]) {
     looped_.push_back(&batch);
-  } else if (!transport_->send(batch.pe, {batch.data, batch.bytes}, 0, &batch)) {
+  } else if (!transport_->send(batch.pe, {batch.data, batch.bytes}, 0, static_cast<EventTag*>(&batch))) {
     return false;
   }
   held_in = 0;
   link.reported = link.completed;
-  if (batch.header.message_class == wire::MessageClass::responses) {
+  if (batch.header.message_class == MessageClass::responses) {
     --link.queued_responses;
   } else {
     link.piggyback.request_left();
@@ -146,13 +169,14 @@ bool Aggregator::send_queued() {
 void Aggregator::accept(Batch& batch, std::vector<Batch*>& arrived) {
   batch.header = wire::decode_header({batch.data, batch.bytes}, n_pes_);
   batch.pe = static_cast<int>(batch.header.source);
-  if (remote_[batch.pe] == is_for_sending(&batch)) throw Error("a batch came from PE ", batch.pe, " by the wrong way");
+  if (remote_[batch.pe] == (batch.kind == EventTag::Kind::send))
+    throw Error("a batch came from PE ", batch.pe, " by the wrong way");
   Link& link = links_[batch.pe];
   if (!reached(link.sequence[0], batch.header.acknowledged))
     throw Error("PE ", batch.pe, " acknowledged what was never sent");
-  for (; !reached(link.acknowledged(), batch.header.acknowledged) && !link.unacknowledged.empty();
-       link.unacknowledged.pop_front())
-    tracker_.close(link.unacknowledged.front());
+  if (reached(batch.header.acknowledged, link.acknowledged)) link.acknowledged = batch.header.acknowledged;
+  for (; !link.waiters.empty() && reached(link.acknowledged, link.waiters.front().first); link.waiters.pop_front())
+    CompletionCounter::release(link.waiters.front().second);
   arrived.push_back(&batch);
 }
 
@@ -162,15 +186,17 @@ bool Aggregator::poll(std::vector<Batch*>& arrived, std::vector<Transport::Event
   looped_.clear();
   if (!transport_) return looped;
 
-  while (!unposted_.empty() && transport_->receive({unposted_.back()->data, wire::kBatchBytes}, 0, unposted_.back()))
-    unposted_.pop_back();
+  for (std::vector<Batch*>& unposted = pool_.unposted; !unposted.empty(); unposted.pop_back()) {
+    Batch* batch = unposted.back();
+    if (!transport_->receive({batch->data, batch->capacity}, 0, static_cast<EventTag*>(batch))) break;
+  }
   const std::size_t count = transport_->poll(events_);
   for (const Transport::Event& event : std::span(events_, count)) {
-    auto* batch = static_cast<Batch*>(event.tag);
-    if (address_bits(batch) - address_bits(batches_.data()) >= batches_.size() * sizeof(Batch)) {
+    auto* tag = static_cast<EventTag*>(event.tag);
+    if (tag->kind == EventTag::Kind::transfer) {
       others.push_back(event);
-    } else if (is_for_sending(batch)) {
-      free_.push_back(batch);
+    } else if (auto* batch = static_cast<Batch*>(tag); tag->kind == EventTag::Kind::send) {
+      release(batch);
     } else {
       batch->bytes = static_cast<u32>(event.bytes);
       accept(*batch, arrived);
@@ -179,4 +205,4 @@ bool Aggregator::poll(std::vector<Batch*>& arrived, std::vector<Transport::Event
   return looped || count != 0;
 }
 
-}  // namespace kshmem
+}  // namespace kshmem::am

@@ -1,52 +1,22 @@
-// Fills batches for each destination and carries them: over the transport, or straight back into this process for a PE
-// whose memory is mapped here. It numbers batches of requests, and closes their tracker entries when acknowledged.
+// Fills batches for each destination and sends them: over the transport, or straight back into this process for a PE
+// whose memory is mapped here. It numbers the batches of requests, and completes operations as those are acknowledged.
 #pragma once
 
 #include <list>
 #include <memory>
-#include <vector>
 
 #include "ack_piggyback.hpp"
-#include "src/channel/completion_tracker.hpp"
+#include "buffer_pool.hpp"
 #include "src/channel/per_pe.hpp"
 #include "src/delivery/copy_tracker.hpp"
-#include "src/support/pages.hpp"
 #include "transports/transport.hpp"
-#include "wire.hpp"
 
-namespace kshmem {
-
-struct Batch {
-  char* data = nullptr;
-  u32 bytes = 0;
-  int pe = 0;           // the other end
-  u64 read_ticket = 0;  // it may leave once the copier has read this far,
-  u32 transfers = 0;    // and none of the network's own transfers that it announces is left
-  wire::Header header{};
-
-  u32 room() const { return wire::kBatchBytes - bytes; }
-  template <class T>
-  void append(const T& value) {
-    std::memcpy(data + bytes, &value, sizeof(T));
-    bytes += sizeof(T);
-  }
-};
-
-// A buffer of this PE's.
-struct Local {
-  char* data;
-  bool on_gpu;
-  Local operator+(u64 bytes) const { return {data + bytes, on_gpu}; }
-};
+namespace kshmem::am {
 
 class Aggregator {
  public:
-  static constexpr std::size_t kBuffers = 48;  // for sending, and as many for receiving
+  Aggregator(int my_pe, int n_pes, BufferPool& pool, CopyTracker& copier);
 
-  Aggregator(int my_pe, int n_pes, CompletionTracker& tracker, CopyTracker& copier);
-
-  std::span<char> memory() const { return {memory_.data(), memory_.size()}; }
-  std::span<char> memory_in_use() const { return memory().first(memory_.size() / (transport_ ? 1 : 2)); }
   void set_transport(std::unique_ptr<Transport> transport);
   Transport* transport() const { return transport_.get(); }
   // Only before the first batch to or from that PE.
@@ -54,24 +24,31 @@ class Aggregator {
   bool remote(int pe) const { return remote_[pe]; }
 
   // A batch with room for `bytes` more, or null if that has to wait.
-  Batch* open(int pe, wire::MessageClass message_class, u32 bytes) {
-    Batch* batch = links_[pe].open[static_cast<u32>(message_class)];
-    return batch != nullptr && batch->room() >= bytes ? batch : open_another(pe, message_class);
+  Batch* open(int pe, wire::MessageClass kind, u32 bytes) {
+    Batch* batch = links_[pe].open[static_cast<u32>(kind)];
+    return batch != nullptr && batch->room() >= bytes ? batch : open_another(pe, kind, bytes);
   }
-  // Appends data and its padding.
-  void append_data(Batch& batch, Local from, u32 bytes);
+  // The same for a record and its data. Where only small buffers are left for that PE, it cuts `bytes` down.
+  Batch* open_for_data(int pe, wire::MessageClass kind, u32& bytes);
+  // Appends data and its padding. `read`, if not null, counts the copy out of GPU memory.
+  void append_data(Batch& batch, Local from, u32 bytes, CompletionCounter* read = nullptr);
+
+  // Holds a count on `counter` until the PE has acknowledged the open batch of requests, or all so far.
+  void count_until_acknowledged(Batch& open, CompletionCounter* counter) {
+    if (std::exchange(open.counted, counter) != counter) count_until_acknowledged(open.pe, counter);
+  }
+  void count_until_acknowledged(int pe, CompletionCounter* counter);
+
   // Lets later requests to that PE begin a new batch, and returns the number of the last.
   u32 close_batch(int pe);
-  u32 latest(int pe) { return links_[pe].sequence[0]; }
   // Whether that PE has completed the batches of requests up to this one.
   bool completed(int pe, u32 sequence) {
     const Link& link = links_[pe];
-    return link.sequence[0] - sequence >= link.unacknowledged.size();  // however long ago it was
+    return link.sequence[0] - sequence >= link.unacknowledged();  // however long ago it was
   }
-  // Whether everything sent to that PE before the open batch has been acknowledged.
-  bool link_is_clear(int pe) { return links_[pe].unacknowledged.size() <= 1; }
-
-  // The PEs that have yet to acknowledge something.
+  // How many batches of requests that PE has yet to acknowledge, the open one included.
+  u32 unacknowledged(int pe) { return links_[pe].unacknowledged(); }
+  // The PEs that have any.
   std::vector<int> debtors();
 
   // Tells a PE, with the next batch to it, that its requests are complete up to this one.
@@ -81,37 +58,36 @@ class Aggregator {
   bool flush();
   // Adds the batches that have come to `arrived`, and the ends of transfers to `others`. Each batch must be given back.
   bool poll(std::vector<Batch*>& arrived, std::vector<Transport::Event>& others);
-  void release(Batch* batch) { (is_for_sending(batch) ? free_ : unposted_).push_back(batch); }
+  void release(Batch* batch);
 
  private:
   struct Link {
     Batch* open[2] = {};
     u32 sequence[2] = {};
-    std::list<u64> unacknowledged;    // tracker entries
-    u32 completed = 0, reported = 0;  // of the other end's requests
+    u32 acknowledged = 0;                                   // of this end's requests
+    std::list<std::pair<u32, CompletionCounter*>> waiters;  // for that to reach a batch
+    u32 completed = 0, reported = 0;                        // of the other end's requests
     u32 queued_responses = 0;
+    u16 held[BufferPool::kSizes] = {};
     bool touched = false;
     u64 held_in[2] = {};  // the round of sending in which one of a class's batches had to stay
     AckPiggyback piggyback;
 
-    u32 acknowledged() const { return sequence[0] - static_cast<u32>(unacknowledged.size()); }
+    u32 unacknowledged() const { return sequence[0] - acknowledged; }
   };
 
   Link& touch(int pe);
-  Batch* open_another(int pe, wire::MessageClass message_class);
-  void close(Link& link, wire::MessageClass message_class);
+  Batch* open_another(int pe, wire::MessageClass kind, u32 bytes);
+  void close(Link& link, wire::MessageClass kind);
   bool send(Batch& batch);
   bool send_queued();
   bool settle_acknowledgement(int pe);
   void accept(Batch& batch, std::vector<Batch*>& arrived);
-  bool is_for_sending(const Batch* batch) const { return batch < &batches_[kBuffers]; }
 
   int my_pe_, n_pes_;
-  CompletionTracker& tracker_;
+  BufferPool& pool_;
   CopyTracker& copier_;
-  Pages memory_;
-  std::vector<Batch> batches_;
-  std::vector<Batch*> free_, unposted_, queued_, looped_;
+  std::vector<Batch*> queued_, looped_;
   std::vector<bool> remote_;
   PerPe<Link> links_;
   std::vector<int> touched_;  // PEs with an open batch, or an acknowledgement to send
@@ -120,4 +96,4 @@ class Aggregator {
   std::unique_ptr<Transport> transport_;
 };
 
-}  // namespace kshmem
+}  // namespace kshmem::am

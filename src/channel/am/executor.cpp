@@ -5,10 +5,11 @@
 #include "device/word.hpp"
 #include "src/diagnostics/messages.hpp"
 
-namespace kshmem {
+namespace kshmem::am {
 namespace {
 
 constexpr std::size_t kMostDelayed = 1024;
+constexpr u64 kLongestRun = 1024;  // of words that keeps other channels out of the inbox
 
 // A put of one word is stored whole, since somebody may be waiting on it.
 wire::Decoded as_word_if_one(wire::Decoded record) {
@@ -22,7 +23,7 @@ wire::Decoded as_word_if_one(wire::Decoded record) {
 }  // namespace
 
 Executor::Executor(int my_pe, int n_pes, const Spaces& spaces, Aggregator& aggregator, CopyTracker& copier,
-                   Inbox& inbox, const Registry& registry)
+                   Inbox& inbox, const rma::Registry& registry)
     : my_pe_(my_pe),
       spaces_(spaces),
       aggregator_(aggregator),
@@ -44,8 +45,8 @@ void Executor::check(const Batch& requests) const {
     const wire::Decoded record = wire::decode_record({requests.data + at, requests.bytes - at});
     at += record.length;
     const bool lease = record.kind == wire::Kind::lease, for_key = lease || record.kind == wire::Kind::key;
-    if (record.kind == wire::Kind::reply || (for_key && record.bytes != sizeof(Registry::PackedKey)) ||
-        (lease && hook_ == nullptr)) {
+    if (record.kind == wire::Kind::reply || (for_key && record.bytes != sizeof(rma::Registry::PackedKey)) ||
+        (lease && !lease_)) {
       wire::refuse("a record that is no request");
     }
     // The host's calls have been checked, so this comes from a kernel.
@@ -75,7 +76,7 @@ char* Executor::resolve(int pe, Address address) const {
   return spaces_[space_of(address)].of(aggregator_.remote(pe) ? my_pe_ : pe) + offset_of(address);
 }
 
-// Signals share a round of the inbox, unless their data is in it too.
+// Signals share a round of the inbox, unless their data is in it too. The caller holds its lock.
 void Executor::push(int pe, Source& source, const wire::Decoded& record) {
   Command command = record.command;
   const bool signal = command.ordered();
@@ -83,28 +84,40 @@ void Executor::push(int pe, Source& source, const wire::Decoded& record) {
     command.bits &= ~Command::kOrdered;
     if (!inbox_.done(record.fenced ? source.inbox_ticket : source.inbox_data)) command.bits |= Command::kOrdered;
   }
+  if (record.fenced) {
+    const u64 writes = inbox_.bulk_writes.load(std::memory_order_acquire);
+    source.unacquired |= std::exchange(source.bulk_writes, writes) != writes;
+  }
   const bool acquires = (signal || record.fenced) && (source.unacquired || !inbox_.done(source.inbox_acquire));
   if (acquires) command.bits |= Command::kAcquire;
   source.inbox_ticket = inbox_.push(command, resolve(pe, record.address), record.operand, record.expected);
   if (acquires && source.unacquired) source.inbox_acquire = source.inbox_ticket;
   if (acquires && copier_.written(source.write_ticket)) source.unacquired = false;
   if (!signal) source.inbox_data = source.inbox_ticket;
-  if (command.fetches()) fetches_.push_back({source.inbox_ticket, pe, record.token});
+  if (!command.fetches()) return;
+  source.fetches.push_back({record.token, record.bytes, {}, 0, source.inbox_ticket});
+  inbox_.keep_result(&source.fetches.back().value);
 }
 
 // The short way for a run of words for the GPU heap that wait for nothing. The batch has been checked.
 bool Executor::push_plain_words(int pe, Source& source, const Batch& batch) {
   if (!source.delayed.empty() || !spaces_[kGpuHeap].on_gpu) return false;
   const char *const start = batch.data + source.offset, *heap = nullptr;
-  const char* const end = start + std::min<u64>(batch.bytes - source.offset, inbox_.room() * sizeof(wire::PlainWord));
-  const char* at = start;
+  const char *at = start, *end = batch.data + batch.bytes;
+  std::unique_lock lock(inbox_, std::defer_lock);
   u64 ticket = 0;
   for (wire::PlainWord word{}; at + sizeof(word) <= end; at += sizeof(word)) {
     std::memcpy(&word, at, sizeof(word));
     const wire::Record& record = word.record;
     if (record.kind != wire::Kind::amo || record.command >= Command::kFetch || space_of(record.address) != kGpuHeap)
       break;
-    if (heap == nullptr) heap = resolve(pe, make_address(kGpuHeap, 0));
+    if (heap == nullptr) {
+      heap = resolve(pe, make_address(kGpuHeap, 0));
+      lock.lock();
+      if (inbox_.full()) break;
+      end = start +
+            std::min<u64>({static_cast<u64>(end - start), inbox_.room() * sizeof(word), kLongestRun * sizeof(word)});
+    }
     ticket = inbox_.push({record.command}, heap + offset_of(record.address), word.operand, 0);
   }
   if (ticket != 0) source.inbox_ticket = source.inbox_data = ticket;
@@ -116,7 +129,9 @@ bool Executor::push_delayed(int pe, Source& source) {
   bool moved = false;
   for (; !source.delayed.empty(); source.delayed.pop_front(), moved = true) {
     const Delayed& first = source.delayed.front();
-    if (!copier_.written(first.write_ticket) || inbox_.full()) break;
+    if (!copier_.written(first.write_ticket)) break;
+    const std::lock_guard lock(inbox_);
+    if (inbox_.full()) break;
     push(pe, source, first.record);
     const auto batch = std::ranges::find(source.finishing, first.sequence, &Finishing::sequence);
     if (batch != source.finishing.end()) batch->inbox_ticket = source.inbox_ticket;
@@ -124,7 +139,20 @@ bool Executor::push_delayed(int pe, Source& source) {
   return moved;
 }
 
-// Returns false if the record has to wait.
+// These two return false if the record has to wait.
+bool Executor::push_or_delay(int pe, Source& source, const wire::Decoded& record) {
+  const bool signal = record.command.ordered();
+  if (!source.delayed.empty() || (signal && !copier_.written(source.write_ticket))) {
+    if (source.delayed.size() == kMostDelayed) return false;
+    source.delayed.push_back({record, signal ? source.write_ticket : 0, source.next_sequence});
+    return true;
+  }
+  const std::lock_guard lock(inbox_);
+  if (inbox_.full()) return false;
+  push(pe, source, record);
+  return true;
+}
+
 bool Executor::execute(int pe, Source& source, const wire::Decoded& record) {
   const bool on_gpu = spaces_.on_gpu(record.address), for_inbox = on_gpu && record.kind == wire::Kind::amo;
   const bool signal = record.command.ordered();
@@ -133,30 +161,22 @@ bool Executor::execute(int pe, Source& source, const wire::Decoded& record) {
     source.inbox_before_fence = source.inbox_ticket;
   }
   // The inbox keeps the order among its own entries, so only the others wait for it here.
-  if (for_inbox) {
-    if (inbox_.full() || source.delayed.size() == kMostDelayed) return false;
-    if (source.delayed.empty() && (!signal || copier_.written(source.write_ticket))) {
-      push(pe, source, record);
-    } else {
-      source.delayed.push_back({record, signal ? source.write_ticket : 0, source.next_sequence});
-    }
-    return true;
-  }
+  if (for_inbox) return push_or_delay(pe, source, record);
   if (!inbox_.done(source.inbox_before_fence)) return false;
   if (signal || record.fenced) std::atomic_thread_fence(std::memory_order_release);  // pairs with a waiter's acquire
 
   char* target = resolve(pe, record.address);
   if (record.kind == wire::Kind::amo) {
     const u64 old = apply<true>(record.command.op(), record.bytes, target, record.operand, record.expected);
-    if (record.command.fetches()) replies_.push_back({pe, record.token, sizeof(old), {}, old});
+    if (record.command.fetches()) source.replies.push_back({record.token, record.bytes, {}, old});
   } else if (record.kind == wire::Kind::get) {
-    replies_.push_back({pe, record.token, record.bytes, {target, on_gpu}, 0});
+    source.replies.push_back({record.token, record.bytes, {target, on_gpu}, 0});
   } else if (record.kind == wire::Kind::key || record.kind == wire::Kind::lease) {
-    auto* key = const_cast<Registry::PackedKey*>(
+    auto* key = const_cast<rma::Registry::PackedKey*>(
         record.kind == wire::Kind::key
             ? &registry_.key_at(record.address)
-            : &hook_->lease(pe, static_cast<u32>(record.operand), record.address, record.expected));
-    replies_.push_back({pe, record.token, record.bytes, {reinterpret_cast<char*>(key), false}, 0});
+            : &lease_(pe, static_cast<u32>(record.operand), record.address, record.expected));
+    source.replies.push_back({record.token, record.bytes, {reinterpret_cast<char*>(key), false}, 0});
   } else if (record.kind == wire::Kind::landed) {
     if (on_gpu) copier_.admit_network_writes();
     source.unacquired |= on_gpu;
@@ -199,44 +219,46 @@ bool Executor::retire(int pe, Source& source) {
     const Finishing& first = source.finishing.front();
     if (first.batch != nullptr || !inbox_.done(first.inbox_ticket)) break;
     if (!source.delayed.empty() && source.delayed.front().sequence == first.sequence) break;
+    if (is_bulk_ && source.unacquired) inbox_.bulk_writes.fetch_add(1, std::memory_order_release);
     aggregator_.acknowledge(pe, first.sequence);
   }
   return moved;
 }
 
-bool Executor::send_replies() {
+bool Executor::send_replies(int pe, Source& source) {
+  while (!source.fetches.empty() && inbox_.done(source.fetches.front().inbox_ticket))
+    source.replies.splice(source.replies.end(), source.fetches, source.fetches.begin());
   bool moved = false;
-  for (; !replies_.empty(); replies_.pop_front(), moved = true) {
-    Reply& reply = replies_.front();
-    Batch* batch =
-        aggregator_.open(reply.pe, wire::MessageClass::responses, sizeof(wire::Record) + wire::padded(reply.bytes));
+  for (; !source.replies.empty(); moved = true) {
+    Reply& reply = source.replies.front();
+    u32 piece = reply.bytes - reply.sent;
+    Batch* batch = aggregator_.open_for_data(pe, wire::MessageClass::responses, piece);
     if (batch == nullptr) break;
-    batch->append(wire::Record{wire::Kind::reply, 0, reply.bytes, reply.token});
-    aggregator_.append_data(
-        *batch, reply.from.data != nullptr ? reply.from : Local{reinterpret_cast<char*>(&reply.value), false},
-        reply.bytes);
+    batch->append(wire::Record{wire::Kind::reply, 0, piece, u64{reply.sent} << 32 | reply.token});
+    const Local from = reply.from.data != nullptr ? reply.from : Local{reinterpret_cast<char*>(&reply.value), false};
+    aggregator_.append_data(*batch, from + reply.sent, piece);
+    if ((reply.sent += piece) == reply.bytes) source.replies.pop_front();
   }
   return moved;
 }
 
 bool Executor::advance() {
-  // First, because the next push may reuse the place of a result.
-  for (; !fetches_.empty() && inbox_.done(fetches_.front().inbox_ticket); fetches_.pop_front()) {
-    const Fetch& fetch = fetches_.front();
-    replies_.push_back({fetch.pe, fetch.token, sizeof(u64), {}, inbox_.result(fetch.inbox_ticket)});
-  }
-  bool moved = false;
+  bool moved = false, polled = false;
   std::erase_if(active_, [&](int pe) {
     Source& source = sources_[pe];
     moved |= push_delayed(pe, source);
     moved |= run(pe, source);
+    // Whoever has entries in the inbox looks after it.
+    if (!inbox_.done(source.inbox_ticket) && !std::exchange(polled, true)) moved |= inbox_.poll();
     moved |= retire(pe, source);
-    source.active = !source.waiting.empty() || !source.finishing.empty();
+    moved |= send_replies(pe, source);
+    source.active =
+        !source.waiting.empty() || !source.finishing.empty() || !source.replies.empty() || !source.fetches.empty();
     return !source.active;
   });
   // So that a full inbox does not always favour the same sender.
   if (active_.size() > 1) std::ranges::rotate(active_, active_.begin() + 1);
-  return send_replies() || moved;
+  return moved;
 }
 
-}  // namespace kshmem
+}  // namespace kshmem::am

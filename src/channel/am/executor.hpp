@@ -2,26 +2,29 @@
 // copier. It never waits for the network while it holds a batch, so two full PEs cannot block each other.
 #pragma once
 
-#include <deque>
+#include <functional>
 
 #include "aggregator.hpp"
-#include "src/channel/progress_hook.hpp"
 #include "src/channel/rma/registry.hpp"
 #include "src/delivery/inbox.hpp"
 #include "src/memory/segment.hpp"
 
-namespace kshmem {
+namespace kshmem::am {
 
 class Executor {
  public:
   Executor(int my_pe, int n_pes, const Spaces& spaces, Aggregator& aggregator, CopyTracker& copier, Inbox& inbox,
-           const Registry& registry);
+           const rma::Registry& registry);
 
-  void set_hook(ProgressHook* hook) { hook_ = hook; }
+  // Opens a range to another PE under a key of its own, or with no bytes closes it again. An empty key refuses. The key
+  // must stay in place until the lease is closed.
+  using LeaseHandler = std::function<const rma::Registry::PackedKey&(int pe, u32 id, Address address, u64 bytes)>;
+  void set_lease_handler(LeaseHandler handler) { lease_ = std::move(handler); }
+  void serve_as_bulk() { is_bulk_ = true; }
 
   // Throws, having done nothing, unless the whole batch is well formed and within bounds.
   void accept(Batch* requests);
-  // To be called right after each poll of the inbox. Returns whether anything happened.
+  // Returns whether anything happened.
   bool advance();
 
  private:
@@ -39,36 +42,33 @@ class Executor {
     u32 sequence;
   };
 
+  struct Reply {
+    u32 token, bytes;
+    Local from;  // null for `value`
+    u64 value;
+    u64 inbox_ticket = 0;  // `value` is there once this is done
+    u32 sent = 0;          // bytes
+  };
+
   struct Source {
-    std::list<Batch*> waiting;  // by sequence number
+    std::list<Reply> replies, fetches;  // the latter wait for the inbox
+    std::list<Batch*> waiting;          // by sequence number
     std::list<Finishing> finishing;
     std::list<Delayed> delayed;
     u32 next_sequence = 1;
     u32 offset = sizeof(wire::Header);           // into the first waiting batch
     u64 inbox_ticket = 0, write_ticket = 0;      // of its latest operations
     u64 inbox_before_fence = 0, inbox_data = 0;  // the latter is its latest word that is no signal
-    u64 inbox_acquire = 0;
+    u64 inbox_acquire = 0, bulk_writes = 0;
     bool unacquired = false;  // data has come into the GPU heap that no entry of the inbox has acquired yet
     bool active = false;
-  };
-
-  struct Reply {
-    int pe;
-    u32 token, bytes;
-    Local from;  // null for `value`
-    u64 value;
-  };
-
-  struct Fetch {
-    u64 inbox_ticket;
-    int pe;
-    u32 token;
   };
 
   bool run(int pe, Source& source);
   bool execute(int pe, Source& source, const wire::Decoded& record);
   bool retire(int pe, Source& source);
-  bool send_replies();
+  bool send_replies(int pe, Source& source);
+  bool push_or_delay(int pe, Source& source, const wire::Decoded& record);
   void check(const Batch& requests) const;
   char* resolve(int pe, Address address) const;
   void push(int pe, Source& source, const wire::Decoded& record);
@@ -80,12 +80,11 @@ class Executor {
   Aggregator& aggregator_;
   CopyTracker& copier_;
   Inbox& inbox_;
-  const Registry& registry_;
-  ProgressHook* hook_ = nullptr;
+  const rma::Registry& registry_;
+  LeaseHandler lease_;
+  bool is_bulk_ = false;
   PerPe<Source> sources_;
   std::vector<int> active_;
-  std::deque<Fetch> fetches_;
-  std::deque<Reply> replies_;
 };
 
-}  // namespace kshmem
+}  // namespace kshmem::am

@@ -1,143 +1,83 @@
-// Turns this PE's operations into records, and puts the replies where they belong. No call waits: each takes what it
-// has room for, and is made again for the rest.
+// Turns this PE's operations into records, and puts the replies where they belong. No call waits: each returns false
+// if it has no room, and is then made again.
 #pragma once
 
-#include <deque>
-#include <optional>
+#include "aggregator.hpp"
 
-#include "src/channel/rma/queue.hpp"
-#include "src/channel/rma/registry.hpp"
-
-namespace kshmem {
-
-// A word, a put_symmetric or a get_symmetric.
-struct Operation {
-  Command command;
-  int pe;
-  Address remote;
-  u64 bytes;
-  Local local;                 // a put's source, or where the reply goes
-  u32* outstanding = nullptr;  // see Reply
-  u64 operand = 0, expected = 0;
-  u32 keep = 0;
-  Completion completion = Completion::blocking;
-};
+namespace kshmem::am {
 
 class Initiator {
  public:
-  // Takes every operation in the initiator's stead, and issues it later.
-  class Detour {
-   public:
-    Detour() = default;
-    Detour(const Detour&) = delete;
-    Detour& operator=(const Detour&) = delete;
-    virtual ~Detour() = default;
+  Initiator(int n_pes, Aggregator& aggregator, CopyTracker& copier)
+      : aggregator_(aggregator), copier_(copier), peers_(n_pes) {}
 
-    // Returns how many bytes it has taken.
-    virtual u64 hold(const Operation& operation) = 0;
-    virtual void fence() = 0;
-  };
-
-  Initiator(int n_pes, Aggregator& aggregator, CompletionTracker& tracker, CopyTracker& copier, Registry& registry,
-            RmaQueue& rma);
-
-  // Where a reply goes. `outstanding`, if not null, counts the replies that have yet to arrive.
-  struct Reply {
-    Local to;
-    u32* outstanding;
-  };
-
-  // These return how many bytes they have taken. Data may be read later: see sources().
-  u64 put(int pe, Address to, Local from, u64 bytes, Completion completion = Completion::blocking);
-  u64 get(int pe, Address from, u64 bytes, Reply reply);
-  // The reply, if it fetches, is the first `keep` bytes of the old value.
-  [[gnu::always_inline]] bool amo(int pe, Command command, Address address, u64 operand, u64 expected, Reply reply,
-                                  u32 keep) {
-    if (detour_ != nullptr) [[unlikely]]
-      return detour_->hold(
-                 {command, pe, address, command.size(), reply.to, reply.outstanding, operand, expected, keep}) != 0;
-    if (command.fetches() && pending_.size() - free_tokens_.size() == kMaxPending) return false;
-    Batch* batch = aggregator_.open(pe, wire::MessageClass::requests, sizeof(wire::Record) + 16);
+  [[gnu::always_inline]] bool amo(const Op& op) {
+    const bool fetches = op.command.fetches();
+    if (fetches && !may_ask(op.pe)) return false;
+    Batch* batch = aggregator_.open(op.pe, wire::MessageClass::requests, sizeof(wire::Record) + 16);
     if (batch == nullptr) return false;
-    begin(*batch, wire::Kind::amo, command.bits, command.fetches() ? expect(pe, reply, keep) : 0, address);
-    batch->append(operand);
-    if (command.fetches()) batch->append(expected);
+    begin(*batch, op, wire::Kind::amo, op.command.bits & wire::kCommandBits, fetches ? expect(op, op.bytes) : 0);
+    batch->append(op.operand);
+    if (fetches) batch->append(op.expected);
     return true;
   }
-  // See ProgressHook::lease. The reply is a packed key.
-  bool lease(int pe, u32 id, Address address, u64 bytes, Reply reply);
-  // Orders what follows behind what came before, for each PE.
-  void fence() { detour_ != nullptr ? detour_->fence() : order(); }
-  // The same, but for what a detour holds.
-  void order() { ++epoch_; }
+  // These two issue one piece, and move the operation on.
+  bool put(Op& op);
+  bool get(Op& op);
+  // For a packed key, with Kind::key or Kind::lease.
+  bool ask_for_key(wire::Kind kind, const Op& op);
+  // Announces a write that the network makes itself, in a batch that must then be held back until it is over.
+  Batch* announce_write(const Op& op, u64 bytes);
 
-  void set_detour(Detour* detour) { detour_ = detour; }
-  // For the detour. Goes on after the first `done` bytes, and returns how many more it has taken.
-  u64 issue(const Operation& operation, u64 done);
-
-  // From now on, the transport moves data between registered chunks itself.
-  void use_registry(u32 space) { registered_[space] = true; }
-
-  // The sources of all puts so far.
-  struct Sources {
-    u64 read_ticket, rma_ticket;
-  };
-  Sources sources() const { return {read_ticket_, rma_.ticket()}; }
-  bool are_free(Sources sources) const {
-    return copier_.was_read(sources.read_ticket) && rma_.sources_are_free(sources.rma_ticket);
-  }
+  // For an operation that does not travel in a batch, and that the target therefore cannot keep behind a fence. Once
+  // the PE has completed the batch with this number, it has completed all that the operation must follow.
+  u32 last_batch_before(const Op& op);
+  bool awaits_reply_from(int pe) { return peers_[pe].replies != 0; }
 
   void accept(Batch* responses);
   // Finishes replies that were on their way into GPU memory.
   void advance();
 
  private:
-  static constexpr u32 kMaxPending = 8192;
+  static constexpr u32 kMaxPending = 16384;
 
   struct Peer {
     u32 epoch = 0;   // of the last record to it
     u32 fenced = 0;  // no batch after this one holds anything from before the last fence
+    u32 replies = 0;
   };
   struct Pending {
-    Reply reply{};
-    u32 bytes = 0;
-    int pe = 0;
-    u64 tracker_id = 0;
-    bool answered = true;
+    Op op{};
+    u32 unannounced = 0, unwritten = 0;  // bytes; a reply may come in pieces
   };
   struct Landing {
     u64 write_ticket;
     Batch* batch;
-    std::vector<u32> tokens;
+    std::vector<std::pair<u32, u32>> pieces;  // tokens and bytes
   };
 
-  void begin(Batch& batch, wire::Kind kind, u32 command, u32 bytes, Address address) {
-    if (Peer& peer = peers_[batch.pe]; peer.epoch != epoch_) [[unlikely]] {
-      peer = {epoch_, batch.header.sequence};
+  void begin(Batch& batch, const Op& op, wire::Kind kind, u32 command, u32 bytes) {
+    if (Peer& peer = peers_[op.pe]; peer.epoch != op.epoch || op.follows) [[unlikely]] {
+      peer.epoch = op.epoch;
+      peer.fenced = batch.header.sequence;
       command |= wire::kFenced;
     }
-    batch.append(wire::Record{kind, static_cast<u16>(command), bytes, address});
+    aggregator_.count_until_acknowledged(batch, op.remote_done);
+    batch.append(wire::Record{kind, static_cast<u16>(command), bytes, op.remote});
   }
-  bool ask(wire::Kind kind, int pe, Address from, u32 bytes, Reply reply);
-  // How many bytes it has taken, or nothing if they must be staged.
-  std::optional<u64> try_rma(bool write, int pe, Address remote, Reply local, u64 bytes);
+  // As with buffers, a PE gets no more tokens than are left.
+  bool may_ask(int pe) { return peers_[pe].replies < kMaxPending - (pending_.size() - free_tokens_.size()); }
+  Batch* ask(wire::Kind kind, const Op& op, u32 bytes);
+  u32 expect(const Op& op, u64 bytes);
   void check(const Batch& responses);
-  u32 expect(int pe, Reply reply, u32 bytes);
-  void finish(u32 token);
+  void finish(u32 token, u32 bytes);
 
   Aggregator& aggregator_;
-  CompletionTracker& tracker_;
   CopyTracker& copier_;
-  Registry& registry_;
-  RmaQueue& rma_;
-  Detour* detour_ = nullptr;
-  u32 epoch_ = 0;
-  std::vector<Peer> peers_;
-  bool registered_[kSpaces] = {};
-  u64 read_ticket_ = 0;
+  PerPe<Peer> peers_;
   std::vector<Pending> pending_;
   std::vector<u32> free_tokens_;
   std::deque<Landing> landings_;
 };
 
-}  // namespace kshmem
+}  // namespace kshmem::am

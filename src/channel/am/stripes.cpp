@@ -9,11 +9,14 @@
 #include "src/support/backoff.hpp"
 #include "src/support/cores.hpp"
 #include "src/support/thread.hpp"
+#include "wire.hpp"
 
 namespace kshmem {
 namespace {
 
 constexpr std::size_t kLeastStriped = 96 << 10;
+// A large batch is announced by the start of its own header, which is shorter than any batch.
+constexpr std::size_t kAnnouncementBytes = offsetof(wire::Header, acknowledged);
 
 struct Message {
   void* tag;
@@ -186,10 +189,10 @@ class Striped final : public Transport {
   }
 
   void hand_over(Message* message) {
-    std::uint32_t head[kAnnouncementBytes / 4];
-    std::memcpy(head, message->data.data(), sizeof(head));
-    message->label = head[0] << 8 | (2 * head[2] + head[1]) % 256;
-    stripes_[head[2] % stripes_.size()].start(message);
+    wire::Header header{};
+    std::memcpy(&header, message->data.data(), kAnnouncementBytes);
+    message->label = header.source << 8 | (2 * header.sequence + static_cast<u32>(header.message_class)) % 256;
+    stripes_[header.sequence % stripes_.size()].start(message);
   }
 
   std::deque<Message> messages_;

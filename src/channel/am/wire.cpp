@@ -36,7 +36,7 @@ Header decode_header(std::span<const char> batch, int n_pes) {
 Decoded decode_record(std::span<const char> rest) {
   const auto record = field<Record>(rest, 0);
   Decoded result{record.kind,
-                 {record.command & 0x3fffU},
+                 {record.command & u32{kCommandBits}},
                  (record.command & kFenced) != 0,
                  record.address,
                  record.bytes,
@@ -68,6 +68,7 @@ Decoded decode_record(std::span<const char> rest) {
   }
   if (record.kind != Kind::put && record.kind != Kind::reply) refuse("an unknown kind of record");
   result.token = static_cast<u32>(record.address);
+  result.operand = record.address >> 32;
   result.data = rest.data() + sizeof(Record);
   result.length += padded(record.bytes);
   if (rest.size() < result.length) refuse("it ends within a record's data");

@@ -27,7 +27,7 @@ enum class Kind : u16 {
   amo,     // then the operand, and the comparand if it fetches; `bytes` is the token of the reply
   put,     // then `bytes` of data
   get,     // then the token of the reply
-  reply,   // then `bytes` of data; `address` is the token
+  reply,   // then `bytes` of data; `address` is the token, below the offset of this piece of the reply
   key,     // as a get, but of the key to the registered chunk that begins at `address`
   landed,  // the network has written `bytes` at `address`, and the GPU must be made to see that
   lease,   // as a key, but for a range that it opens or closes; after the token come the lease's number and length
@@ -35,6 +35,7 @@ enum class Kind : u16 {
 
 // In a record's command. Unlike a signal, it also keeps every later record behind the earlier ones.
 constexpr u16 kFenced = 1U << 14;
+constexpr u16 kCommandBits = kFenced - 1;
 
 struct Record {
   Kind kind;
@@ -57,7 +58,7 @@ struct Decoded {
   Address address;
   u32 bytes;  // that it touches
   u32 token;
-  u64 operand, expected;
+  u64 operand, expected;  // of a reply, the former is the offset
   const char* data;
   u32 length;  // of the whole record
 };

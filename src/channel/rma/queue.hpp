@@ -1,30 +1,30 @@
-// Has the transport move data between registered chunks. A write holds back the batch that announces it, so whatever
-// follows it to that PE finds the data there, and nothing to any other PE waits.
+// Has the transport move data between registered chunks with no copy, which on an RDMA NIC is GPUDirect RDMA. A write
+// holds back the batch that announces it, so whatever follows it to that PE finds the data there.
 #pragma once
 
-#include "src/channel/am/aggregator.hpp"
+#include <optional>
 
-namespace kshmem {
+#include "registry.hpp"
+#include "src/channel/am/initiator.hpp"
 
-class RmaQueue {
+namespace kshmem::rma {
+
+class Queue {
  public:
-  struct Load {
-    Transport::Transfer transfer;
-    u32 after;         // it starts once the PE has completed the batches up to this one
-    Batch* batch;      // of a write
-    u32* outstanding;  // counts it, if not null
-    bool on_gpu;
-    bool trial;  // its failure is kept, and nothing but `outstanding` waits for it
-  };
+  static constexpr u32 kMostTransfers = 96;
 
-  RmaQueue(Aggregator& aggregator, CompletionTracker& tracker, CopyTracker& copier)
-      : aggregator_(aggregator), tracker_(tracker), copier_(copier) {}
+  Queue(int n_pes, Registry& registry, am::Aggregator& aggregator, am::Initiator& initiator, CopyTracker& copier)
+      : registry_(registry), aggregator_(aggregator), initiator_(initiator), copier_(copier), peers_(n_pes) {}
 
-  bool full() const { return loads_.size() >= Aggregator::kBuffers; }
-  void add(const Load& load);
-  // Every write so far is done with its source once sources_are_free says so of this.
-  u64 ticket() const { return sources_.next(); }
-  bool sources_are_free(u64 ticket) const { return sources_.closed_before(ticket); }
+  // From now on it takes the transfers in that space.
+  void use_for(u32 space) { used_[space] = true; }
+  // Issues one piece of a put or get and moves it on, or returns false if that has to wait. Returns nothing if the
+  // piece must be staged.
+  std::optional<bool> issue(Op& op) { return used_[space_of(op.remote)] ? issue_registered(op) : std::nullopt; }
+  bool has_transfers_with(int pe) { return peers_.has(pe) && peers_[pe].transfers != 0; }
+
+  // A transfer whose failure is kept and not thrown.
+  void start_trial(const Transport::Transfer& transfer, bool on_gpu, CompletionCounter& done);
   std::string take_trial_failure() { return std::exchange(trial_failure_, {}); }
 
   void finish(const Transport::Event& event);
@@ -32,18 +32,31 @@ class RmaQueue {
   bool advance();
 
  private:
-  struct Entry {
-    Load load;
-    u64 tracker_id;  // in sources_ for a write
-    bool started;
+  struct Entry : EventTag {
+    Transport::Transfer transfer;
+    Op op;
+    u32 after;         // it starts once the PE has completed the batches up to this one
+    am::Batch* batch;  // of a write
+    bool trial, started;
+  };
+  struct Peer {
+    u32 transfers = 0;
+    u64 refused_in = 0;  // the round in which the transport last had no room for one
   };
 
-  Aggregator& aggregator_;
-  CompletionTracker& tracker_;
+  std::optional<bool> issue_registered(Op& op);
+  std::optional<bool> fetch_key(const Op& op, const Registry::Chunk& chunk, Registry::RemoteChunk& theirs);
+  void add(const Entry& entry);
+
+  Registry& registry_;
+  am::Aggregator& aggregator_;
+  am::Initiator& initiator_;
   CopyTracker& copier_;
-  CompletionTracker sources_;
-  std::list<Entry> loads_;
+  bool used_[kSpaces] = {};
+  PerPe<Peer> peers_;
+  std::list<Entry> entries_;
+  u64 round_ = 0;
   std::string trial_failure_;
 };
 
-}  // namespace kshmem
+}  // namespace kshmem::rma

@@ -1,8 +1,14 @@
 #include "registry.hpp"
 
+#include "src/channel/am/wire.hpp"
 #include "src/support/error.hpp"
 
-namespace kshmem {
+namespace kshmem::rma {
+
+std::string_view Registry::PackedKey::view() const {
+  if (length > bytes.size()) wire::refuse("a key of a wrong length");
+  return {bytes.data(), length};
+}
 
 const Registry::Chunk& Registry::add(Transport& transport, Address address, const DeviceMemory& memory) {
   Chunk chunk{address, memory.bytes, memory.start, transport.register_memory(memory), {}};
@@ -37,4 +43,4 @@ const Registry::PackedKey& Registry::key_at(Address address) const {
   return chunk != nullptr ? chunk->key : kNone;
 }
 
-}  // namespace kshmem
+}  // namespace kshmem::rma

@@ -5,10 +5,10 @@
 #include <array>
 #include <map>
 
-#include "device/abi/types.hpp"
+#include "src/channel/op.hpp"
 #include "transports/transport.hpp"
 
-namespace kshmem {
+namespace kshmem::rma {
 
 class Registry {
  public:
@@ -16,6 +16,9 @@ class Registry {
   struct PackedKey {
     u32 length = 0;
     std::array<char, 1020> bytes{};
+
+    // Throws if it is malformed.
+    std::string_view view() const;
   };
 
   // Every PE has chunks of the same offsets and sizes.
@@ -29,7 +32,7 @@ class Registry {
 
   struct RemoteChunk {
     bool asked = false;
-    u32 outstanding = 0;
+    CompletionCounter answered;
     std::unique_ptr<PackedKey> answer;
     std::unique_ptr<Transport::Region> region;
   };
@@ -49,4 +52,4 @@ class Registry {
   std::map<std::pair<int, Address>, RemoteChunk> remote_;
 };
 
-}  // namespace kshmem
+}  // namespace kshmem::rma

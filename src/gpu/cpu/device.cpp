@@ -32,13 +32,18 @@ class CpuCopier final : public GpuCopier {
   CpuCopier() = default;
   CpuCopier(const CpuCopier&) = delete;
   CpuCopier& operator=(const CpuCopier&) = delete;
-  ~CpuCopier() override { kshmem_cpu_stream_destroy(helper_); }
+  ~CpuCopier() override {
+    if (helper_ != nullptr) kshmem_cpu_stream_destroy(helper_);
+  }
+
+  std::unique_ptr<GpuCopier> sibling(bool /*own_queues*/) const override { return std::make_unique<CpuCopier>(); }
 
   void write(void* gpu, const void* pinned, u64 bytes) override { later(kInward, gpu, pinned, bytes); }
   void copy(void* gpu, const void* other_gpu, u64 bytes) override { later(kInward, gpu, other_gpu, bytes); }
   void read(void* pinned, const void* gpu, u64 bytes) override { later(kOutward, pinned, gpu, bytes); }
 
   void serve_inbox(Control* control, Pinned* pinned) override {
+    if (helper_ == nullptr) helper_ = kshmem_cpu_stream_create();
     if (const char* problem = kernels::launch_helper(control, pinned, helper_)) throw Error(problem);
   }
 
@@ -64,7 +69,7 @@ class CpuCopier final : public GpuCopier {
   }
 
   std::deque<std::function<void()>> work_[2];
-  kshmem_cpu_stream* helper_ = kshmem_cpu_stream_create();
+  kshmem_cpu_stream* helper_ = nullptr;
   unsigned polls_ = 0;
 };
 

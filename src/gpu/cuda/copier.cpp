@@ -1,7 +1,8 @@
-// The CUDA copier: three streams, in a context of their own if the proxy uses them.
+// The CUDA copier: a stream for each queue, in the private context if a proxy thread uses them.
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
+#include <array>
 
 #include "driver.hpp"
 #include "src/gpu/kernels.hpp"
@@ -13,16 +14,32 @@ namespace {
 // on an H100 without MPS, if another context's kernel runs. A copy of several rows goes to a copy engine.
 constexpr u64 kLargestQueuedCopy = 24 << 10;
 
+using SharedStream = std::shared_ptr<OwnedStream::element_type>;
+
 class CudaCopier final : public GpuCopier {
  public:
   CudaCopier(CUdevice device, CUcontext context)
       : own_context_(context == nullptr ? make_context(device) : nullptr),
         context_(context == nullptr ? own_context_.get() : context) {
     const Within within(context_);
-    for (OwnedStream& stream : streams_) stream = urgent_stream();
+    for (SharedStream& stream : streams_) stream = urgent_stream();
     load_kernel(kernels::entries().front());
     check(cuDeviceGetAttribute(&ordering_, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING, device),
           "cuDeviceGetAttribute");
+  }
+
+  CudaCopier(const CudaCopier& elder, bool own_queues)
+      : own_context_(elder.own_context_),
+        context_(elder.context_),
+        streams_(elder.streams_),
+        ordering_(elder.ordering_) {
+    if (!own_queues) return;
+    const Within within(context_);
+    for (const Queue queue : {kInward, kOutward}) streams_[queue] = urgent_stream();
+  }
+
+  std::unique_ptr<GpuCopier> sibling(bool own_queues) const override {
+    return std::make_unique<CudaCopier>(*this, own_queues);
   }
 
   void write(void* gpu, const void* pinned, u64 bytes) override {
@@ -63,7 +80,7 @@ class CudaCopier final : public GpuCopier {
   void poll() override {
     if (++polls_ % 4096 != 0) return;
     const Within within(context_);
-    for (const OwnedStream& stream : streams_) {
+    for (const SharedStream& stream : streams_) {
       const CUresult status = cuStreamQuery(stream.get());
       if (status != CUDA_ERROR_NOT_READY) check(status, "a copy to or from GPU memory");
     }
@@ -89,9 +106,9 @@ class CudaCopier final : public GpuCopier {
     check(cuMemcpy2DAsync(&rows, streams_[kInward].get()), "cuMemcpy2DAsync");
   }
 
-  OwnedContext own_context_;
+  std::shared_ptr<OwnedContext::element_type> own_context_;
   CUcontext context_;
-  OwnedStream streams_[kQueues];
+  std::array<SharedStream, kQueues> streams_;
   int ordering_ = 0;
   unsigned polls_ = 0;
 };

@@ -207,15 +207,21 @@ class CudaGpu final : public Gpu {
 
   void write_loaded_state(LoadedCode code, const State& state) override {
     const Within within(context_);
-    constexpr const char* kName = "_Z12kshmem_stateILi0EE";  // kshmem_state<0>
     CUdeviceptr place = 0;
-    std::size_t bytes = 0;
-    const CUresult status = code.is_library
-                                ? cuLibraryGetGlobal(&place, &bytes, static_cast<CUlibrary>(code.handle), kName)
-                                : cuModuleGetGlobal(&place, &bytes, static_cast<CUmodule>(code.handle), kName);
-    if (status == CUDA_ERROR_NOT_FOUND) throw Error("no kernel in it was compiled with kshmem's headers and uses them");
-    check(status, "looking for the device state");
-    if (bytes != sizeof(State)) throw Error("it was compiled with the headers of another kshmem; rebuild it");
+    const auto has = [&](const char* name) {
+      const CUresult status = code.is_library
+                                  ? cuLibraryGetGlobal(&place, nullptr, static_cast<CUlibrary>(code.handle), name)
+                                  : cuModuleGetGlobal(&place, nullptr, static_cast<CUmodule>(code.handle), name);
+      if (status != CUDA_ERROR_NOT_FOUND) check(status, "looking for the device state");
+      return status == CUDA_SUCCESS;
+    };
+    u32 abi = 0;
+    if (has("kshmem_device_state") || has("_Z19kshmem_device_stateILi0EE")) {  // the latter with -rdc
+      copy(&abi, reinterpret_cast<void*>(place), sizeof(abi));
+    } else if (!has("_Z12kshmem_stateILi0EE")) {  // from before the state had a version
+      throw Error("no kernel in it was compiled with kshmem's headers and uses them");
+    }
+    if (abi != kDeviceAbi) throw Error("it was compiled with the headers of another kshmem; rebuild it");
     copy(reinterpret_cast<void*>(place), &state, sizeof(state));
   }
 
@@ -324,3 +330,12 @@ class CudaPlatform final : public Platform {
 }  // namespace kshmem::cuda
 
 kshmem::Platform* kshmem_open_platform() { return new kshmem::cuda::CudaPlatform; }
+
+// It fails if the program has not started the driver.
+bool kshmem_is_device_memory(const void* pointer) {
+  unsigned type = 0;
+  CUpointer_attribute asked = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+  void* answer = &type;
+  return cuPointerGetAttributes(1, &asked, &answer, kshmem::cuda::device_pointer(pointer)) == CUDA_SUCCESS &&
+         type == CU_MEMORYTYPE_DEVICE;
+}

@@ -1,4 +1,6 @@
 // HIP's copier. There is one context for each device, so it is three streams.
+#include <array>
+
 #include "runtime.hpp"
 #include "src/gpu/kernels.hpp"
 
@@ -11,9 +13,19 @@ using Within = WithinSecondContext;  // see test/hip-on-nvidia/gaps.h
 
 class HipCopier final : public GpuCopier {
  public:
+  using SharedStream = std::shared_ptr<OwnedStream::element_type>;
+  using Streams = std::array<SharedStream, kQueues>;
+
+  HipCopier(int device, volatile unsigned* flush_register, Streams streams)
+      : device_(device), streams_(std::move(streams)), flush_register_(flush_register) {}
   HipCopier(int device, volatile unsigned* flush_register) : device_(device), flush_register_(flush_register) {
     const Within within(device_);
-    for (OwnedStream& stream : streams_) stream = urgent_stream(device);
+    for (SharedStream& stream : streams_) stream = urgent_stream(device);
+  }
+
+  // ROCm gives a process four hardware queues of each priority, so further streams would only wait for each other.
+  std::unique_ptr<GpuCopier> sibling(bool /*own_queues*/) const override {
+    return std::make_unique<HipCopier>(device_, flush_register_, streams_);
   }
 
   void write(void* gpu, const void* pinned, u64 bytes) override { move(kInward, gpu, pinned, bytes); }
@@ -35,7 +47,7 @@ class HipCopier final : public GpuCopier {
   void poll() override {
     if (++polls_ % 4096 != 0) return;
     const Within within(device_);
-    for (const OwnedStream& stream : streams_) is_idle(stream.get(), "a copy to or from GPU memory");
+    for (const SharedStream& stream : streams_) is_idle(stream.get(), "a copy to or from GPU memory");
   }
 
   // Writes from the bus stay in the host data path's cache until it is flushed. Reading back waits for the store.
@@ -52,7 +64,7 @@ class HipCopier final : public GpuCopier {
   }
 
   int device_;
-  OwnedStream streams_[kQueues];
+  Streams streams_;
   volatile unsigned* flush_register_;
   unsigned polls_ = 0;
 };

@@ -13,6 +13,14 @@ constexpr std::uint32_t kXgmiLink = 4;
 constexpr std::size_t kLargePage = 2 << 20;
 constexpr int kFirstWithDescriptorsByValue = 70100000;
 
+Gpu::Memory kind_of_memory(const void* pointer) {
+  unsigned type = 0;
+  if (!succeeds(hipPointerGetAttribute(&type, HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, const_cast<void*>(pointer))))
+    return Gpu::Memory::pageable;
+  if (type == hipMemoryTypeDevice) return Gpu::Memory::device;
+  return type == hipMemoryTypeHost ? Gpu::Memory::pinned : Gpu::Memory::pageable;
+}
+
 struct Allocation {
   Allocation() = default;
   Allocation(const Allocation&) = delete;
@@ -148,12 +156,7 @@ class HipGpu final : public Gpu {
 
   void unpin(void* memory) noexcept override { succeeds(hipHostUnregister(memory)); }
 
-  Memory classify(const void* pointer) const override {
-    unsigned type = 0;
-    if (!succeeds(hipPointerGetAttribute(&type, HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, const_cast<void*>(pointer))))
-      return Memory::pageable;
-    return type == hipMemoryTypeDevice ? Memory::device : type == hipMemoryTypeHost ? Memory::pinned : Memory::pageable;
-  }
+  Memory classify(const void* pointer) const override { return kind_of_memory(pointer); }
 
 #if HIP_VERSION >= 70000000
   Descriptor export_dmabuf(char* chunk, u64 bytes) const override {
@@ -242,3 +245,7 @@ class HipPlatform final : public Platform {
 }  // namespace kshmem::hip
 
 kshmem::Platform* kshmem_open_platform() { return new kshmem::hip::HipPlatform; }
+
+bool kshmem_is_device_memory(const void* pointer) {
+  return kshmem::hip::kind_of_memory(pointer) == kshmem::Gpu::Memory::device;
+}

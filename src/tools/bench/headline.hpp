@@ -6,12 +6,27 @@
 namespace bench {
 namespace headline {
 
-static __global__ void p_round_trip(Buffers b, uint64_t rounds, int me) {
+__device__ inline void bounce_word(Buffers b, uint64_t rounds, int me) {
   for (uint64_t i = 1; i <= rounds; ++i) {
     if (me == 0) nvshmem_uint64_p(b.words + kFlag, i, 1);
     nvshmem_uint64_wait_until(b.words + kFlag, NVSHMEM_CMP_GE, i);
     if (me == 1) nvshmem_uint64_p(b.words + kFlag, i, 0);
   }
+}
+
+static __global__ void p_round_trip(Buffers b, uint64_t rounds, int me) { bounce_word(b, rounds, me); }
+
+// The other blocks stream puts to PE 1 until the first has made its round trips.
+static __global__ void loaded_round_trip(Buffers b, uint64_t rounds, size_t count, int me) {
+  if (blockIdx.x == 0) {
+    if (threadIdx.x == 0) bounce_word(b, rounds, me);
+    return;
+  }
+  const volatile uint64_t* made = b.words + kFlag;
+  const size_t at = count * (blockIdx.x - 1);
+  do {
+    nvshmemx_uint32_put_block(b.dest + at, b.source + at, count, 1);
+  } while (__syncthreads_or(threadIdx.x == 0 && *made < rounds));
 }
 
 static __global__ void signal_round_trip(Buffers b, uint64_t rounds, int me) {
@@ -89,6 +104,10 @@ inline void add_latencies(const Stage& s, std::vector<Row>& rows) {
     rows.push_back({"p + wait_until round trip", 0, "us", 0, 0,
                     [=](uint64_t n) { s.launch(s.me < 2, p_round_trip, 1, 1, n, s.me); },
                     s.counted(s.b.words + kFlag, 1)});
+    rows.push_back(
+        {"p round trip beside four streams of 64 KiB", 0, "us", 0, 4 * 64 * kKiB,
+         [=](uint64_t n) { s.launch(s.me < 2, loaded_round_trip, s.me == 0 ? 5 : 1, 256, n, 64 * kKiB, s.me); },
+         s.holds(1, 4 * 64 * kKiB, 0)});
     rows.push_back({"8 B put-with-signal round trip", 0, "us", 0, 2,
                     [=](uint64_t n) { s.launch(s.me < 2, signal_round_trip, 1, 1, n, s.me); }, s.holds(1, 2, 0)});
   }

@@ -52,6 +52,35 @@ static void stream_words(long rounds) {
   shmem_quiet();
 }
 
+struct Stream {
+  pthread_t thread;
+  long first, rounds;
+};
+
+static void* stream_on_own_context(void* argument) {
+  const struct Stream* stream = argument;
+  shmem_ctx_t context;
+  if (shmem_ctx_create(SHMEM_CTX_PRIVATE, &context) != 0) return NULL;
+  for (long i = 0; i < stream->rounds * 1000; ++i)
+    shmem_ctx_long_put(context, dest + stream->first + i % 1000, source + stream->first + i % 1000, 1, 1);
+  shmem_ctx_destroy(context);
+  return NULL;
+}
+
+static void stream_from_threads(long rounds, int count) {
+  struct Stream streams[4];
+  int started = 0;
+  for (; started < count && me == 0; ++started) {
+    streams[started].first = 1000L * started;
+    streams[started].rounds = rounds;
+    if (pthread_create(&streams[started].thread, NULL, stream_on_own_context, &streams[started]) != 0) break;
+  }
+  while (started > 0) pthread_join(streams[--started].thread, NULL);
+}
+static void one_thread(long rounds) { stream_from_threads(rounds, 1); }
+static void two_threads(long rounds) { stream_from_threads(rounds, 2); }
+static void four_threads(long rounds) { stream_from_threads(rounds, 4); }
+
 static const struct Row kRows[] = {
     {"host p + wait_until round trip", "us", 0, 0, round_trip},
     {"host 8 B put + quiet", "us", 0, 1, put_word},
@@ -62,6 +91,9 @@ static const struct Row kRows[] = {
     {"host 1 MiB put + quiet", "us", 0, kMiB, put_mib},
     {"host 16 MiB puts", "GB/s", kWords * sizeof(long) / 1e9, kWords, put_16_mib},
     {"host stream of 8 B puts", "M/s", 1000 / 1e6, 1000, stream_words},
+    {"host 8 B puts, 1 thread on a context", "M/s", 1000 / 1e6, 1000, one_thread},
+    {"host 8 B puts, 2 threads on 2 contexts", "M/s", 2000 / 1e6, 2000, two_threads},
+    {"host 8 B puts, 4 threads on 4 contexts", "M/s", 4000 / 1e6, 4000, four_threads},
 };
 
 /* What a job costs before it has allocated or done anything. */
@@ -97,7 +129,8 @@ static double time_row(const struct Row* row, long rounds) {
 
 int main(void) {
   const double start = now();
-  shmem_init();
+  int level = 0;
+  if (shmem_init_thread(SHMEM_THREAD_MULTIPLE, &level) != 0) return 2;
   me = shmem_my_pe();
   print_costs(now() - start);
   source = shmem_malloc(kWords * sizeof(long));
@@ -108,7 +141,8 @@ int main(void) {
     return 2;
   }
   for (long i = 0; i < kWords; ++i) source[i] = i + 1;
-  for (size_t i = 0; i < sizeof(kRows) / sizeof(*kRows); ++i) measure(&kRows[i], time_row);
+  const size_t rows = sizeof(kRows) / sizeof(*kRows) - (level == SHMEM_THREAD_MULTIPLE ? 0 : 3);
+  for (size_t i = 0; i < rows; ++i) measure(&kRows[i], time_row);
   shmem_finalize();
   return 0;
 }

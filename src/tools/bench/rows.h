@@ -3,6 +3,7 @@
 #define KSHMEM_BENCH_ROWS_H
 
 #define _POSIX_C_SOURCE 200809L
+#include <pthread.h>
 #include <shmem.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,0 +1,289 @@
+// The one place that chooses a path for a kernel's put, get or atomic, and that orders operations across the paths.
+#pragma once
+
+#include "backend/direct.hpp"
+#include "backend/proxy.hpp"
+#include "backend/triggered.hpp"
+
+namespace kshmem {
+namespace device {
+
+// A pointer into a peer's mapped heap, or else a symmetric address for the proxy.
+struct Route {
+  static constexpr u64 kProxied = u64{1} << 63;
+  // The PE's GPU heap is direct, and a later store there would overtake the ring. So the operation is completed at
+  // once.
+  static constexpr u64 kBesideDirect = u64{1} << 62;
+  u64 bits;
+
+  KSHMEM_DEVICE bool direct() const { return (bits & kProxied) == 0; }
+  KSHMEM_DEVICE bool beside_direct() const { return (bits & kBesideDirect) != 0; }
+  KSHMEM_DEVICE char* pointer() const { return reinterpret_cast<char*>(bits); }
+  KSHMEM_DEVICE Address address() const { return bits & ~(kProxied | kBesideDirect); }
+};
+
+// The route that needs no call and no load from memory.
+KSHMEM_DEVICE bool has_inline_route(int pe) { return is_among_mapped(pe, platform::state().inline_count); }
+KSHMEM_DEVICE bool has_inline_route(const void* pointer, u64 bytes, int pe) {
+  return has_inline_route(pe) && fits(offset_in(kGpuHeap, pointer), bytes, platform::state().spaces[kGpuHeap].known);
+}
+
+// Any other. The leader of a group counts its call.
+KSHMEM_APART u64 find_route(const char* call, const void* pointer, u64 bytes, int pe, bool leader) {
+  const State& state = platform::state();
+  if (pe == state.my_pe && stands_in_for_symmetric(pointer)) return address_bits(pointer);
+  const Address address = symmetric_address(call, pointer, bytes);
+  if (pe < 0 || pe >= state.n_pes) fail(call, Fault::bad_pe, static_cast<u64>(pe), static_cast<u64>(state.n_pes));
+  const long long distance = state.route(pe);
+  if (leader) count(distance != kByProxy && space_of(address) == kGpuHeap ? kDirect : kProxy, bytes);
+  if (distance == kByProxy) return Route::kProxied | address;
+  if (space_of(address) == kGpuHeap) return address_bits(pointer) + static_cast<u64>(distance);
+  return Route::kProxied | Route::kBesideDirect | address;
+}
+
+KSHMEM_APART u64 find_word_route(const char* call, const void* word, u32 size, int pe) {
+  const u64 route = find_route(call, word, size, pe, true);
+  if ((address_bits(word) & (size - 1)) != 0) fail(call, Fault::misaligned, address_bits(word), size);
+  return route;
+}
+
+KSHMEM_DEVICE u64 amo_by_proxy(Command command, Route route, u64 operand, u64 expected, int pe) {
+  if (route.beside_direct()) command.bits |= Command::kAwaited;
+  return proxy::post(command, pe, route.address(), operand, expected);
+}
+
+// When the remote side is mapped and only the local buffer is in a host space, the two change roles: the proxy serves
+// this PE's own host memory, and the threads touch the peer's heap.
+template <class Group>
+KSHMEM_APART void transfer_by_proxy(const char* call, Command command, Route route, char* local, u64 bytes, int pe) {
+  if (local == nullptr) fail(call, Fault::null_buffer, bytes, 0);
+  if (route.direct()) {
+    char* mapped = route.pointer();
+    route.bits = Route::kProxied | Route::kBesideDirect | symmetric_address(call, local, bytes);
+    local = mapped;
+    pe = platform::state().my_pe;
+    command = Command::of(command.request() == Request::put ? Request::get : Request::put).on(command.channel());
+  }
+  const bool flushes = route.beside_direct() && command.request() == Request::put;
+  if (route.beside_direct()) command.bits = (command.bits & ~Command::kAwaited) | (flushes ? 0 : Command::kAwaited);
+  proxy::transfer<Group>(call, command, route.address(), local, bytes, pe, flushes);
+}
+
+// Orders a signal behind its data, whichever path each takes.
+template <bool HasProxy>
+KSHMEM_APART void signal_slowly(const char* call, Command command, const void* word, u64 value, int pe,
+                                bool data_direct) {
+  const Route route{find_word_route(call, word, 8, pe)};
+  if (HasProxy && route.direct() && !data_direct) proxy::quiet(1U << command.channel());
+  if (route.direct() || data_direct) platform::fence_system();  // pairs with the waiter's acquire
+  if (route.direct()) {
+    apply<false>(command.op() == Atomic::add ? Atomic::add : Atomic::store, 8, route.pointer(), value, 0);
+  } else if (HasProxy) {
+    amo_by_proxy(command, route, value, 0, pe);
+  } else {
+    fail(call, Fault::proxy_left_out, static_cast<u64>(pe), 0);
+  }
+}
+
+#ifdef KSHMEM_LEAN
+// Defined in lean.hpp.
+template <class Group>
+KSHMEM_DEVICE void copy_directly(char* to, const char* from, u64 bytes);
+#else
+template <class Group>
+KSHMEM_DEVICE void copy_directly(char* to, const char* from, u64 bytes) {
+  copy<Group>(to, from, bytes);
+}
+#endif
+
+// The default context's channel costs a kernel no register.
+struct DefaultChannel {
+  KSHMEM_DEVICE static u32 channel() { return 0; }
+};
+struct AnyChannel {
+  u32 index;
+  KSHMEM_DEVICE u32 channel() const { return index; }
+};
+
+// `Paths` is a mask of KSHMEM_PATH_ bits. All of the group call these, but for amo().
+template <class G, u32 Paths, class Channel>
+struct Dispatch : Channel {
+  static constexpr bool kHasProxy = (Paths & KSHMEM_PATH_PROXY) != 0;
+  static constexpr bool kHasTriggered = kHasProxy && (Paths & KSHMEM_PATH_TRIGGERED) != 0;
+  const char* call;
+
+  // NOLINTNEXTLINE(*-explicit-*): agents are written as {call}
+  KSHMEM_DEVICE Dispatch(const char* name, Channel on = {}) : Channel(on), call(name) {}
+
+  KSHMEM_DEVICE void transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
+                              Completion completion) const {
+    G::sync();
+    if (try_triggered(direction, to, from, bytes, {}, pe, completion)) return;
+    move(direction, static_cast<char*>(to), static_cast<const char*>(from), bytes, pe, completion);
+    G::sync();
+  }
+
+  KSHMEM_DEVICE void put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe,
+                                Completion completion) const {
+    G::sync();
+    if (signal.word != nullptr && try_triggered(Direction::put, to, from, bytes, signal, pe, completion)) return;
+    const bool direct =
+        move(Direction::put, static_cast<char*>(to), static_cast<const char*>(from), bytes, pe, completion);
+    G::sync();
+    if (G::rank() == 0) send_signal(signal, bytes, pe, direct);
+    G::sync();
+  }
+
+  KSHMEM_DEVICE void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const;
+
+  KSHMEM_DEVICE u64 amo(Command command, const void* word, u64 operand, u64 expected, int pe) const {
+    const u32 size = command.size();
+    char* target = peer_pointer(word, pe);
+    // Heaps grow by whole pages, so an aligned word that begins inside also ends inside.
+    if (!(has_inline_route(pe) && offset_in(kGpuHeap, word) < platform::state().spaces[kGpuHeap].known &&
+          (address_bits(word) & (size - 1)) == 0)) {
+      if (kHasTriggered && triggered::amo(command, this->channel(), word, operand, pe)) return 0;
+      const Route route{find_word_route(call, word, size, pe)};
+      if (!route.direct() && !kHasProxy) fail(call, Fault::proxy_left_out, static_cast<u64>(pe), 0);
+      if (!route.direct()) return amo_by_proxy(command.on(this->channel()), route, operand, expected, pe);
+      target = route.pointer();
+    }
+    return command.fetches() ? apply<true>(command.op(), size, target, operand, expected)
+                             : apply<false>(command.op(), size, target, operand, expected);
+  }
+
+  KSHMEM_DEVICE void fence() const {
+    G::sync();
+    if (G::rank() == 0 && (fence_and_look() >> this->channel() & 1) != 0) proxy::fence(this->channel());
+    G::sync();
+  }
+
+  // On the default context it completes all channels.
+  KSHMEM_DEVICE void quiet() const {
+    G::sync();
+    if (G::rank() == 0) {
+      if (const u32 busy = fence_and_look()) proxy::quiet(busy);
+    }
+    G::sync();
+  }
+
+  // Completes only what is addressed to that PE.
+  KSHMEM_DEVICE void quiet(int pe) const {
+    G::sync();
+    if (G::rank() == 0) {
+      KSHMEM_NO_UNROLL
+      for (u32 busy = fence_and_look(), channel = 0; busy >> channel != 0; ++channel) {
+        if ((busy >> channel & 1) != 0) proxy::flush(channel, pe);
+      }
+    }
+    G::sync();
+  }
+
+  // The parts of the above, which synchronize nothing.
+  KSHMEM_DEVICE Route route(const void* pointer, u64 bytes, int pe) const {
+    if (has_inline_route(pointer, bytes, pe)) return {address_bits(peer_pointer(pointer, pe)) & ~Route::kProxied};
+    return {find_route(call, pointer, bytes, pe, G::rank() == 0)};
+  }
+
+  // Returns whether it was a plain copy.
+  KSHMEM_DEVICE bool move(Direction direction, char* to, const char* from, u64 bytes, int pe,
+                          Completion completion) const {
+    if (bytes == 0) return true;
+    const bool put = direction == Direction::put;
+    char* local = put ? const_cast<char*>(from) : to;
+    const Route way = route(put ? to : from, bytes, pe);
+    if (!way.direct() || on_host(local) || local == nullptr) {
+      move_by_proxy<G>(direction, way, local, bytes, pe, completion);
+      return way.direct();
+    }
+    copy_directly<G>(put ? way.pointer() : to, put ? from : way.pointer(), bytes);
+    return true;
+  }
+
+  template <class Group>
+  KSHMEM_DEVICE void move_by_proxy(Direction direction, Route way, char* local, u64 bytes, int pe,
+                                   Completion completion) const {
+    if (!kHasProxy)
+      fail(call, local == nullptr ? Fault::null_buffer : Fault::proxy_left_out, local == nullptr ? bytes : pe, 0);
+    const Command command = Command::of(direction == Direction::put ? Request::put : Request::get,
+                                        completion == Completion::blocking ? Command::kAwaited : 0);
+    transfer_by_proxy<Group>(call, command.on(this->channel()), way, local, bytes, pe);
+  }
+
+ private:
+  // Returns whether the triggered path has taken it.
+  KSHMEM_DEVICE bool try_triggered(Direction direction, const void* to, const void* from, u64 bytes, Signal signal,
+                                   int pe, Completion completion) const {
+    return kHasTriggered && !has_inline_route(pe) &&
+           triggered::transfer<G>(this->channel(), direction, to, from, bytes, signal, pe, completion);
+  }
+
+  KSHMEM_DEVICE void send_signal(Signal signal, u64 bytes, int pe, bool data_direct) const {
+    if (!data_direct || !has_inline_route(signal.word, 8, pe) || address_bits(signal.word) % 8 != 0) {
+      return signal_slowly<kHasProxy>(call, Command::signal(signal.op, bytes).on(this->channel()), signal.word,
+                                      signal.value, pe, data_direct);
+    }
+    platform::fence_system();  // pairs with the waiter's acquire
+    apply<false>(signal.op == Atomic::add ? Atomic::add : Atomic::store, 8, peer_pointer(signal.word, pe), signal.value,
+                 0);
+  }
+
+  // Completes all but the rings, and returns a bit for each that a quiet must wait for. Looking adds a quarter to the
+  // time of the fence, so a job without proxy routes does not: there, every operation in a ring is awaited. Rounds are
+  // awaited whatever the mask, since a kernel of another module may have fired them.
+  KSHMEM_DEVICE u32 fence_and_look() const {
+    require_heap(call);
+    const u32 channel = this->channel();
+    u32 tail = 0, completed = 0, others = 0;
+    if (platform::state().proxied) {
+      if (!kHasProxy) fail(call, Fault::proxy_left_out, ~u64{0}, 0);
+      if (platform::state().triggered) triggered::quiet();
+      tail = platform::load_relaxed(&proxy::ring(channel).tail);
+      completed = platform::load_relaxed(&proxy::ring(channel).cursors.completed);
+      if (channel == 0) others = platform::load_relaxed(&platform::state().control()->rings_used);
+    }
+    platform::fence_system();  // releases direct stores, and acquires what the completed operations brought
+    return others | (tail != completed ? 1U << channel : 0);
+  }
+};
+
+// Small blocks go one to a thread, and large ones to the whole group in turn.
+template <class G, u32 Paths, class Channel>
+KSHMEM_SLOW void move_strided(Dispatch<G, Paths, Channel> dispatch, Direction direction, char* to, const char* from,
+                              Strides strides, int pe) {
+  const bool put = direction == Direction::put;
+  const u64 extent = strides.extent(put ? strides.dest : strides.source);
+  if (extent == 0) return;
+  const Route way = dispatch.route(put ? to : from, extent, pe);
+  char* local = put ? const_cast<char*>(from) : to;
+  if (strides.bytes >= 256) {
+    KSHMEM_NO_UNROLL
+    for (u64 i = 0; i < strides.blocks; ++i)
+      dispatch.move(direction, to + i * strides.dest, from + i * strides.source, strides.bytes, pe,
+                    Completion::blocking);
+    return;
+  }
+  const bool plain = way.direct() && !on_host(local) && local != nullptr;
+  KSHMEM_NO_UNROLL
+  for (u64 i = G::rank(); i < strides.blocks; i += G::size()) {
+    const Route remote{way.bits + i * (put ? strides.dest : strides.source)};
+    char* element = local + i * (put ? strides.source : strides.dest);
+    if (plain) {
+      copy_plainly<Thread>(put ? remote.pointer() : element, put ? element : remote.pointer(),
+                           static_cast<u32>(strides.bytes));
+    } else {
+      dispatch.template move_by_proxy<Thread>(direction, remote, element, strides.bytes, pe, Completion::blocking);
+    }
+  }
+}
+
+template <class G, u32 Paths, class Channel>
+KSHMEM_DEVICE void Dispatch<G, Paths, Channel>::strided(Direction direction, void* to, const void* from,
+                                                        Strides strides, int pe) const {
+  G::sync();
+  move_strided(*this, direction, static_cast<char*>(to), static_cast<const char*>(from), strides, pe);
+  G::sync();
+}
+
+}  // namespace device
+}  // namespace kshmem

@@ -1,0 +1,100 @@
+#include "send_queue.hpp"
+
+namespace kshmem {
+namespace {
+
+// For all PEs' backlogs. As with buffers, one PE gets no more than is left.
+constexpr u64 kBacklogBytes = 8 << 20;
+
+}  // namespace
+
+// The one loop that issues a transfer. It stops after a piece that the CPU has spent long on, so that it can leave
+// while the next is copied, and so that other PEs get their turn.
+SendQueue::Step SendQueue::issue_transfer(Op& op) {
+  const bool put = op.request() == Request::put;
+  for (Step step = Step::blocked; op.bytes != 0; step = Step::partly) {
+    const u64 before = op.bytes;
+    const std::optional<bool> by_rma = rma_.issue(op);
+    if (!(by_rma ? *by_rma : put ? initiator_.put(op) : initiator_.get(op))) return step;
+    if (put && !by_rma && !op.local.on_gpu && op.bytes != 0 && before - op.bytes >= wire::kMaxPayload)
+      return Step::partly;
+  }
+  return Step::wholly;
+}
+
+// Replies carry no order, so it waits for them in front of the PE's later operations.
+SendQueue::Step SendQueue::issue_flush(const Op& op) {
+  if (initiator_.awaits_reply_from(op.pe) || rma_.has_transfers_with(op.pe)) return Step::blocked;
+  aggregator_.count_until_acknowledged(op.pe, op.remote_done);
+  if (bulk_ != nullptr && bulk_->has_any_for(op.pe)) bulk_->forward(op);
+  return Step::wholly;
+}
+
+inline SendQueue::Step SendQueue::issue(Op& op) {
+  const Request request = op.request();
+  if (request == Request::flush) [[unlikely]]
+    return issue_flush(op);
+  if (request == Request::lease) [[unlikely]]
+    return initiator_.ask_for_key(wire::Kind::lease, op) ? Step::wholly : Step::blocked;
+  if (bulk_ != nullptr && bulk_->takes(op) && aggregator_.remote(op.pe)) [[unlikely]] {
+    // The two channels keep no order between them, so it first waits for what it must follow on this one.
+    const bool clear = BulkForwarder::is_bulk(op) ? aggregator_.completed(op.pe, initiator_.last_batch_before(op))
+                                                  : aggregator_.unacknowledged(op.pe) == 0;
+    if (!clear || !bulk_->has_room_for(op.pe)) return Step::blocked;
+    bulk_->forward(op);
+    return Step::wholly;
+  }
+  if (request == Request::amo) return initiator_.amo(op) ? Step::wholly : Step::blocked;
+  return issue_transfer(op);
+}
+
+void SendQueue::keep(const Op& op) {
+  Backlog& backlog = backlogs_[op.pe];
+  waits_[op.pe] = true;
+  Waiting& kept = backlog.ops.emplace_back(Waiting{op, {}});
+  if (op.transient) {
+    kept.source.assign(op.local.data, op.local.data + op.bytes);
+    kept.op.local.data = kept.source.data();
+  }
+  backlog.bytes += sizeof(Waiting) + kept.source.size();
+  bytes_ += sizeof(Waiting) + kept.source.size();
+  op.hold();
+}
+
+bool SendQueue::submit(Op& op) {
+  op.epoch = epoch_;
+  if (waits_[op.pe]) [[unlikely]] {
+    if (backlogs_[op.pe].bytes + bytes_ >= kBacklogBytes) return false;
+  } else if (issue(op) == Step::wholly) {
+    return true;
+  }
+  keep(op);
+  return true;
+}
+
+void SendQueue::post(Op op) {
+  op.hold();
+  if (!submit(op)) keep(op);
+  op.release();
+}
+
+bool SendQueue::advance() {
+  bool moved = false;
+  for (auto entry = backlogs_.begin(); entry != backlogs_.end();) {
+    auto& [pe, backlog] = *entry;
+    for (; !backlog.ops.empty(); backlog.ops.pop_front()) {
+      Waiting& first = backlog.ops.front();
+      const Step step = issue(first.op);
+      moved |= step != Step::blocked;
+      if (step != Step::wholly) break;
+      backlog.bytes -= sizeof(Waiting) + first.source.size();
+      bytes_ -= sizeof(Waiting) + first.source.size();
+      first.op.release();
+    }
+    waits_[pe] = !backlog.ops.empty();
+    entry = backlog.ops.empty() ? backlogs_.erase(entry) : std::next(entry);
+  }
+  return moved;
+}
+
+}  // namespace kshmem

@@ -1,0 +1,215 @@
+// What waits for what. Each test holds up one part of a job, and looks at what gets past it.
+#include <criterion/criterion.h>
+
+#include "fake_job.hpp"
+
+using namespace kshmem;
+using namespace kshmem::fake;
+
+namespace {
+
+constexpr int kBulkChannel = 1;
+constexpr u64 kFlag = 64, kOtherFlag = 128, kData = 1 << 20, kOtherData = 8 << 20;
+
+// PE 0 sends, from a GPU heap that holds ones. No thread runs but the test's.
+struct Job {
+  explicit Job(int for_contexts = -1, bool registered = false) {
+    for (int pe = 0; pe < 3; ++pe) pes.emplace_back(network, pe, 3, for_contexts).attach_gpu();
+    std::memset(pes[0].gpu_heap.data(), 1, kHeapBytes);
+    if (!registered) return;
+    for (Pe& pe : pes) pe.register_gpu_heap();
+    put(kHeapBytes - 64, 64);  // fetches the key
+    run();
+    network.transfers_started = target().gpu.flushes = 0;
+  }
+
+  Pe& target() { return pes[1]; }
+  Channel& channel() { return pes[0].channels[0]; }
+  void run(int turns = 2000) {
+    for (int turn = 0; turn < turns; ++turn) {
+      for (Pe& pe : pes) pe.channels.serve_as_first(false, true);
+    }
+    // The helper kernel is started only after some microseconds.
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+    if (turns > 100) run(100);
+  }
+
+  void put(u64 offset, u64 bytes, int pe = 1, u32 number = 0) {
+    pes[0].channels[number].put(pe, make_address(kGpuHeap, offset), {pes[0].gpu_heap.data(), true}, bytes,
+                                Completion::deferred);
+  }
+  void put_staged(u64 offset, u64 bytes) {
+    channel().put(1, make_address(kGpuHeap, offset), on_host(pes[0].gpu_heap.data()), bytes, Completion::deferred);
+  }
+  void amo(Command command, u64 offset, u64 value, u64* result = nullptr) {
+    channel().amo(1, command, make_address(kGpuHeap, offset), value, 0, on_host(result), Completion::deferred);
+  }
+  void signal(u64 offset, u64 after_bytes) { amo(Command::signal(Atomic::store, after_bytes), offset, 1); }
+
+  u64 word(u64 offset) { return *reinterpret_cast<u64*>(target().gpu_heap.data() + offset); }
+  bool has_data(u64 offset, u64 bytes, int pe = 1) {
+    return std::ranges::all_of(std::span(pes[pe].gpu_heap.data() + offset, bytes), [](char byte) { return byte == 1; });
+  }
+
+  Network network;
+  std::deque<Pe> pes;
+};
+
+}  // namespace
+
+TestSuite(registered, .timeout = 60);
+TestSuite(signals, .timeout = 60);
+TestSuite(inbox, .timeout = 60);
+TestSuite(bulk, .timeout = 60);
+TestSuite(stopped_peer, .timeout = 60);
+
+Test(registered, a_signal_waits_for_the_write_and_for_the_flush_after_it) {
+  Job job(-1, true);
+  job.network.transfers_held = true;
+  job.put(kData, 3 << 20);
+  job.signal(kFlag, 3 << 20);
+  job.run();
+  cr_expect(job.network.transfers_started == 3 && job.word(kFlag) == 0);
+  job.network.transfers_held = false;
+  job.run();
+  cr_expect(job.has_data(kData, 3 << 20) && job.word(kFlag) == 1 && job.target().gpu.flushes > 0);
+  cr_expect(job.target().gpu.writes_started == 0);
+}
+
+Test(registered, a_transfer_waits_for_a_staged_put_only_behind_a_fence) {
+  for (const bool fenced : {false, true}) {
+    for (const bool write : {false, true}) {
+      Job job(-1, true);
+      job.target().gpu.held[GpuCopier::kInward] = true;
+      job.put_staged(kData, 4096);
+      if (fenced) job.channel().fence();
+      if (write) {
+        job.put(kOtherData, 4096);
+      } else {
+        job.channel().get(1, make_address(kGpuHeap, kData), {job.pes[0].gpu_heap.data() + kData, true}, 4096,
+                          Completion::deferred);
+      }
+      job.run();
+      cr_expect(job.network.transfers_started == (fenced ? 0 : 1), "fenced %d, write %d", fenced, write);
+      job.target().gpu.held[GpuCopier::kInward] = false;
+      job.run();
+      cr_expect(job.network.transfers_started == 1 && job.has_data(kData, 4096, fenced && !write ? 0 : 1));
+    }
+  }
+}
+
+Test(signals, one_is_delayed_behind_its_data_while_later_data_goes_ahead) {
+  Job job;
+  job.target().gpu.held[GpuCopier::kInward] = true;
+  job.put(kData, 4096);
+  job.signal(kFlag, 4096);
+  job.put(kOtherData, 4096);
+  job.signal(kOtherFlag, 4096);
+  job.run();
+  cr_expect(job.target().gpu.writes_started == 2 && job.target().gpu.served.empty());
+  job.target().gpu.held[GpuCopier::kInward] = false;
+  job.run();
+  cr_expect(job.word(kFlag) == 1 && job.word(kOtherFlag) == 1 && job.has_data(kOtherData, 4096));
+  cr_expect((job.target().gpu.served.at(0).bits & Command::kAcquire) != 0);
+}
+
+Test(signals, a_fence_keeps_data_behind_a_word_that_is_still_in_the_inbox) {
+  Job job;
+  job.target().gpu.held[GpuCopier::kHelper] = true;
+  job.amo(Command::put_scalar(8), kFlag, 5);
+  job.channel().fence();
+  job.put(kData, 4096);
+  job.run();
+  cr_expect(job.target().gpu.writes_started == 0);
+  job.target().gpu.held[GpuCopier::kHelper] = false;
+  job.run();
+  cr_expect(job.word(kFlag) == 5 && job.has_data(kData, 4096));
+}
+
+Test(inbox, entries_share_a_round_unless_they_clash) {
+  Job job;
+  job.target().gpu.held[GpuCopier::kHelper] = true;
+  const Command store = Command::put_scalar(8), add = Command::amo(Atomic::add, 8);
+  job.amo(add, kFlag, 1);
+  job.amo(add, kFlag, 2);
+  job.amo(store, kOtherFlag, 3);
+  job.amo(store, kOtherFlag, 4);
+  job.run();
+  job.target().gpu.held[GpuCopier::kHelper] = false;
+  job.run();
+  std::vector<bool> ordered;
+  for (const Command command : job.target().gpu.served) ordered.push_back(command.ordered());
+  cr_expect((ordered == std::vector{false, false, false, true}));
+  cr_expect(job.word(kFlag) == 3 && job.word(kOtherFlag) == 4);
+}
+
+Test(inbox, a_full_one_holds_its_senders_back_and_loses_nothing) {
+  constexpr u64 kAdds = kInboxCells + 5000;
+  Job job;
+  job.target().gpu.held[GpuCopier::kHelper] = true;
+  std::vector<u64> fetched(kAdds / 1000);
+  for (u64 i = 0; i < kAdds; ++i) {
+    const bool fetches = i % 1000 == 999;
+    job.amo(Command::amo(Atomic::add, 8, fetches ? Command::kFetch : 0), kFlag, 1,
+            fetches ? &fetched[i / 1000] : nullptr);
+    if (fetches) job.run(20);
+  }
+  job.run();
+  cr_expect(job.word(kFlag) == 0);
+  job.target().gpu.held[GpuCopier::kHelper] = false;
+  job.run();
+  job.run();
+  cr_expect(job.word(kFlag) == kAdds);
+  for (u64 i = 0; i < fetched.size(); ++i) cr_expect(fetched[i] == 1000 * i + 999);
+}
+
+Test(bulk, small_operations_pass_it_unless_something_orders_them) {
+  using Step = void (*)(Job&);
+  const std::pair<Step, bool> cases[] = {
+      {[](Job& job) { job.amo(Command::put_scalar(8), kFlag, 1); }, true},
+      {[](Job& job) { job.put(kOtherData, 4096), job.signal(kFlag, 4096); }, true},
+      {[](Job& job) { job.signal(kFlag, kBulkBytes); }, false},
+      {[](Job& job) { job.channel().fence(), job.amo(Command::put_scalar(8), kFlag, 1); }, false},
+      {[](Job& job) { job.put(kData + 64, 4096), job.signal(kFlag, 4096); }, false},
+  };
+  for (const auto& [step, passes] : cases) {
+    Job job(0);
+    job.network.port(1, kBulkChannel).held = true;
+    job.put(kData, kBulkBytes);
+    step(job);
+    job.run();
+    cr_expect(!job.has_data(kData, 8) && job.word(kFlag) == (passes ? 1 : 0), "case %td", &step - &cases[0].first);
+    job.network.port(1, kBulkChannel).held = false;
+    job.run();
+    cr_expect(job.has_data(kData, kBulkBytes) && job.word(kFlag) == 1);
+  }
+}
+
+Test(bulk, it_waits_for_a_small_put_before_the_fence) {
+  Job job(0);
+  job.network.port(1).held = true;
+  job.put(kOtherData, 4096);
+  job.channel().fence();
+  job.put(kData, kBulkBytes);
+  job.run();
+  cr_expect(!job.has_data(kData, 8));
+  job.network.port(1).held = false;
+  job.run();
+  cr_expect(job.has_data(kData, kBulkBytes) && job.has_data(kOtherData, 4096));
+}
+
+Test(stopped_peer, it_takes_neither_all_buffers_nor_the_place_of_the_others_in_line) {
+  for (const u32 number : {0, 1}) {
+    Job job(1);
+    for (int channel = 0; channel < 3; ++channel) job.network.port(2, channel).held = true;
+    for (int i = 0; i < 400; ++i) {
+      job.put(kData, i % 2 == 0 ? 1 << 20 : 20000, 2, number);
+      job.run(5);
+    }
+    job.put(kData, 4 << 20, 1, number);
+    job.put(kOtherData, 20000, 1, number);
+    job.run();
+    cr_expect(job.has_data(kData, 4 << 20) && job.has_data(kOtherData, 20000) && !job.has_data(kData, 8, 2));
+    cr_expect((job.pes[0].channels.debtors() == std::vector{2}));
+  }
+}
