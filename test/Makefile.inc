@@ -1,7 +1,7 @@
 # Programs, unit tests and job tables are found by their folders, so a new one needs no line here.
 found = $(patsubst $(srcdir)/%,%,$(wildcard $(addprefix $(srcdir)/test/,$(1))))
 EXTRA_DIST += test/gpu-suite test/jobs test/tools test/released test/fakes test/hip-on-nvidia \
-  $(call found,unit/*.?pp $(foreach type,c cu h hpp,programs/*.$(type) programs/*/*.$(type)))
+  $(call found,unit/*.?pp $(foreach type,c cpp cu h hpp,programs/*.$(type) programs/*/*.$(type)))
 
 kernel_tests = $(basename $(call found,programs/*.cu programs/random/*.cu programs/nvshmem/*.cu))
 cuda_tests = $(basename $(call found,programs/cuda/*.cu))
@@ -18,12 +18,16 @@ endif
 # Everything that the jobs run, for one platform.
 programs_for = $(host_examples) $(host_tests) $(released_host_examples) $(filter-out $(unbuildable), \
   $(addprefix $(1)/,$(kernel_tests) $(example_names) $(released_examples) test/programs/linking/main \
-    $(if $(filter cuda,$(1)),$(cuda_tests) examples/jacobi-rdc examples/moe-rdc test/programs/transfers-rdc)))
+    $(if $(filter cuda,$(1)),$(cuda_tests) examples/jacobi-rdc examples/moe-rdc test/programs/transfers-rdc \
+      test/programs/cuda/loaded_early)))
 $(host_tests) $(foreach platform,$(platforms),$(addprefix $(platform)/,$(kernel_tests) $(cuda_tests))): $(test_headers)
 cuda/test/programs/transfers-rdc: $(test_headers)
 cpu/test/%: cpu_level = -O1
 %/nvshmem/by_mpi: extra_flags = $(MPI_CFLAGS) $(filter -L% -l%,$(MPI_LIBS))
 %/cuda/driver: extra_flags = $(CUDA_LDFLAGS) -lcuda -lnvrtc
+# The host's compiler builds it, so that it has no kernels when it starts.
+cuda/test/programs/cuda/loaded_early: test/programs/cuda/loaded_early.cpp $(public_headers) $(test_headers) | bin/oshc++ libkshmem.la
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshc++ $(warnings) $(CUDA_CPPFLAGS) $< -o $@ $(CUDA_LDFLAGS) -lcuda -lnvrtc
 
 cuda/%-rdc: %.cu $(public_headers) | bin/oshc++ $(lib_LTLIBRARIES)
 	$(call compile_for,cuda) $(cuda_level) -rdc=true

@@ -1,14 +1,12 @@
 // What NVSHMEM programs do through CUDA's driver: load kernels from NVRTC, and make their own memory symmetric.
-#include <nvrtc.h>
 #include <nvshmem.h>
 
 #include "../harness.hpp"
+#include "nvrtc.hpp"
 
 using namespace test;
 
 namespace {
-
-#define CU(call) EXPECT((call) == CUDA_SUCCESS)
 
 std::string compile_at_run_time() {
   constexpr const char* kSource = R"(
@@ -19,27 +17,7 @@ std::string compile_at_run_time() {
       nvshmemx_int_sum_reduce_block(NVSHMEM_TEAM_WORLD, data + 1, data, 1);
       shmemx_int_put_block(data + 2, data, 2, (nvshmem_my_pe() + 1) % nvshmem_n_pes());
     })";
-  const char* sources = std::getenv("KSHMEM_TEST_SOURCES");
-  const char* toolkit = std::getenv("CUDA_HOME");
-  cudaDeviceProp gpu{};
-  EXPECT(sources != nullptr && cudaGetDeviceProperties(&gpu, 0) == cudaSuccess);
-  const std::string top = std::string("-I") + sources + "/..", include = top + "/include",
-                    cuda = std::string("-I") + (toolkit != nullptr ? toolkit : "/usr/local/cuda") + "/include",
-                    architecture = "-arch=sm_" + std::to_string(10 * gpu.major + gpu.minor);
-  const char* options[] = {top.c_str(), include.c_str(), cuda.c_str(), architecture.c_str()};
-  nvrtcProgram program = nullptr;
-  EXPECT(nvrtcCreateProgram(&program, kSource, "kernel.cu", 0, nullptr, nullptr) == NVRTC_SUCCESS);
-  const nvrtcResult status = nvrtcCompileProgram(program, 4, options);
-  size_t bytes = 0;
-  nvrtcGetProgramLogSize(program, &bytes);
-  std::string text(bytes, 0);
-  nvrtcGetProgramLog(program, text.data());
-  note(text);
-  EXPECT(status == NVRTC_SUCCESS && nvrtcGetCUBINSize(program, &bytes) == NVRTC_SUCCESS);
-  text.resize(bytes);
-  nvrtcGetCUBIN(program, text.data());
-  nvrtcDestroyProgram(&program);
-  return text;
+  return compile_to_cubin(kSource);
 }
 
 void check_kernel(CUfunction kernel) {
@@ -70,6 +48,21 @@ TEST(kernels_from_nvrtc_run_as_a_module_and_as_a_library) {
   check_kernel(reinterpret_cast<CUfunction>(kernel));
   EXPECT(nvshmemx_culibrary_finalize(library) == NVSHMEMX_SUCCESS);
   CU(cuLibraryUnload(library));
+}
+
+// The first has the state as the first release named it, and the second has today's name with another version.
+TEST(kernels_of_other_headers_are_refused) {
+  for (const char* source : {
+           R"(struct State { long words[24]; };
+              template <int> __constant__ State kshmem_state;
+              extern "C" __global__ void read(long* to) { *to = kshmem_state<0>.words[*to]; })",
+           R"(__constant__ unsigned kshmem_device_state[64] = {0x80000001};
+              extern "C" __global__ void read(long* to) { *to = kshmem_device_state[*to]; })"}) {
+    CUmodule module = nullptr;
+    CU(cuModuleLoadData(&module, compile_to_cubin(source).data()));
+    EXPECT(nvshmemx_cumodule_init(module) == NVSHMEMX_ERROR_INVALID_VALUE);
+    CU(cuModuleUnload(module));
+  }
 }
 
 int* make_own_memory(size_t bytes) {
