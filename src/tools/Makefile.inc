@@ -31,7 +31,7 @@ bin/kshmem-info: src/tools/info.cpp src/api/survey.hpp src/support/text.hpp $(pu
 	$(AM_V_GEN)bin/oshc++ --no-rpath -std=c++20 $(warnings) $(CXXFLAGS) $(LDFLAGS) $< -o $@ \
 	  $(call library_from,$(bindir)) -Xlinker -rpath -Xlinker '$$ORIGIN/../.libs'
 
-bench_sources = $(addprefix src/tools/bench/,bench.cu exchange.hpp headline.hpp library.hpp meter.hpp plans.hpp stage.hpp \
+bench_sources = $(addprefix src/tools/bench/,bench.cu exchange.hpp headline.hpp library.hpp meter.hpp plans.hpp stage.hpp traffic.hpp \
   sweeps.hpp)
 benches = $(platforms:%=%/src/tools/bench/bench)
 $(benches): $(bench_sources)

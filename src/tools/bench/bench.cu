@@ -6,6 +6,7 @@
 #include "headline.hpp"
 #include "meter.hpp"
 #include "sweeps.hpp"
+#include "traffic.hpp"
 #ifndef KSHMEM_BENCH_NVSHMEM
 #include "plans.hpp"
 #endif
@@ -18,7 +19,7 @@ constexpr const char* kUsage =
     "       kshmem-bench compare [--help | OPTION...]\n"
     "       kshmem-bench report [--help | FILE.json...]\n"
     "Runs the rows whose group or name contains one of the texts, or all. KSHMEM_PATH and KSHMEM_TRANSPORT choose the\n"
-    "path. The groups are headline, latency, bandwidth, words, collectives, exchange and plans.\n"
+    "path. The groups are headline, latency, bandwidth, words, collectives, traffic, exchange and plans.\n"
     "  --busy         keep every core busy meanwhile\n"
     "  --host-driven  let the host make the calls of the group exchange\n"
     "  --brief        check that the rows work, with times that mean little\n"
@@ -30,8 +31,8 @@ struct Options {
 };
 
 std::vector<Group> all_groups(const Stage& s, [[maybe_unused]] const Options& options) {
-  std::vector<Group> groups{headline::group(s), sweeps::latency(s), sweeps::bandwidth(s), sweeps::words(s),
-                            sweeps::collectives(s)};
+  std::vector<Group> groups{headline::group(s), sweeps::latency(s),     sweeps::bandwidth(s),
+                            sweeps::words(s),   sweeps::collectives(s), traffic::group(s)};
 #ifdef KSHMEM_BENCH_NVSHMEM
   groups.push_back(exchange::group(s, exchange::in_one_kernel));
 #else

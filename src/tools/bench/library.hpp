@@ -23,6 +23,7 @@ using shmemx::launch;
 using shmemx::Stream;
 using shmemx::synchronize;
 inline void start() { nvshmem_init(); }
+__device__ inline void pause() { kshmem::platform::sleep(100); }
 
 }  // namespace library
 
@@ -48,6 +49,7 @@ inline void start() {
   check(cudaGetDeviceCount(&devices));
   check(cudaSetDevice(nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) % devices));
 }
+__device__ inline void pause() { __nanosleep(100); }
 inline Stream create_stream() {
   Stream stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
