@@ -58,7 +58,7 @@ struct Grid {
 // Whichever lanes of a warp happen to be at the same instruction.
 class Lanes {
  public:
-  static constexpr bool kCopiesCursors = true;  // see serve()
+  static constexpr bool kHasState = true;  // see copy_cursors()
 
   KSHMEM_DEVICE Lanes() : lanes_(platform::active_lanes()) {}
   KSHMEM_DEVICE u32 rank() const { return before(platform::lane()); }

@@ -25,15 +25,16 @@ KSHMEM_DEVICE void report(Pinned* pinned, u64 done) {
 }
 
 // Of the rings that somebody waits on. Whoever has yet to see what it waits for asks again.
+template <class Drainers>
 KSHMEM_DEVICE void copy_cursors(Control* control) {
-  u32 wanted = platform::load_relaxed(&control->cursors_wanted);
+  u32 wanted = platform::load_relaxed(&control->cursors_wanted) & ~kHelperWaits;
   if (wanted == 0) return;
+  const HostRing* rings = Drainers::kHasState ? platform::state().host_rings : control->host_rings;
   KSHMEM_NO_UNROLL
   for (u32 channel = 0; wanted != 0; wanted >>= 1, ++channel) {
     if (wanted % 2 == 0) continue;
     Cursors& copy = control->rings[channel].cursors;
-    const Vector now =
-        platform::load_relaxed(reinterpret_cast<const Vector*>(&platform::state().host_rings[channel].cursors));
+    const Vector now = platform::load_relaxed(reinterpret_cast<const Vector*>(&rings[channel].cursors));
     const auto sum = static_cast<u32>(now.low + (now.low >> 32) + now.high);
     if (sum == platform::load_relaxed(&copy.sum)) continue;
     platform::fence_system();  // acquires the host's release of the cursors, and releases them to the waiters
@@ -50,7 +51,7 @@ KSHMEM_DEVICE u32 serve(const Drainers& drainers, Control* control, Pinned* pinn
   const auto* halves = reinterpret_cast<const Vector*>(&pinned->inbox[index % kInboxCells]);
   const Vector front = platform::load_relaxed(halves), back = platform::load_relaxed(halves + 1);
 
-  if (Drainers::kCopiesCursors && drainers.rank() == 0) copy_cursors(control);
+  if (drainers.rank() == 0) copy_cursors<Drainers>(control);
 
   const Cell cell{{front.low, front.high, back.low, back.high}};
   const Command command = cell.command();

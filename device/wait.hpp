@@ -15,8 +15,8 @@ KSHMEM_APART void progress(u32 spins) {
   Control* control = platform::state().control();
   const Lanes lanes;
   const u32 wanted = platform::load_relaxed(&control->cursors_wanted);
-  u64 seen = 0;
-  if (lanes.rank() == 0) seen = try_lock_inbox(control);
+  u64 seen = kInboxLocked;
+  if (lanes.rank() == 0 && wanted < kHelperWaits) seen = try_lock_inbox(control);
   if (lanes.from_leader(static_cast<u32>(seen >> 32)) != 0) {
     // A whole grid may be waiting, and the holder's accesses queue behind these attempts.
     platform::sleep(256 + 64 * smaller(spins, 128U));

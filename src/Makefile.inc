@@ -101,6 +101,9 @@ libcore_la_SOURCES = \
   src/teams/table.hpp \
   src/gpu/choice.cpp \
   src/gpu/choice.hpp \
+  src/gpu/copy_list.hpp \
+  src/gpu/list_copier.cpp \
+  src/gpu/list_copier.hpp \
   src/gpu/gdrcopy.cpp \
   src/gpu/gdrcopy.hpp \
   src/gpu/gpu.hpp \

@@ -23,6 +23,7 @@ struct Pinned {
   char names[128 << 10];  // of the calls made on streams, with room for all that there are
   // Written by the GPU.
   alignas(128) u64 helper_marks[3];  // how far the queues of the inbox's copier have come
+  u64 prompt_helpers;                // that have run in the application's context
   alignas(128) u64 inbox_done;       // a count that wraps at 32 bits, and who served the last
   alignas(128) Mailbox mailbox;
   alignas(128) StallReport stalls[StallReport::kPlaces];

@@ -11,6 +11,7 @@ namespace kshmem {
 struct Control {
   alignas(128) u32 cursors_wanted;  // a bit for each ring whose cursors somebody waits for, since a copy costs a fence
   u32 rings_used;                   // a bit for each ring but the first that has ever had a message
+  HostRing* host_rings;             // for the helper kernel, which has no state
   alignas(128) u64 inbox_head;      // with kInboxLocked while somebody serves it
   alignas(128) u32 failing;         // the first thread to set it gets the mailbox
   u32 stall_reported[StallReport::kPlaces];  // when, on the GPU's clock
@@ -20,6 +21,7 @@ struct Control {
   char trial[kTrialBytes];
 };
 constexpr u64 kInboxLocked = u64{1} << 32;
+constexpr u32 kHelperWaits = 1U << 31;  // in cursors_wanted: waiters are to leave the lock to the helper kernel
 
 // A route is the distance from this PE's GPU heap to the mapping of a peer's, or this.
 constexpr long long kByProxy = 1;

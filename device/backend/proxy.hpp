@@ -204,13 +204,14 @@ KSHMEM_DEVICE void get_inline(u32 channel, char* to, Address from, u64 bytes, in
   }
 }
 
-// Whether the host is told where the local buffer is. Else the data goes through the ring, which up to some size is
-// quicker than having the host start a copy. Threads read the ring one bus round trip at a time, so a get's is small.
+// Whether the host is told where the local buffer is. Else the data goes through the ring, which for a little is
+// quicker than having the host fetch it. A blocking put takes the ring for more, since it need not then wait. Threads
+// read the ring one bus round trip at a time, so a get takes it only for very little.
 template <class Group>
 KSHMEM_DEVICE bool goes_by_reference(Command command, const void* local, u64 bytes) {
-  const u64 most_inline = command.request() == Request::put ? smaller(2048 + 128 * Group::size(), 32768U)
-                          : command.awaited()               ? 64 * Group::Subgroup::size()
-                                                            : 0;
+  const u64 most_inline = command.request() == Request::put
+                              ? (command.awaited() ? smaller(2048 + 128 * Group::size(), 32768U) : 2048)
+                              : (command.awaited() ? 64 * Group::Subgroup::size() : 0);
   return on_host(local) || (bytes > most_inline && platform::state().proxied && lies_in(kGpuHeap, local));
 }
 

@@ -136,6 +136,8 @@ void StreamAgent::collective(Pattern pattern, Reduction reduction, const Team& t
   op.signature = CollSignature::of(pattern, reduction, c.bytes, c.root);
   const bool sliced = pattern == Pattern::reduce || pattern == Pattern::inscan || pattern == Pattern::exscan;
   const u64 work = sliced || pattern == Pattern::broadcast ? c.bytes : times(c.bytes, static_cast<u64>(team.size));
+  // Each piece of a staged reduction costs two round trips, so large pieces matter. Only one team can have the room.
+  if (c.slot == kWorldSlot && work > kLargeScratch / 2) op.staging = session_of(*this).staging();
   if (work < kLeastForGrid || !can_be_shared(*this, pattern, team, c)) return launch(op);
 
   StreamOp sync_team = op;

@@ -46,6 +46,7 @@ inline Op RingReader::op_of(const Cell& cell) const {
 void RingReader::Awaited::completed() {
   CompletionCounter::release(generation);
   Cell& cell = reader.cell_at(position);
+  if (reader.awaited_.size() > 16) prefetch_to_write(&reader.cell_at(position + 32));
   announce(cell.word[2], result & 0xffffffff);
   announce(cell.word[3], result >> 32);
   if (reached(position, reader.answered_)) reader.answered_ = position + 1;
@@ -74,6 +75,7 @@ bool RingReader::advance(OpSink& sink) {
   const u32 read_before = read_, reclaimed_before = reclaimed();
   for (; !awaited_.empty() && awaited_.front().done(); awaited_.pop_front()) {
     const Awaited& first = awaited_.front();
+    if (awaited_.size() > 16) prefetch_to_write(&cell_at(first.position + 32));
     if ((observe(cell_at(first.position).word[0]) & Cell::kMark) != 0) break;
     clear(first.position, first.cells);
   }

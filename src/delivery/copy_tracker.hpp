@@ -36,6 +36,10 @@ class CopyTracker {
     return started(GpuCopier::kHelper, nullptr);
   }
 
+  bool serve_inbox_promptly(Control* control, Pinned* pinned, u64* done, u64 value) {
+    return copier_->serve_inbox_promptly(control, pinned, done, value);
+  }
+
   void admit_network_writes() { copier_->admit_network_writes(); }
 
   bool written(u64 ticket) const { return queues_[GpuCopier::kInward].done >= ticket; }

@@ -7,6 +7,7 @@ namespace {
 
 // A waiter answers within about half of this. A lone one takes an entry at a time, so a backlog gets help at once.
 constexpr std::chrono::microseconds kGrace{12};
+constexpr std::chrono::microseconds kPromptly{200};  // after that, the application's context is taken to be blocked
 constexpr u64 kBacklog = 24;
 constexpr std::chrono::seconds kPatience{30};
 
@@ -34,6 +35,20 @@ void Inbox::attach(std::unique_ptr<GpuCopier> copier, Pinned& pinned, Control* c
   stamps_.resize(1U << kHashBits);
 }
 
+// The helper takes its work from pinned memory, so one that comes late or twice does no harm.
+void Inbox::start_helper(Clock::time_point now) {
+  if (observe(pinned_->prompt_helpers) != prompt_helpers_) {
+    if (now - std::max(prompted_, since_) < kPromptly) return;
+  } else if (copier_.serve_inbox_promptly(control_, pinned_, &pinned_->prompt_helpers, prompt_helpers_ + 1)) {
+    ++prompt_helpers_;
+    prompted_ = now;
+    return;
+  }
+  if (!copier_.served(helper_)) return;
+  helper_ = copier_.serve_inbox(control_, pinned_);
+  copier_.flush();
+}
+
 bool Inbox::poll() {
   const std::unique_lock lock(lock_, std::try_to_lock);
   u64 done = done_.load(std::memory_order_relaxed);
@@ -55,10 +70,7 @@ bool Inbox::poll() {
   copier_.poll();
   const Clock::time_point now = Clock::now();
   if (finished != 0 || !std::exchange(watching_, true)) since_ = now;
-  if (copier_.served(helper_) && (!waiters_ || now - since_ > kGrace || pushed_ - done > kBacklog)) {
-    helper_ = copier_.serve_inbox(control_, pinned_);
-    copier_.flush();
-  }
+  if (!waiters_ || now - since_ > kGrace || pushed_ - done > kBacklog) start_helper(now);
   if (now - since_ > kPatience && !std::exchange(warned_, true)) {
     say("warning", my_pe_,
         "atomics and signals for this PE have waited 30 s for room on its GPU. A grid that fills the GPU must wait "

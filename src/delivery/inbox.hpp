@@ -68,19 +68,21 @@ class Inbox {
   static constexpr u32 kHashBits = 15;
 
   bool clashes(Command command, u64 address, u32 reach) const;
+  void start_helper(Clock::time_point now);
 
   SpinLock lock_;
   CopyTracker copier_;
   int my_pe_;
   Pinned* pinned_ = nullptr;
   Control* control_ = nullptr;
-  u64 pushed_ = 0, helper_ = 0;
+  u64 pushed_ = 0, helper_ = 0, prompt_helpers_ = 0;
   std::atomic<u64> done_ = 0;
   std::deque<std::pair<u64, u64*>> fetches_;
   std::vector<Stamps> stamps_;
   u32 last_ordered_ = 0;
   bool waiters_ = true;  // whether a waiting thread, and not the helper, served the last entries
   bool watching_ = false, warned_ = false;
+  Clock::time_point prompted_;
   Clock::time_point since_;  // when it last moved
 };
 

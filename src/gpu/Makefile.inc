@@ -7,7 +7,7 @@ compile_kernels = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(LIBTOOL) $(AM_V_lt) --tag=CXX
 if HAVE_CUDA
 platforms += cuda
 pkglib_LTLIBRARIES += kshmem_cuda.la
-kshmem_cuda_la_SOURCES = src/gpu/cuda/copier.cpp src/gpu/cuda/device.cpp src/gpu/cuda/driver.hpp src/gpu/cuda/queues.cpp \
+kshmem_cuda_la_SOURCES = src/gpu/cuda/copier.cpp src/gpu/cuda/device.cpp src/gpu/cuda/driver.hpp src/gpu/cuda/launcher.hpp src/gpu/cuda/queues.cpp \
   $(plugin_version)
 kshmem_cuda_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 kshmem_cuda_la_LIBADD = src/gpu/cuda/kernels.lo -lcuda -lcudart_static -ldl -lrt

@@ -23,6 +23,10 @@ class GdrCopier final : public GpuCopier {
   void mark(Queue queue, u64* pinned_word, u64 value) override;
   void read(void* pinned, const void* gpu, u64 bytes) override { others_->read(pinned, gpu, bytes); }
   void serve_inbox(Control* control, Pinned* pinned) override { others_->serve_inbox(control, pinned); }
+  bool serve_inbox_promptly(Control* control, Pinned* pinned, u64* done, u64 value) override {
+    return others_->serve_inbox_promptly(control, pinned, done, value);
+  }
+  void launch_list(Queue queue, CopyList::Launch launch) override { others_->launch_list(queue, launch); }
   void poll() override { others_->poll(); }
   void admit_network_writes() override { others_->admit_network_writes(); }
   std::unique_ptr<GpuCopier> sibling(bool own_queues) const override {

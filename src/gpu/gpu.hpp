@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "copy_list.hpp"
 #include "device/abi/module.hpp"
 #include "queues.hpp"
 #include "src/memory/backing.hpp"
@@ -27,6 +28,13 @@ class GpuCopier {
   virtual void copy(void* gpu, const void* other_gpu, u64 bytes) = 0;  // kInward
   virtual void read(void* pinned, const void* gpu, u64 bytes) = 0;     // kOutward
   virtual void serve_inbox(Control* control, Pinned* pinned) = 0;      // kHelper
+  // Where the private context would have to wait for a time slice: has a thread that may block launch the helper in the
+  // application's context, and `value` stored when it has run. That may be never. Returns false elsewhere.
+  virtual bool serve_inbox_promptly(Control* /*control*/, Pinned* /*pinned*/, u64* /*done*/, u64 /*value*/) {
+    return false;
+  }
+  // Its kernel keeps no order with that queue's copies, holds up none of them, and may be long in starting.
+  virtual void launch_list(Queue queue, CopyList::Launch launch) = 0;
   // Stores `value` once the queue's earlier work is done and visible.
   virtual void mark(Queue queue, u64* pinned_word, u64 value) = 0;
   // To be called while work is outstanding. Throws if it has failed.

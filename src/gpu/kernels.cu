@@ -102,6 +102,8 @@ __global__ void __launch_bounds__(kOpThreads) one_shot(StreamOp op) {
 // A lone block, or one of many whose synchronization is left to the kernels before and after.
 struct GridContext : TeamContext<BlockAgent::InCollective> {
   bool shared;
+  char* room;
+  KSHMEM_DEVICE char* scratch() const { return room; }
   KSHMEM_DEVICE void sync_team(bool complete) const {
     if (!shared) sync_apart(*this, complete);
   }
@@ -115,13 +117,19 @@ struct GridContext : TeamContext<BlockAgent::InCollective> {
 
 __global__ void __launch_bounds__(kOpThreads) large(StreamOp op) {
   platform::await_earlier_kernel();
-  const GridContext coll{BlockAgent{op.call}.coll(op.team, op.data.slot), op.kind == StreamOp::Kind::collective_share};
+  GridContext coll{BlockAgent{op.call}.coll(op.team, op.data.slot), op.kind == StreamOp::Kind::collective_share,
+                   op.staging};
+  if (op.staging != nullptr) {
+    coll.team.scratch_bytes = kStagingBytes;
+  } else {
+    coll.room = coll.area->scratch();
+  }
   if (!coll.shared) coll.state(op.signature);
   visit(op.pattern, [&](auto tag) { run_large(tag, coll, AnyArithmetic{op.reduction}, op.data); });
 }
 
 struct Drainers : device::Block {
-  static constexpr bool kCopiesCursors = false;  // it has no state, and those who want them are waiters themselves
+  static constexpr bool kHasState = false;  // the private context's copy is never written
   u32* lowest;
   KSHMEM_DEVICE u32 first(bool vote) const {
     sync();
@@ -139,7 +147,13 @@ __global__ void __launch_bounds__(kInboxRound) helper(Control* control, Pinned* 
   __shared__ u64 seen;
   if (Drainers::rank() == 0) {
     seen = device::try_lock_inbox(control);
-    for (int tries = 0; tries < 64 && (seen & kInboxLocked) != 0; ++tries) seen = device::try_lock_inbox(control);
+    // A waiter serves a few entries at a time, and would hardly ever let go for long enough.
+    const bool contended = (seen & kInboxLocked) != 0;
+    for (int tries = 0; tries < 64 && (seen & kInboxLocked) != 0; ++tries) {
+      platform::atomic_or<false>(&control->cursors_wanted, kHelperWaits);
+      seen = device::try_lock_inbox(control);
+    }
+    if (contended) platform::atomic_and<false>(&control->cursors_wanted, ~kHelperWaits);
   }
   Drainers::sync();
   if ((seen & kInboxLocked) != 0) return;
@@ -155,6 +169,31 @@ __global__ void __launch_bounds__(kInboxRound) helper(Control* control, Pinned* 
     if (Drainers::rank() == 0) device::report(pinned, (round == 1 && entries == 0 ? 0 : kServedByHelper) | head);
   }
   if (Drainers::rank() == 0) device::unlock_inbox(control, head);
+}
+
+// A warp for each item.
+__global__ void __launch_bounds__(CopyList::kThreads) copy_list(CopyList::Launch launch) {
+  using device::Block;
+  CopyList::Block& mine = launch.list->blocks[blockIdx.x];
+  bool offered = false;
+  if (Block::rank() == 0) {
+    platform::store_relaxed(&mine.started, launch.serial);
+    __threadfence_system();  // pairs with the fence in ListCopier::finish_list()
+    offered = platform::load_acquire(&launch.list->offered) == launch.serial;
+  }
+  offered = Block::any(offered);
+  // Each load from the list is a round trip across the bus, so the block makes all of its own at once.
+  __shared__ CopyList::Item items[CopyList::kMostItems / CopyList::kBlocks];
+  const u32 count = (launch.items - blockIdx.x + gridDim.x - 1) / gridDim.x;
+  for (u32 i = Block::rank(); offered && i < count; i += Block::size())
+    items[i] = launch.list->items[blockIdx.x + gridDim.x * i];
+  Block::sync();
+  for (u32 i = Block::subgroup_index(); offered && i < count; i += Block::subgroups())
+    device::copy<device::Warp>(items[i].to, items[i].from, items[i].bytes);
+  Block::sync();
+  if (Block::rank() != 0) return;
+  platform::fence_system();  // pairs with the host's acquire
+  platform::store_relaxed(&mine.finished, 2 * launch.serial + (offered ? 1 : 0));
 }
 
 using Kernel = void (*)(StreamOp);
@@ -191,8 +230,13 @@ const char* launch_helper(Control* control, Pinned* pinned, void* stream) {
                                              control, pinned);
 }
 
+const char* launch_list(CopyList::Launch launch, void* stream) {
+  return platform::launch<CopyList::Launch>(copy_list, launch.blocks(), CopyList::kThreads, 0,
+                                            static_cast<platform::Stream>(stream), false, launch);
+}
+
 std::vector<const void*> entries() {
-  std::vector<const void*> all{reinterpret_cast<const void*>(helper)};
+  std::vector<const void*> all{reinterpret_cast<const void*>(helper), reinterpret_cast<const void*>(copy_list)};
   for (const Kernel kernel : {transfer, strided, single, plan, sync_team, ll, one_shot, large})
     all.push_back(reinterpret_cast<const void*>(kernel));
   return all;

@@ -15,6 +15,9 @@ class PlainCopier final : public GpuCopier {
   void copy(void* gpu, const void* other_gpu, u64 bytes) override { std::memmove(gpu, other_gpu, bytes); }
   void read(void* pinned, const void* gpu, u64 bytes) override { std::memcpy(pinned, gpu, bytes); }
   void serve_inbox(Control* /*control*/, Pinned* /*pinned*/) override { throw Error("a PE with no GPU has no inbox"); }
+  void launch_list(Queue /*queue*/, CopyList::Launch /*launch*/) override {
+    throw Error("a PE with no GPU has no kernels");
+  }
   void mark(Queue /*queue*/, u64* pinned_word, u64 value) override {
     std::atomic_ref(*pinned_word).store(value, std::memory_order_release);
   }

@@ -4,6 +4,7 @@
 
 #include "src/diagnostics/messages.hpp"
 #include "src/diagnostics/wait_scope.hpp"
+#include "src/gpu/list_copier.hpp"
 
 namespace kshmem {
 
@@ -60,11 +61,14 @@ void GpuSession::open_heap(const Settings& settings) {
     if (gpus[pe].empty() == on_gpu) return "only one of the two has a GPU";
     return on_gpu ? gpu_->refusal_of_peer(gpus[pe].substr(node_.host().size())) : "";
   };
-  // The control block is followed by the teams' areas, the teams, and the routes.
+  // The control block is followed by the teams' areas, the teams, the routes and the staging room.
   const u64 teams_at = sizeof(Control) + TeamArea::offset(teams_.slots());
   const u64 routes_at = teams_at + teams_.slots() * sizeof(Team);
-  heap_ =
-      std::make_unique<Heap>(spaces_[kGpuHeap], *gpu_, node_, routes_at + n_pes * sizeof(long long), 0, share, veto);
+  const u64 staging_at = round_up<u64>(routes_at + n_pes * sizeof(long long), 256);
+  const bool stages = !node_.whole_job() || settings.forbids_direct();
+  heap_ = std::make_unique<Heap>(spaces_[kGpuHeap], *gpu_, node_, staging_at + (stages ? kStagingBytes : 0), 0, share,
+                                 veto);
+  if (stages) staging_ = spaces_[kGpuHeap].base + staging_at;
   if (const std::string caveat = gpu_->caveat(); !caveat.empty() && node_.my_pe() == 0) say("warning", -1, caveat);
   shared_ = !settings.forbids_direct();
   const Segment& segment = spaces_[kGpuHeap];
@@ -96,6 +100,7 @@ void GpuSession::open_rings(const GpuLocality& locality) {
   pins_.emplace_back(*gpu_, std::span(rings_->data(), rings_->size()));
   state_.host_rings = reinterpret_cast<HostRing*>(rings_->data());
   state_.gpu_rings = control()->rings;
+  gpu_->copy(static_cast<void*>(&control()->host_rings), static_cast<void*>(&state_.host_rings), sizeof(void*));
   for (u32 number = 0; number < count; ++number)
     (*channels_)[number].attach_ring(state_.host_rings[number], &state_.gpu_rings[number]);
 }
@@ -109,7 +114,11 @@ void GpuSession::connect(Channels& channels, const Settings& settings, const Gpu
     for (const auto& channel : channels.all()) {
       for (const std::span<char> memory : channel->memory_to_pin()) pins_.emplace_back(*gpu_, memory);
     }
-    const std::unique_ptr<GpuCopier> copier = gpu_->open_copier(isolated_);
+    std::unique_ptr<GpuCopier> copier = gpu_->open_copier(isolated_);
+    if (state_.proxied && spaces_[kGpuHeap].on_gpu) {
+      copier = std::make_unique<ListCopier>(
+          std::move(copier), [this](std::span<char> memory) { return std::make_shared<Pin>(*gpu_, memory); });
+    }
     channels.use_copier(registration_->try_gdrcopy(*copier, settings.gdrcopy), isolated_, pinned(), control());
     for (const auto& channel : channels.all()) {
       if (state_.proxied) channel->warm_copier(control()->trial);

@@ -13,7 +13,8 @@ using Clock = std::chrono::steady_clock;
 
 class Backoff {
  public:
-  // A thread with a core to itself can spin for longer, and then never misses a look for a system call.
+  // A thread with a core to itself yields only now and then, and so seldom misses a look for a system call. It does
+  // yield, because Linux may have woken another thread on the same core.
   explicit Backoff(bool own_core = false) : spin_for_(own_core ? 500 : 2) {}
 
   void reset() {
@@ -26,9 +27,10 @@ class Backoff {
     using std::chrono::microseconds;
     if (++looks_ < kFreeLooks) return spin();
     const Clock::time_point now = Clock::now();
-    if (looks_ == kFreeLooks) since_ = now;
+    if (looks_ == kFreeLooks) since_ = yielded_ = now;
     const Clock::duration waited = now - since_;
-    if (waited < spin_for_) return spin();
+    if (waited < spin_for_ && now - yielded_ < microseconds(12)) return spin();
+    yielded_ = now;
     if (waited < microseconds(5000)) return static_cast<void>(sched_yield());
     sleeps_ = true;
     // A sleep in proportion to the wait so far lengthens that wait by a few percent at most.
@@ -49,7 +51,7 @@ class Backoff {
   std::chrono::microseconds spin_for_;
   bool sleeps_ = false;
   unsigned long long looks_ = 0;
-  Clock::time_point since_;
+  Clock::time_point since_, yielded_;
 };
 
 }  // namespace kshmem

@@ -112,7 +112,7 @@ class Endpoint final : public Transport {
 
 struct GpuState {
   bool held[GpuCopier::kQueues] = {};
-  int writes_started = 0, flushes = 0;
+  int writes_started = 0, lists_launched = 0, flushes = 0;
   std::vector<Command> served;  // the inbox's entries so far
 };
 
@@ -142,6 +142,11 @@ class Copier final : public GpuCopier {
       pinned->inbox_done = gpu_.served.size() | kServedByHelper;
     });
   }
+  void launch_list(Queue /*queue*/, CopyList::Launch launch) override {
+    ++gpu_.lists_launched;
+    for (u32 block = 0; block < launch.blocks(); ++block)
+      work_[kHelper].emplace_back([=] { copy_share(launch, block); });
+  }
   void mark(Queue queue, u64* pinned_word, u64 value) override {
     work_[queue].emplace_back([=] { *pinned_word = value; });
   }
@@ -154,6 +159,17 @@ class Copier final : public GpuCopier {
   std::unique_ptr<GpuCopier> sibling(bool /*own_queues*/) const override { return std::make_unique<Copier>(gpu_); }
 
  private:
+  // Backwards, since a list promises no order.
+  static void copy_share(CopyList::Launch launch, u32 block) {
+    CopyList& list = *launch.list;
+    list.blocks[block].started = launch.serial;
+    const bool offered = list.offered == launch.serial;
+    for (u32 i = launch.items; offered && i-- > 0;) {
+      if (i % launch.blocks() == block) std::memcpy(list.items[i].to, list.items[i].from, list.items[i].bytes);
+    }
+    list.blocks[block].finished = 2 * launch.serial + (offered ? 1 : 0);
+  }
+
   GpuState& gpu_;
   std::deque<std::function<void()>> work_[kQueues];
 };

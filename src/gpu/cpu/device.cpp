@@ -43,8 +43,10 @@ class CpuCopier final : public GpuCopier {
   void read(void* pinned, const void* gpu, u64 bytes) override { later(kOutward, pinned, gpu, bytes); }
 
   void serve_inbox(Control* control, Pinned* pinned) override {
-    if (helper_ == nullptr) helper_ = kshmem_cpu_stream_create();
-    if (const char* problem = kernels::launch_helper(control, pinned, helper_)) throw Error(problem);
+    if (const char* problem = kernels::launch_helper(control, pinned, helper())) throw Error(problem);
+  }
+  void launch_list(Queue /*queue*/, CopyList::Launch launch) override {
+    if (const char* problem = kernels::launch_list(launch, helper())) throw Error(problem);
   }
 
   void mark(Queue queue, u64* pinned_word, u64 value) override {
@@ -64,6 +66,7 @@ class CpuCopier final : public GpuCopier {
   void admit_network_writes() override { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
  private:
+  kshmem_cpu_stream* helper() { return helper_ != nullptr ? helper_ : helper_ = kshmem_cpu_stream_create(); }
   void later(Queue queue, void* to, const void* from, u64 bytes) {
     work_[queue].emplace_back([=] { copy_as_an_engine(to, from, bytes); });
   }

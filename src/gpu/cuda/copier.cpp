@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "driver.hpp"
+#include "launcher.hpp"
 #include "src/gpu/kernels.hpp"
 
 namespace kshmem::cuda {
@@ -16,14 +16,41 @@ constexpr u64 kLargestQueuedCopy = 24 << 10;
 
 using SharedStream = std::shared_ptr<OwnedStream::element_type>;
 
+// The copier's kernels in the current context. Lists for each direction have a stream, and the helper shares the first.
+struct Kernels {
+  SharedStream streams[2] = {urgent_stream(), urgent_stream()};
+  CUfunction helper = load_kernel(kernels::entries()[0]).function, list = load_kernel(kernels::entries()[1]).function;
+
+  CUresult launch_helper(Control* control, Pinned* pinned) const {
+    void* arguments[] = {static_cast<void*>(&control), static_cast<void*>(&pinned)};
+    return cuLaunchKernel(helper, 1, 1, 1, kInboxRound, 1, 1, 0, streams[0].get(), arguments, nullptr);
+  }
+  CUresult launch_list(GpuCopier::Queue queue, CopyList::Launch launch) const {
+    void* arguments[] = {&launch};
+    return cuLaunchKernel(list, launch.blocks(), 1, 1, CopyList::kThreads, 1, 1, 0, streams[queue].get(), arguments,
+                          nullptr);
+  }
+};
+
+// A launch that fails here is like one that is late: its work is done in the private context.
+struct InApplication {
+  explicit InApplication(CUcontext context) : launcher(context) {}
+  Kernels kernels;
+  Launcher launcher;
+};
+
 class CudaCopier final : public GpuCopier {
  public:
-  CudaCopier(CUdevice device, CUcontext context)
+  CudaCopier(CUdevice device, CUcontext context, CUcontext for_launches)
       : own_context_(context == nullptr ? make_context(device) : nullptr),
         context_(context == nullptr ? own_context_.get() : context) {
+    if (for_launches != nullptr) {
+      const Within within(for_launches);
+      in_application_ = std::make_shared<InApplication>(for_launches);
+    }
     const Within within(context_);
-    for (SharedStream& stream : streams_) stream = urgent_stream();
-    load_kernel(kernels::entries().front());
+    kernels_ = std::make_shared<Kernels>();
+    streams_ = {urgent_stream(), urgent_stream(), kernels_->streams[0]};
     check(cuDeviceGetAttribute(&ordering_, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING, device),
           "cuDeviceGetAttribute");
   }
@@ -32,6 +59,8 @@ class CudaCopier final : public GpuCopier {
       : own_context_(elder.own_context_),
         context_(elder.context_),
         streams_(elder.streams_),
+        kernels_(elder.kernels_),
+        in_application_(elder.in_application_),
         ordering_(elder.ordering_) {
     if (!own_queues) return;
     const Within within(context_);
@@ -67,9 +96,24 @@ class CudaCopier final : public GpuCopier {
 
   void serve_inbox(Control* control, Pinned* pinned) override {
     const Within within(context_);
-    if (const char* problem = kernels::launch_helper(control, pinned, streams_[kHelper].get())) {
-      throw Error("cannot launch the kernel that serves the inbox: ", problem);
-    }
+    check(kernels_->launch_helper(control, pinned), "launching the kernel that serves the inbox");
+  }
+
+  bool serve_inbox_promptly(Control* control, Pinned* pinned, u64* done, u64 value) override {
+    if (!in_application_) return false;
+    in_application_->launcher.add([=, kernels = &in_application_->kernels] {
+      if (kernels->launch_helper(control, pinned) == CUDA_SUCCESS)
+        cuStreamWriteValue64(kernels->streams[0].get(), device_pointer(done), value, 0);
+    });
+    return true;
+  }
+
+  void launch_list(Queue queue, CopyList::Launch launch) override {
+    if (in_application_)
+      return in_application_->launcher.add(
+          [=, kernels = &in_application_->kernels] { kernels->launch_list(queue, launch); });
+    const Within within(context_);
+    check(kernels_->launch_list(queue, launch), "launching the kernel that copies records");
   }
 
   void mark(Queue queue, u64* pinned_word, u64 value) override {
@@ -109,6 +153,8 @@ class CudaCopier final : public GpuCopier {
   std::shared_ptr<OwnedContext::element_type> own_context_;
   CUcontext context_;
   std::array<SharedStream, kQueues> streams_;
+  std::shared_ptr<Kernels> kernels_;
+  std::shared_ptr<InApplication> in_application_;  // null where the private context is as prompt
   int ordering_ = 0;
   unsigned polls_ = 0;
 };
@@ -145,8 +191,8 @@ Kernel load_kernel(const void* entry) {
               "; configure with CUDA_ARCH set to this GPU's");
 }
 
-std::unique_ptr<GpuCopier> make_copier(CUdevice device, CUcontext context) {
-  return std::make_unique<CudaCopier>(device, context);
+std::unique_ptr<GpuCopier> make_copier(CUdevice device, CUcontext context, CUcontext for_launches) {
+  return std::make_unique<CudaCopier>(device, context, for_launches);
 }
 
 }  // namespace kshmem::cuda

@@ -226,7 +226,8 @@ class CudaGpu final : public Gpu {
   }
 
   std::unique_ptr<GpuCopier> open_copier(bool isolated) override {
-    return make_copier(device_, isolated ? nullptr : context_);
+    return make_copier(device_, isolated ? nullptr : context_,
+                       isolated && !under_mps() && !needs_isolation() ? context_ : nullptr);
   }
 
   // compute-sanitizer sets this. Under it, a host atomic in the context of a kernel that waits for it never finishes.

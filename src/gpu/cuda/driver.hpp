@@ -77,8 +77,8 @@ struct Kernel {
 // Into the current context.
 Kernel load_kernel(const void* entry);
 
-// With a null context, it makes one of its own.
-std::unique_ptr<GpuCopier> make_copier(CUdevice device, CUcontext context);
+// With a null context, it makes one of its own. If `for_launches` is not null, kernels go there first.
+std::unique_ptr<GpuCopier> make_copier(CUdevice device, CUcontext context, CUcontext for_launches);
 
 std::unique_ptr<Queues> make_queues(CUdevice device);
 

@@ -39,6 +39,12 @@ class HipCopier final : public GpuCopier {
     }
   }
 
+  void launch_list(Queue /*queue*/, CopyList::Launch launch) override {
+    const Within within(device_);
+    if (const char* problem = kernels::launch_list(launch, streams_[kHelper].get()))
+      throw Error("cannot launch the kernel that copies records: ", problem);
+  }
+
   void mark(Queue queue, u64* pinned_word, u64 value) override {
     const Within within(device_);
     check(hipStreamWriteValue64(streams_[queue].get(), pinned_word, value, 0), "hipStreamWriteValue64");

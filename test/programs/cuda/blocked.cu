@@ -11,15 +11,18 @@ namespace {
 
 #define CUDA(call) EXPECT((call) == cudaSuccess)
 
-// One of each way into GPU memory: the inbox, a small copy and a large one.
-constexpr size_t kCounts[] = {1, 250, 100000}, kTotal = 100251;
+// One of each way into GPU memory: the inbox, a small copy, a large one, and a list of many.
+constexpr size_t kCounts[] = {1, 250, 100000}, kPiece = 100, kPieces = 400, kTotal = 100251 + kPiece * kPieces;
 
-// The first block answers with a get, which needs the copier at both ends, before the others are let go.
+// The first block answers with gets, which need the copier at both ends, before the others are let go.
 __global__ void __launch_bounds__(1024) wait_for_data(const int* data, int* echo, uint64_t* flags, int* line) {
-  if (threadIdx.x == 0) shmem_signal_wait_until(&flags[0], SHMEM_CMP_EQ, 3);
+  if (threadIdx.x == 0) shmem_signal_wait_until(&flags[0], SHMEM_CMP_EQ, 4);
   __syncthreads();
   if (blockIdx.x == 0) {
-    shmemx_int_get_block(echo, data + kTotal, kTotal, pes() - 1);
+    for (size_t at = 0; at < kPieces * kPiece; at += kPiece)
+      shmemx_int_get_nbi_block(echo + at, data + kTotal + at, kPiece, pes() - 1);
+    shmemx_int_get_block(echo + kPieces * kPiece, data + kTotal, kTotal - kPieces * kPiece, pes() - 1);
+    shmemx_quiet_block();
     for (size_t i = threadIdx.x; i < kTotal; i += blockDim.x) CLAIM(line, data[i] == 7 && echo[i] == 7);
     if (threadIdx.x == 0) shmem_signal_set(&flags[1], 1, me());
   }
@@ -50,6 +53,10 @@ void deliver_while(bool fill_the_gpu, const std::function<void()>& blocking) {
       shmem_int_put_signal(data + at, sevens.data(), count, flags.data(), 1, SHMEM_SIGNAL_ADD, 0);
       at += count;
     }
+    for (size_t piece = 0; piece < kPieces; ++piece)
+      shmem_int_put_nbi(data + at + piece * 7 % kPieces * kPiece, sevens.data(), kPiece, 0);
+    shmem_fence();
+    shmem_signal_add(flags.data(), 1, 0);
   });
   if (me() == 0) blocking();
   CUDA(cudaDeviceSynchronize());
