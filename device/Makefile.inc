@@ -14,6 +14,8 @@ nobase_kshmeminclude_HEADERS = \
   device/calls/waits.hpp \
   device/collectives/arithmetic.hpp \
   device/collectives/barrier.hpp \
+  device/collectives/by_tree.hpp \
+  device/collectives/tree.hpp \
   device/collectives/one_shot.hpp \
   device/collectives/choose.hpp \
   device/collectives/combine.hpp \

@@ -65,6 +65,8 @@ struct Team {
     return index >= 0 && index < size && pe(index) == wanted ? index : -1;
   }
   KSHMEM_SHARED bool two_levels() const { return node_size > 1 && node_size < size; }
+  // Whether a member should avoid talking to all others. Within a node, and among a few, that is the quickest way.
+  KSHMEM_SHARED bool is_wide() const { return size > kRadix && node_size != size; }
   // The members on this PE's node, and those that have its place on each node.
   KSHMEM_SHARED Team row() const {
     return {place(rank - rank % node_size), stride, node_size, rank % node_size, node_size, scratch_bytes, list};
@@ -82,14 +84,19 @@ struct alignas(32) PacketRow {
   Packet hash;  // the hash of the sender's signature
 };
 
+// From a member's children in the tree, and from its parent.
+enum class TreeSignal : u8 { arrived, released };
+
 // Counts of calls live here, not in launch arguments, so that a captured graph can be replayed.
 struct TeamSignals {
   alignas(128) Vector signature;  // of this PE's latest call
   u64 sum;                        // of the hashes of its barriers
   u64 exchanges;
-  u64 notes[2];                                 // for a collect: what this PE gives, and where that goes
+  u64 notes[2];                                 // for a collect: sizes and offsets
   u32 warps_gathered, gatherings;               // for a barrier by several warps
+  u64 passes;                                   // over the tree, which count as exchanges too
   alignas(128) u64 arrived[3][kRounds];         // by level and round
+  u64 tree[2];                                  // by TreeSignal: sums of hashes, which are 0 between passes
   alignas(128) PacketRow from_peer[2][kRadix];  // by parity of the exchange and by sender
   PacketRow from_child[2 * kRadix];             // those on the node, then other nodes
   PacketRow from_parent;

@@ -3,6 +3,7 @@
 
 #include "../abi/fault.hpp"
 #include "arithmetic.hpp"
+#include "by_tree.hpp"
 #include "distribute.hpp"
 #include "ll.hpp"
 #include "one_shot.hpp"
@@ -15,24 +16,30 @@ struct PatternTag {
   static constexpr Pattern kPattern = P;
 };
 
-// For calls that are too large for the LL and one-shot algorithms, or whose context has no area for them.
-#define KSHMEM_ALGORITHM(pattern, call)                                                                             \
+// For calls that the LL and one-shot algorithms do not take, or whose context has no area for them.
+#define KSHMEM_ALGORITHM(pattern, by_tree, call)                                                                    \
   template <class CollContext, class Op>                                                                            \
   KSHMEM_DEVICE void run_large(PatternTag<Pattern::pattern>, const CollContext& coll, Op op, const Collective& c) { \
-    (void)op, (void)c;                                                                                              \
-    call;                                                                                                           \
+    (void)op;                                                                                                       \
+    if (!goes_by_tree(Pattern::pattern, coll.team, c.bytes)) return call;                                           \
+    by_tree;                                                                                                        \
   }
-KSHMEM_ALGORITHM(sync, coll.sync())
-KSHMEM_ALGORITHM(barrier, coll.barrier())
-KSHMEM_ALGORITHM(broadcast, broadcast_large(coll, c.dest, c.source, c.bytes, c.root, true))
-KSHMEM_ALGORITHM(collect, collect(coll, c.dest, c.source, c.bytes))
-KSHMEM_ALGORITHM(fcollect, fcollect(coll, c.dest, c.source, c.bytes))
-KSHMEM_ALGORITHM(alltoall, alltoall(coll, c.dest, c.source, c.bytes))
-KSHMEM_ALGORITHM(alltoalls, alltoalls(coll, c.dest, c.source, c.strides))
-KSHMEM_ALGORITHM(reduce, reduce_large(coll, op, c.dest, c.source, c.bytes))
-KSHMEM_ALGORITHM(reduce_scatter, reduce_scatter(coll, op, c.dest, c.source, c.bytes))
-KSHMEM_ALGORITHM(inscan, scan(coll, op, c.dest, c.source, c.bytes, true))
-KSHMEM_ALGORITHM(exscan, scan(coll, op, c.dest, c.source, c.bytes, false))
+#define KSHMEM_COMBINING(pattern, call)                                                                              \
+  KSHMEM_ALGORITHM(pattern, reduce_by_tree<Pattern::pattern>(coll, op, c.dest, c.source, static_cast<u32>(c.bytes)), \
+                   call)
+KSHMEM_ALGORITHM(sync, , coll.sync())
+KSHMEM_ALGORITHM(barrier, , coll.barrier())
+KSHMEM_ALGORITHM(broadcast, broadcast_by_tree(coll, c.dest, c.source, c.bytes, c.root),
+                 broadcast_large(coll, c.dest, c.source, c.bytes, c.root, true))
+KSHMEM_ALGORITHM(collect, collect_by_tree(coll, c.dest, c.source, c.bytes), collect(coll, c.dest, c.source, c.bytes))
+KSHMEM_ALGORITHM(fcollect, fcollect_by_tree(coll, c.dest, c.source, c.bytes), fcollect(coll, c.dest, c.source, c.bytes))
+KSHMEM_ALGORITHM(alltoall, , alltoall(coll, c.dest, c.source, c.bytes))
+KSHMEM_ALGORITHM(alltoalls, , alltoalls(coll, c.dest, c.source, c.strides))
+KSHMEM_COMBINING(reduce, reduce_large(coll, op, c.dest, c.source, c.bytes))
+KSHMEM_COMBINING(reduce_scatter, reduce_scatter(coll, op, c.dest, c.source, c.bytes))
+KSHMEM_COMBINING(inscan, scan(coll, op, c.dest, c.source, c.bytes, true))
+KSHMEM_COMBINING(exscan, scan(coll, op, c.dest, c.source, c.bytes, false))
+#undef KSHMEM_COMBINING
 #undef KSHMEM_ALGORITHM
 
 KSHMEM_SHARED u64 times(u64 count, u64 size) {

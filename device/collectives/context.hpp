@@ -49,6 +49,28 @@ KSHMEM_SLOW void sync_apart(const CollContext& coll, bool complete) {
   Group::sync();
 }
 
+// Waits for `count` signals of a pass over the tree. Their senders send no more until this PE has signalled in turn.
+template <class CollContext>
+KSHMEM_SLOW void take_signals(const CollContext& coll, u64* word, u32 count) {
+  using Group = typename CollContext::Group;
+  if (Group::rank() == 0 && count != 0) {
+    const u64 goal = coll.hash() * count;
+    // The acquire pairs with the release of the senders' put_signal.
+    coll.agent.wait([=] { return platform::load_acquire(word) == goal; },
+                    [&] { return stall_in(&coll.area->signals, 0); });
+    platform::store_relaxed(word, u64{0});
+    coll.agent.release();  // the word is clear before anybody can learn that it may be added to
+  }
+  Group::sync();
+}
+
+// Two buffers follow the room for LL reductions, and peers may fill one before its owner has come to the call. Beyond
+// 64 KiB, emptying it costs more than the barrier that it saves.
+KSHMEM_SHARED u32 buffer_bytes(const Team& team) {
+  static_assert(kLlRoom + 2 * (64U << 10) <= kLargeScratch, "both must fit");
+  return team.scratch_bytes == kLargeScratch ? 64U << 10 : (kSmallScratch - kLlRoom) / 2;
+}
+
 template <class Agent>
 struct TeamContext {
   using Group = typename Agent::Group;
@@ -56,16 +78,41 @@ struct TeamContext {
   Team team;
   TeamArea* area;
 
-  // Comes first in a call. Only the leader reads it back.
+  // Comes first in a call. The leader reads it back, and others only after a sync of the group.
   KSHMEM_DEVICE void state(CollSignature signature) const {
     if (Group::rank() == 0) platform::store_relaxed(&area->signals.signature, signature.bits);
   }
   KSHMEM_DEVICE void sync() const { sync_apart(*this, false); }
   KSHMEM_DEVICE void barrier() const { sync_apart(*this, true); }
-  KSHMEM_DEVICE u64 sync_with_offset(u64 bytes) const { return sum_before(*this, area->signals.notes, bytes); }
+  KSHMEM_DEVICE u64 sync_with_offset(u64 bytes) const { return sum_before(*this, notes(), bytes); }
   KSHMEM_DEVICE char* scratch() const { return area->scratch(); }
+  KSHMEM_DEVICE static bool has_symmetric_scratch() { return true; }
   // The part of a copy of `bytes` that falls to the caller's group.
   KSHMEM_DEVICE static Range share(u64 bytes) { return {0, bytes}; }
+  KSHMEM_DEVICE u64* notes() const { return area->signals.notes; }
+
+  // Barriers and passes take turns between the buffers. Before one is filled again, its owner has entered the barrier
+  // or pass in between.
+  KSHMEM_DEVICE char* next_buffer() const {
+    const u64 turn = platform::load_relaxed(&area->signals.sum) + platform::load_relaxed(&area->signals.passes);
+    return scratch() + kLlRoom + buffer_bytes(team) * (turn % 2);
+  }
+
+  // For passes over the tree. The first counts one, and returns its buffer.
+  KSHMEM_DEVICE char* begin_pass() const {
+    TeamSignals* signals = &area->signals;
+    Group::sync();
+    char* buffer = next_buffer();
+    Group::sync();
+    if (Group::rank() == 0) {
+      platform::store_relaxed(&signals->passes, platform::load_relaxed(&signals->passes) + 1);
+      platform::store_relaxed(&signals->exchanges, platform::load_relaxed(&signals->exchanges) + 1);
+    }
+    return buffer;
+  }
+  KSHMEM_DEVICE u64 hash() const { return CollSignature{platform::load_relaxed(&area->signals.signature)}.hash(); }
+  KSHMEM_DEVICE u64* tree_word(TreeSignal signal) const { return &area->signals.tree[static_cast<u8>(signal)]; }
+  KSHMEM_DEVICE void take(TreeSignal signal, u32 count) const { take_signals(*this, tree_word(signal), count); }
 };
 
 // Out of line, so that a collective holds one copy loop however often it moves data.

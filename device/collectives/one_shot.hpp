@@ -2,20 +2,15 @@
 // which is always ready for them, so one barrier does where the algorithms for larger data need two.
 #pragma once
 
+#include "by_tree.hpp"
 #include "context.hpp"
 
 namespace kshmem {
 
-// Two buffers follow the room for LL reductions. Beyond 64 KiB, emptying one costs more than the barrier that it saves.
-KSHMEM_SHARED u32 one_shot_bytes(const Team& team) {
-  static_assert(kLlRoom + 2 * (64U << 10) <= kLargeScratch, "both must fit");
-  return team.scratch_bytes == kLargeScratch ? 64U << 10 : (kSmallScratch - kLlRoom) / 2;
-}
-
 KSHMEM_SHARED bool is_one_shot(Pattern pattern, const Team& team, u64 bytes) {
   return (pattern == Pattern::broadcast || pattern == Pattern::fcollect || pattern == Pattern::alltoall) &&
-         !team.two_levels() && team.size <= kRadix * kRadix && bytes <= one_shot_bytes(team) &&
-         bytes * static_cast<u64>(team.size) <= one_shot_bytes(team);
+         !team.two_levels() && team.size <= kRadix * kRadix && bytes <= buffer_bytes(team) &&
+         bytes * static_cast<u64>(team.size) <= buffer_bytes(team) && !goes_by_tree(pattern, team, bytes);
 }
 
 // Member i gets the `count` elements that begin `i * step` into `from`. Several members' loads are in flight at once.
@@ -58,7 +53,6 @@ KSHMEM_DEVICE void fill_buffers(const TeamContext<Agent>& coll, char* place, con
   }
 }
 
-// Barriers take turns between two buffers. Before one is filled again, its owner has entered the barrier in between.
 template <class Agent>
 KSHMEM_DEVICE void run_one_shot(Pattern pattern, const TeamContext<Agent>& coll, const Collective& c,
                                 CollSignature signature) {
@@ -66,8 +60,7 @@ KSHMEM_DEVICE void run_one_shot(Pattern pattern, const TeamContext<Agent>& coll,
   const auto bytes = static_cast<u32>(c.bytes);
   const bool from_root = pattern == Pattern::broadcast;
   Agent::Group::sync();
-  char* buffer =
-      coll.scratch() + kLlRoom + one_shot_bytes(team) * (platform::load_relaxed(&coll.area->signals.sum) % 2);
+  char* buffer = coll.next_buffer();
   if (!from_root || team.rank == c.root) {
     fill_buffers(coll, from_root ? buffer : buffer + bytes * static_cast<u32>(team.rank), c.source,
                  pattern == Pattern::alltoall ? bytes : 0, bytes);

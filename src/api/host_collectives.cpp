@@ -9,28 +9,33 @@ namespace {
 // An active set has no area of its own. It synchronizes through the caller's pSync, which it leaves as it found it.
 struct ActiveSetContext {
   using Group = Thread;
-  enum Word : u8 { kArrived, kReleased, kNotes };
 
   HostAgent agent;
   Team team;
-  u64* words;
+  u64* words;  // one for each TreeSignal, and two notes
   char* staging;
   SetCode set;
   CollSignature signature;
 
-  void add(Word word, int member) const {
-    agent.amo(Command::amo(Atomic::add, sizeof(u64)), words + word, signature.hash(), 0, team.pe(member));
+  char* begin_pass() const { return staging; }
+  u64 hash() const { return signature.hash(); }
+  u64* tree_word(TreeSignal signal) const { return words + static_cast<u8>(signal); }
+  u64* notes() const { return words + 2; }
+
+  void add(TreeSignal signal, int member) const {
+    agent.amo(Command::amo(Atomic::add, sizeof(u64)), tree_word(signal), hash(), 0, team.pe(member));
   }
 
   // As on a team, members that disagree stay in the call.
-  void take(Word word, u64 count) const {
+  void take(TreeSignal signal, u64 count) const {
+    u64* word = tree_word(signal);
     u64 seen = 0;
-    agent.wait([&] { return (seen = platform::load_acquire(words + word)) == count * signature.hash() || count == 0; },
+    agent.wait([&] { return (seen = platform::load_acquire(word)) == count * hash() || count == 0; },
                [&] {
                  return Stall::of(Stall::active_set, static_cast<u32>(seen) >= count ? 1 : 0, set.bits,
                                   signature.bits.low, signature.bits.high);
                });
-    platform::atomic_add<false>(words + word, -count * signature.hash());
+    platform::atomic_add<false>(word, -count * hash());
     HostAgent::release();
   }
 
@@ -38,20 +43,21 @@ struct ActiveSetContext {
   void sync() const {
     const long long first_child = static_cast<long long>(team.rank) * kRadix + 1;
     const auto children = static_cast<int>(std::clamp<long long>(team.size - first_child, 0, kRadix));
-    take(kArrived, static_cast<u64>(children));
+    take(TreeSignal::arrived, static_cast<u64>(children));
     if (team.rank != 0) {
-      add(kArrived, (team.rank - 1) / kRadix);
-      take(kReleased, 1);
+      add(TreeSignal::arrived, (team.rank - 1) / kRadix);
+      take(TreeSignal::released, 1);
     }
-    for (int i = 0; i < children; ++i) add(kReleased, static_cast<int>(first_child) + i);
+    for (int i = 0; i < children; ++i) add(TreeSignal::released, static_cast<int>(first_child) + i);
   }
 
   void barrier() const {
     agent.quiet();
     sync();
   }
-  u64 sync_with_offset(u64 bytes) const { return sum_before(*this, words + kNotes, bytes); }
+  u64 sync_with_offset(u64 bytes) const { return sum_before(*this, notes(), bytes); }
   char* scratch() const { return staging; }
+  static bool has_symmetric_scratch() { return false; }
   static Range share(u64 bytes) { return {0, bytes}; }
 };
 
@@ -99,7 +105,8 @@ void HostAgent::collective(Pattern pattern, Reduction reduction, const Team& tea
 void calls::run_on_set(const HostAgent& agent, const ActiveSet& set, Pattern pattern, Reduction reduction,
                        const Collective& c) noexcept {
   guarded(agent.call, [&] {
-    const auto staging = std::make_unique_for_overwrite<Vector[]>(c.bytes != 0 ? kLargeScratch / sizeof(Vector) : 0);
+    const auto staging =
+        std::make_unique_for_overwrite<Vector[]>(is_sync(pattern) ? 0 : kLargeScratch / sizeof(Vector));
     const ActiveSetContext coll{agent,
                                 kshmem::team_of(agent, set),
                                 reinterpret_cast<u64*>(set.sync),
@@ -110,7 +117,7 @@ void calls::run_on_set(const HostAgent& agent, const ActiveSet& set, Pattern pat
     if (!check_collective(agent, pattern, coll.team, c)) return;
     if (pattern == Pattern::broadcast) return broadcast_large(coll, c.dest, c.source, c.bytes, c.root, false);
     visit(pattern, [&](auto tag) { run_large(tag, coll, HostArithmetic::of(reduction), c); });
-    if (pattern == Pattern::collect) std::fill_n(coll.words + ActiveSetContext::kNotes, 2, 0);
+    if (pattern == Pattern::collect) std::fill_n(coll.notes(), 2, 0);
   });
 }
 
