@@ -12,7 +12,7 @@ struct Stall {
     none,
     word,        // Watch::shape, the address, the value compared with, the value there
     words,       // Watch::shape, the first address, nothing, how many
-    lock,        // nothing, the address, the caller's ticket, the holder's
+    lock,        // whether the holder's ticket may be stale, the address, the caller's ticket, the holder's
     round,       // nothing, the plan, the round
     warps,       // the other warps of a group
     collective,  // the team's step, its TeamSignals, and the two halves of the CollSignature

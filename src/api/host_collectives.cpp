@@ -84,6 +84,10 @@ void require_one_format(const HostAgent& agent, const Team& team, Reduction redu
 
 }  // namespace
 
+bool is_on_every_pe(const HostAgent& agent, const void* object) noexcept {
+  return agent.runtime().spaces[space_of(agent.check(object, 1))].strangers.empty();
+}
+
 void HostAgent::sync_team(u32 slot, CollSignature signature, bool complete) const noexcept {
   const Span shown(Process::get().observers, call);
   Runtime& job = runtime();

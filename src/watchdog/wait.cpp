@@ -40,7 +40,8 @@ std::string awaited(const Stall& stall) {
                   shape.comparison(), " its value; none is");
     case Stall::lock:
       return text("the lock at ", hex(stall.subject), "; it is held, and this caller is number ",
-                  static_cast<u32>(stall.wanted - stall.seen), " in the queue");
+                  static_cast<u32>(stall.wanted - stall.seen), " in the queue",
+                  stall.detail() != 0 ? ", or has moved up since it looked" : "");
     case Stall::round:
       return text("round ", stall.wanted, " of plan ", hex(stall.subject),
                   ", which may not have been fired, or be at its gate");
