@@ -51,6 +51,8 @@ libcore_la_SOURCES = \
   src/memory/va_reservation.hpp \
   src/net/gpu_locality.cpp \
   src/net/gpu_locality.hpp \
+  src/net/limits.cpp \
+  src/net/limits.hpp \
   src/net/network.cpp \
   src/net/network.hpp \
   src/net/nic_affinity.cpp \
@@ -67,6 +69,8 @@ libcore_la_SOURCES = \
   src/channel/channels.cpp \
   src/channel/channels.hpp \
   src/channel/completion_tracker.hpp \
+  src/channel/link_monitor.cpp \
+  src/channel/link_monitor.hpp \
   src/channel/op.hpp \
   src/channel/per_pe.hpp \
   src/channel/proxy_threads.cpp \

@@ -59,7 +59,8 @@ class Transport {
   struct Event {
     void* tag;
     std::size_t bytes;
-    const char* failure = nullptr;  // only of a transfer
+    const char* failure = nullptr;
+    int pe = -1;  // the other end of a send that has failed
   };
 
   // Registered memory of this PE's, and the means to reach another's. Neither may outlive the transport.
@@ -115,6 +116,34 @@ class Transport {
   virtual std::size_t largest_transfer() const = 0;
   virtual std::unique_ptr<LocalRegion> register_memory(const DeviceMemory& memory) = 0;
   virtual std::unique_ptr<Region> unpack_rkey(int pe, std::string_view key) = 0;
+};
+
+// Passes every call on, for a layer that changes only some.
+class TransportWrapper : public Transport {
+ public:
+  explicit TransportWrapper(std::unique_ptr<Transport> inner) : inner_(std::move(inner)) {}
+
+  std::string description() const override { return inner_->description(); }
+  std::string address() const override { return inner_->address(); }
+  void set_peers(AddressBook addresses) override { inner_->set_peers(std::move(addresses)); }
+  bool receive(std::span<char> buffer, std::uint32_t label, void* tag) override {
+    return inner_->receive(buffer, label, tag);
+  }
+  bool transfer(const Transfer& transfer, void* tag) override { return inner_->transfer(transfer, tag); }
+  void halt() override { inner_->halt(); }
+  bool in_hardware() const override { return inner_->in_hardware(); }
+  bool suits_hosts() const override { return inner_->suits_hosts(); }
+  std::size_t largest_transfer() const override { return inner_->largest_transfer(); }
+  std::unique_ptr<LocalRegion> register_memory(const DeviceMemory& memory) override {
+    return inner_->register_memory(memory);
+  }
+  std::unique_ptr<Region> unpack_rkey(int pe, std::string_view key) override { return inner_->unpack_rkey(pe, key); }
+
+ protected:
+  Transport& inner() const { return *inner_; }
+
+ private:
+  std::unique_ptr<Transport> inner_;
 };
 
 }  // namespace kshmem

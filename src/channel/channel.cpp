@@ -1,5 +1,6 @@
 #include "channel.hpp"
 
+#include "link_monitor.hpp"
 #include "src/diagnostics/wait_scope.hpp"
 
 namespace kshmem {
@@ -132,7 +133,7 @@ Channel::Channel(Common& common, Role role)
       pool_(buffers_for(role, common.n_pes)),
       aggregator_(common.my_pe, common.n_pes, pool_, copier_),
       initiator_(common.n_pes, aggregator_, copier_),
-      rma_(common.n_pes, registry_, aggregator_, initiator_, copier_),
+      rma_(common.my_pe, common.n_pes, registry_, aggregator_, initiator_, copier_),
       executor_(common.my_pe, common.n_pes, common.spaces, aggregator_, copier_, common.inbox, registry_),
       send_queue_(common.n_pes, aggregator_, initiator_, rma_) {
   executor_.set_lease_handler(common.lease);
@@ -144,7 +145,7 @@ std::array<std::span<char>, 2> Channel::memory_to_pin() const {
 
 void Channel::set_transport(std::unique_ptr<Transport> transport) {
   const Call call(*this);
-  aggregator_.set_transport(std::move(transport));
+  aggregator_.set_transport(monitor_links(std::move(transport), common_.my_pe, common_.n_pes));
   transport_.store(aggregator_.transport(), std::memory_order_release);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "limits.hpp"
 #include "nic_affinity.hpp"
 #include "src/channel/am/stripes.hpp"
 #include "src/support/backoff.hpp"
@@ -14,6 +15,7 @@ namespace {
 
 constexpr std::size_t kProbeBytes = 128 << 10;  // past the size at which providers change their protocol
 constexpr std::chrono::seconds kTrialTime{20};
+constexpr int kDescriptorsOfAnEndpoint = 24;
 
 struct Candidate {
   const char* name;
@@ -82,7 +84,11 @@ void try_out(Transport& transport, const Node& node, std::span<char> memory) {
     receiving = receiving || transport.receive(in, 0, nullptr);
     sending = sending || transport.send(next, out, 0, nullptr);
     Transport::Event events[2];
-    done += transport.poll(events);
+    for (const Transport::Event& event : std::span(events, transport.poll(events))) {
+      if (event.failure != nullptr)
+        throw Error("a message from PE ", previous, " or to PE ", next, " failed: ", event.failure);
+      ++done;
+    }
     if (Clock::now() > deadline) {
       throw Error("no message came from PE ", previous, " or went to PE ", next, " within ", kTrialTime.count(), " s");
     }
@@ -92,6 +98,16 @@ void try_out(Transport& transport, const Node& node, std::span<char> memory) {
   }
 }
 
+// Collective. Throws on every PE if the step has on any.
+void together_naming_limits(Bootstrap& bootstrap, const std::function<void()>& step) {
+  bootstrap.together([&] {
+    const std::string problem = attempt(step);
+    if (problem.empty()) return;
+    const std::string shortage = descriptor_shortage(kDescriptorsOfAnEndpoint);
+    throw Error(problem, problem.ends_with(shortage) ? "" : "; " + shortage);
+  });
+}
+
 // Collective. Throws on every PE or on none.
 std::unique_ptr<Transport> connect(const std::string& candidate, const NetworkRequest& request,
                                    Transport::Transfers transfers) {
@@ -99,16 +115,19 @@ std::unique_ptr<Transport> connect(const std::string& candidate, const NetworkRe
   Bootstrap& bootstrap = node.bootstrap();
   std::unique_ptr<Transport> transport;
   std::string address;
-  bootstrap.together([&] {
+  together_naming_limits(bootstrap, [&] {
     if (candidate == "ofi:shm" && !node.one_host()) throw Error("it reaches only the PEs of one machine");
     if (candidate == "ofi:shm" && !node.one_architecture()) throw Error("it reaches only PEs of one architecture");
+    // UCX may abort the process if they run out while it connects.
+    if (const std::string shortage = descriptor_shortage(kDescriptorsOfAnEndpoint); !shortage.empty())
+      throw Error(shortage);
     const auto choose = [&](const auto& devices) { return nearest_device(devices, request.gpu, node.rank_on_host()); };
     transport = open(candidate, {"", node.one_host(), request.memory, request.in_flight, transfers, choose});
     address = transport->address();
   });
   AddressBook addresses(bootstrap.allgather(address));
   bootstrap.together([&] { transport->set_peers(std::move(addresses)); });
-  bootstrap.together([&] { try_out(*transport, node, request.memory); });
+  together_naming_limits(bootstrap, [&] { try_out(*transport, node, request.memory); });
   return transport;
 }
 

@@ -24,6 +24,17 @@ check_each_failing_set_up_call_ends_in_a_cause_or_in_a_fallback() {
   ((ended >= 12 && staged >= 6 && shared >= 12))
 }
 
+check_a_shortage_of_descriptors_is_named() {
+  needs cpu ofi ucx
+  local transport output
+  for transport in ofi:tcp ucx; do
+    output=$(KSHMEM_NODE_SIZE=1 KSHMEM_TRANSPORT=$transport timeout 60 bin/oshrun -n 2 \
+      bash -c 'ulimit -n 28; exec cpu/examples/ring' 2>&1) || true
+    echo "$output"
+    [[ $output == *'too few file descriptors'*'ulimit -n'*'allows 28'* ]]
+  done
+}
+
 cable_is_up() {
   [[ $(ip -n "${hosts[0]}" link show cable) == *'state UP'* && $(ip -n "${hosts[1]}" link show cable) == *'state UP'* ]]
 }

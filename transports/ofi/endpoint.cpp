@@ -34,7 +34,7 @@ class Endpoint final : public Transport {
 
   bool send(int pe, std::span<const char> message, std::uint32_t label, void* tag) override {
     if (message.size() > std::min(port_.info().tx_attr->inject_size, kLargestInjected)) {
-      return start("fi_tsend", tag, false, [&](void* context) {
+      return start("fi_tsend", tag, pe, [&](void* context) {
         return fi_tsend(port_.endpoint(), message.data(), message.size(), descriptor_, port_.peer(pe), label, context);
       });
     }
@@ -46,7 +46,7 @@ class Endpoint final : public Transport {
   }
 
   bool receive(std::span<char> buffer, std::uint32_t label, void* tag) override {
-    return start("fi_trecv", tag, false, [&](void* context) {
+    return start("fi_trecv", tag, -1, [&](void* context) {
       return fi_trecv(port_.endpoint(), buffer.data(), buffer.size(), descriptor_, FI_ADDR_UNSPEC, label, 0, context);
     });
   }
@@ -57,7 +57,7 @@ class Endpoint final : public Transport {
     const fi_rma_iov there{key.base + transfer.offset, transfer.bytes, key.key};
     void* descriptor =
         transfer.local != nullptr ? static_cast<const MemoryRegion*>(transfer.local)->descriptor : nullptr;
-    return start(transfer.write ? "fi_writemsg" : "fi_readmsg", tag, true, [&](void* context) {
+    return start(transfer.write ? "fi_writemsg" : "fi_readmsg", tag, transfer.pe, [&](void* context) {
       const fi_msg_rma message{&here, &descriptor, 1, port_.peer(transfer.pe), &there, 1, context, 0};
       // A plain write completes before it arrives.
       return transfer.write ? fi_writemsg(port_.endpoint(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
@@ -71,7 +71,7 @@ class Endpoint final : public Transport {
       events[filled++] = {injected_.back(), 0};
     std::array<fi_cq_msg_entry, 32> entries;  // NOLINT(*-member-init): filled by the call
     const ssize_t count = fi_cq_read(port_.queue(), entries.data(), std::min(entries.size(), events.size() - filled));
-    if (count == -FI_EAVAIL) events[filled++] = failed_operation();
+    if (count == -FI_EAVAIL) filled += read_failure(events[filled]);
     if (count == -FI_EAGAIN || count == -FI_EAVAIL) return filled;
     check(count, "fi_cq_read");
     for (const fi_cq_msg_entry& entry : std::span(entries).first(static_cast<std::size_t>(count)))
@@ -94,14 +94,14 @@ class Endpoint final : public Transport {
   struct Operation {
     fi_context2 context;  // the provider's own, while the operation runs
     void* tag;
-    bool is_transfer;
+    int pe;
   };
 
   template <class Post>
-  bool start(const char* call, void* tag, bool is_transfer, Post post) {
+  bool start(const char* call, void* tag, int pe, Post post) {
     if (idle_.empty()) return false;
     idle_.back()->tag = tag;
-    idle_.back()->is_transfer = is_transfer;
+    idle_.back()->pe = pe;
     const ssize_t status = post(idle_.back());
     if (status == -FI_EAGAIN) return false;
     check(status, call);
@@ -111,17 +111,16 @@ class Endpoint final : public Transport {
 
   Event finish(void* context, std::size_t bytes, const char* failure) {
     idle_.push_back(static_cast<Operation*>(context));
-    return {idle_.back()->tag, bytes, failure};
+    return {idle_.back()->tag, bytes, failure, idle_.back()->pe};
   }
 
-  Event failed_operation() {
+  // The failure of an injected send has no context. Its sender learns of it by asking what has arrived.
+  std::size_t read_failure(Event& event) {
     fi_cq_err_entry entry{};
     check(fi_cq_readerr(port_.queue(), &entry, 0), "fi_cq_readerr");
-    if (entry.op_context != nullptr && static_cast<Operation*>(entry.op_context)->is_transfer) {
-      return finish(entry.op_context, 0, fi_strerror(entry.err));
-    }
-    throw std::runtime_error(std::string((entry.flags & FI_RECV) != 0 ? "a receive" : "a send") + " over " +
-                             description() + " failed: " + fi_strerror(entry.err) + "; has another PE ended?");
+    if (entry.op_context == nullptr) return 0;
+    event = finish(entry.op_context, 0, fi_strerror(entry.err));
+    return 1;
   }
 
   std::vector<Operation> operations_;

@@ -71,7 +71,7 @@ class Worker final : public Transport {
 
   bool send(int pe, std::span<const char> message, std::uint32_t label, void* tag) override {
     if (idle_.empty()) return false;
-    Operation& operation = take(tag, false, 1);
+    Operation& operation = take(tag, pe, 1);
     ucp_request_param_t parameters = parameters_for(operation, UCS_MEMORY_TYPE_HOST);
     // A worker reaches itself through the GPU's copy transport too, and a rendezvous would take that even for host
     // memory.
@@ -82,7 +82,7 @@ class Worker final : public Transport {
 
   bool receive(std::span<char> buffer, std::uint32_t label, void* tag) override {
     if (idle_.empty()) return false;
-    Operation& operation = take(tag, false, 1);
+    Operation& operation = take(tag, -1, 1);
     ucp_request_param_t parameters = parameters_for(operation, UCS_MEMORY_TYPE_HOST);
     parameters.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;  // so that the length always comes by the callback
     parameters.cb.recv = [](void* request, ucs_status_t status, const ucp_tag_recv_info_t* info, void* data) {
@@ -100,7 +100,7 @@ class Worker final : public Transport {
     if (idle_.empty()) return false;
     const auto* remote = static_cast<const RemoteKey*>(transfer.remote);
     ucp_ep* peer = endpoint(transfer.pe);
-    Operation& operation = take(tag, true, transfer.write ? 2 : 1);
+    Operation& operation = take(tag, transfer.pe, transfer.write ? 2 : 1);
     ucp_request_param_t parameters = parameters_for(operation, static_cast<const MemoryRegion*>(transfer.local)->type);
     const std::uint64_t there = remote->base + transfer.offset;
     if (!transfer.write) {
@@ -118,10 +118,7 @@ class Worker final : public Transport {
     for (; !finished_.empty() && filled < events.size(); finished_.pop_back()) {
       Operation* operation = finished_.back();
       const char* failure = operation->status == UCS_OK ? nullptr : ucs_status_string(operation->status);
-      if (failure != nullptr && !operation->is_transfer) {
-        throw std::runtime_error("a message over " + description() + " failed: " + failure + "; has another PE ended?");
-      }
-      events[filled++] = {operation->tag, operation->bytes, failure};
+      events[filled++] = {operation->tag, operation->bytes, failure, operation->pe};
       idle_.push_back(operation);
     }
     return filled;
@@ -176,17 +173,17 @@ class Worker final : public Transport {
   struct Operation {
     Worker* owner;
     void* tag;
-    bool is_transfer;
+    int pe;
     int parts;  // that have yet to complete
     ucs_status_t status;
     std::size_t bytes;
     void* receiving;  // its request, if it must be cancelled at the end
   };
 
-  Operation& take(void* tag, bool is_transfer, int parts) {
+  Operation& take(void* tag, int pe, int parts) {
     Operation& operation = *idle_.back();
     idle_.pop_back();
-    return operation = {this, tag, is_transfer, parts, UCS_OK, 0, nullptr};
+    return operation = {this, tag, pe, parts, UCS_OK, 0, nullptr};
   }
 
   static void on_completion(void* request, ucs_status_t status, void* data) {
@@ -214,7 +211,9 @@ class Worker final : public Transport {
   ucp_ep* endpoint(int pe) {
     if (endpoints_[pe] != nullptr) return endpoints_[pe];
     ucp_ep_params_t parameters{};
-    parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS;
+    parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLER;
+    // With a handler, UCX fails the endpoint's operations instead of aborting the process.
+    parameters.err_handler.cb = [](void* /*argument*/, ucp_ep* /*endpoint*/, ucs_status_t /*status*/) {};
     parameters.address = reinterpret_cast<const ucp_address_t*>(addresses_[pe]);
     check(ucp_ep_create(worker_.get(), &parameters, &endpoints_[pe]), "ucp_ep_create");
     return endpoints_[pe];

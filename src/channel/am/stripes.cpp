@@ -24,6 +24,7 @@ struct Message {
   int pe;  // -1 for one that is being received
   std::uint32_t label;
   int parts;  // that have yet to finish
+  const char* failure = nullptr;
 };
 
 // A thread with its transport.
@@ -154,8 +155,9 @@ class Striped final : public Transport {
     std::size_t filled = 0;
     for (; !finished_.empty() && filled < events.size(); finished_.pop_back()) {
       auto* message = static_cast<Message*>(finished_.back().tag);
+      if (finished_.back().failure != nullptr) message->failure = finished_.back().failure;
       if (--message->parts != 0) continue;
-      events[filled++] = {message->tag, finished_.back().bytes, finished_.back().failure};
+      events[filled++] = {message->tag, finished_.back().bytes, message->failure, message->pe};
       idle_.push_back(message);
     }
     return filled;

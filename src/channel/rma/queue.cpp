@@ -1,5 +1,7 @@
 #include "queue.hpp"
 
+#include "src/channel/link_monitor.hpp"
+
 namespace kshmem::rma {
 namespace {
 
@@ -91,8 +93,7 @@ void Queue::finish(const Transport::Event& event) {
   const auto* entry = static_cast<const Entry*>(static_cast<const EventTag*>(event.tag));
   const bool write = entry->transfer.write;
   if (event.failure != nullptr && !entry->trial) {
-    throw Error("a ", write ? "write to" : "read from", " the heap of PE ", entry->op.pe, " failed: ", event.failure,
-                "; has that PE ended? If not, try KSHMEM_REGISTER=off");
+    fail_link(my_pe_, entry->op.pe, write ? "a write" : "a read", *aggregator_.transport(), event.failure);
   }
   if (event.failure != nullptr) trial_failure_ = event.failure;
   if (entry->op.local.on_gpu && !write && event.failure == nullptr) {

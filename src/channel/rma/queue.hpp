@@ -13,8 +13,14 @@ class Queue {
  public:
   static constexpr u32 kMostTransfers = 96;
 
-  Queue(int n_pes, Registry& registry, am::Aggregator& aggregator, am::Initiator& initiator, CopyTracker& copier)
-      : registry_(registry), aggregator_(aggregator), initiator_(initiator), copier_(copier), peers_(n_pes) {}
+  Queue(int my_pe, int n_pes, Registry& registry, am::Aggregator& aggregator, am::Initiator& initiator,
+        CopyTracker& copier)
+      : my_pe_(my_pe),
+        registry_(registry),
+        aggregator_(aggregator),
+        initiator_(initiator),
+        copier_(copier),
+        peers_(n_pes) {}
 
   // From now on it takes the transfers in that space.
   void use_for(u32 space) { used_[space] = true; }
@@ -48,6 +54,7 @@ class Queue {
   std::optional<bool> fetch_key(const Op& op, const Registry::Chunk& chunk, Registry::RemoteChunk& theirs);
   void add(const Entry& entry);
 
+  int my_pe_;
   Registry& registry_;
   am::Aggregator& aggregator_;
   am::Initiator& initiator_;
