@@ -22,18 +22,27 @@ libcore_la_SOURCES = \
   src/support/plugin.hpp \
   src/support/text.hpp \
   src/support/thread.hpp \
+  src/bootstrap/address.cpp \
   src/bootstrap/bootstrap.cpp \
   src/bootstrap/bootstrap.hpp \
+  src/bootstrap/choice.cpp \
+  src/bootstrap/environment.hpp \
+  src/bootstrap/launched.cpp \
+  src/bootstrap/launcher.hpp \
   src/bootstrap/node.cpp \
   src/bootstrap/node.hpp \
+  src/bootstrap/pmi.cpp \
+  src/bootstrap/pmi.hpp \
+  src/bootstrap/pmi1.cpp \
+  src/bootstrap/pmi2.cpp \
   src/bootstrap/pmix.cpp \
   src/bootstrap/rendezvous.cpp \
   src/bootstrap/rendezvous.hpp \
-  src/bootstrap/shm_allgather.cpp \
-  src/bootstrap/shm_allgather.hpp \
   src/bootstrap/socket.cpp \
   src/bootstrap/socket.hpp \
   src/bootstrap/tree.cpp \
+  src/bootstrap/tree.hpp \
+  src/bootstrap/unlaunched.cpp \
   src/memory/allocator.cpp \
   src/memory/allocator.hpp \
   src/memory/backing.hpp \

@@ -86,12 +86,15 @@ void gpu_is_bound() {
   if (registered != 0) throw Error("cannot register an exit handler");
 }
 
-void join_job(const StartUp& how) {
+void join_job(const StartUp& how, const Settings& settings) {
   Process& process = Process::get();
   const WaitScope scope(Stall::bootstrap);
   process.bootstrap = how.bootstrap ? how.bootstrap() : nullptr;
-  if (!process.bootstrap && !process.launcher) process.launcher = start_bootstrap(ending_with_the_job());
   if (!process.bootstrap) process.bootstrap = process.launcher;
+  if (!process.bootstrap) {
+    process.bootstrap = start_bootstrap(settings, ending_with_the_job());
+    if (process.bootstrap->outlasts_finalize()) process.launcher = process.bootstrap;
+  }
   process.my_pe = process.bootstrap->rank();
 }
 
@@ -120,11 +123,11 @@ int start(const HostAgent& agent, const StartUp& how) noexcept {
     const std::string problem = attempt([&] { process.observers.prepare(settings = Settings::from_environment()); });
     const Span span(process.observers, agent.call);
     process.watch(settings, false);
-    join_job(how);
+    settings.as_nvshmem = how.as_nvshmem;
+    join_job(how, settings);
     if (!problem.empty()) throw Error(problem);
     for (const std::string& hint : first&& process.my_pe == 0 ? hints_for(environ) : std::vector<std::string>{})
       say("warning", -1, hint);
-    settings.as_nvshmem = how.as_nvshmem;
     // One thread's call must get through while another is blocked in the GPU runtime.
     if (how.thread_level == SHMEM_THREAD_MULTIPLE) settings.private_context = true;
     settings.many_threads = settings.private_context;

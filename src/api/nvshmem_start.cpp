@@ -2,7 +2,6 @@
 #include "nvshmem_calls.hpp"
 #include "src/diagnostics/messages.hpp"
 #include "src/runtime/process.hpp"
-#include "src/support/plugin.hpp"
 
 namespace kshmem::calls {
 
@@ -17,11 +16,6 @@ namespace {
 
 static_assert(sizeof(UniqueId) <= sizeof(nvshmemx_uniqueid_t::internal));
 
-std::unique_ptr<Bootstrap> from_mpi(const void* communicator) {
-  return std::unique_ptr<Bootstrap>(
-      reinterpret_cast<decltype(&kshmem_open_mpi)>(plugin_entry("mpi", "kshmem_open_mpi"))(communicator));
-}
-
 std::unique_ptr<Bootstrap> from_id(const nvshmemx_uniqueid_args_t& given) {
   if (given.id == nullptr) throw Error("the attributes hold no id; call nvshmemx_set_attr_uniqueid_args first");
   UniqueId id{};
@@ -31,16 +25,12 @@ std::unique_ptr<Bootstrap> from_id(const nvshmemx_uniqueid_args_t& given) {
 
 // Null for the launcher's. A running OpenSHMEM, ours or another, has the same PEs as that.
 std::unique_ptr<Bootstrap> bootstrap_for(unsigned flags, const nvshmemx_init_attr_t* attr) {
-  if (flags == 0 || flags == NVSHMEMX_INIT_WITH_SHMEM) {
-    std::shared_ptr<Bootstrap>& launcher = Process::get().launcher;
-    if (!launcher && !has_pmix() && Settings::from_environment().mpi_bootstrap) launcher = from_mpi(nullptr);
-    return nullptr;
-  }
+  if (flags == 0 || flags == NVSHMEMX_INIT_WITH_SHMEM) return nullptr;
   if (flags != NVSHMEMX_INIT_WITH_MPI_COMM && flags != NVSHMEMX_INIT_WITH_UNIQUEID) {
     throw Error("the flags are ", flags, "; use 0 or one of the NVSHMEMX_INIT_WITH_ constants");
   }
   if (attr == nullptr) throw Error("the attributes are NULL, and these flags need them");
-  return flags == NVSHMEMX_INIT_WITH_MPI_COMM ? from_mpi(attr->mpi_comm) : from_id(attr->args.uid_args);
+  return flags == NVSHMEMX_INIT_WITH_MPI_COMM ? open_mpi(attr->mpi_comm) : from_id(attr->args.uid_args);
 }
 
 }  // namespace

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "src/diagnostics/settings.hpp"
+
 namespace kshmem {
 
 class Bootstrap {
@@ -18,6 +20,12 @@ class Bootstrap {
   virtual const char* name() const = 0;
   virtual int rank() const = 0;
   virtual int size() const = 0;
+  // A launcher and MPI can be joined only once, so those bootstraps are kept for the next init.
+  virtual bool outlasts_finalize() const { return true; }
+  // The allgathers and barriers so far, and the fences that the launcher has had to serve.
+  unsigned rounds() const { return rounds_; }
+  virtual unsigned launcher_rounds() const { return 0; }
+
   // Collective. Returns every PE's bytes, by rank.
   std::vector<std::string> allgather(const std::string& mine);
   void barrier();
@@ -35,17 +43,19 @@ class Bootstrap {
  private:
   virtual std::vector<std::string> gather(const std::string& mine) = 0;
   virtual void synchronize() = 0;
+
+  unsigned rounds_ = 0;
 };
 
 // Called from another thread when this process must end with the job. The cause is empty if another PE has given it.
 using Ending = std::function<void(const std::string& cause, int status)>;
 
-// PMIx if a launcher started this process, and else a job of one PE.
-std::unique_ptr<Bootstrap> start_bootstrap(Ending ending);
+// Collective. The way that KSHMEM_BOOTSTRAP names, or that the launcher offers. With no launcher, a job of one PE.
+std::unique_ptr<Bootstrap> start_bootstrap(const Settings& settings, const Ending& ending);
 
-bool has_pmix();
-std::unique_ptr<Bootstrap> connect_pmix(Ending ending);
-
+// Each of these is collective. The first takes what the plug-in's entry point does.
+std::unique_ptr<Bootstrap> open_mpi(const void* communicator);
+std::unique_ptr<Bootstrap> join_by_address(int rank, int size, const Settings& settings, Ending ending);
 struct UniqueId;
 std::unique_ptr<Bootstrap> join_by_id(const UniqueId& id, int rank, int size, Ending ending);
 

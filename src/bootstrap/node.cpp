@@ -19,17 +19,6 @@
 namespace kshmem {
 namespace {
 
-// PEs can share memory if they run on one kernel and can reach each other's abstract sockets.
-std::string host_identity() {
-  char name[256] = {};
-  gethostname(name, sizeof(name) - 1);
-  std::string boot;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-  struct stat network{};
-  stat("/proc/self/ns/net", &network);
-  return text(name, ' ', boot, ' ', network.st_ino);
-}
-
 // Under an emulator, that which is emulated.
 std::string architecture() {
   utsname system{};
@@ -101,6 +90,16 @@ std::optional<std::pair<int, Descriptor>> receive_descriptor(int socket) {
 }
 
 }  // namespace
+
+std::string host_identity() {
+  char name[256] = {};
+  gethostname(name, sizeof(name) - 1);
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  struct stat network{};
+  stat("/proc/self/ns/net", &network);
+  return text(name, ' ', boot, ' ', network.st_ino);
+}
 
 Node::Node(Bootstrap& bootstrap, int node_size)
     : bootstrap_(bootstrap), socket_(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)), host_(host_identity()) {

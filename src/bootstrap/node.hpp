@@ -10,6 +10,9 @@
 
 namespace kshmem {
 
+// The same for PEs that run on one kernel and can reach each other's abstract sockets, and so can share memory.
+std::string host_identity();
+
 class Node {
  public:
   // Collective. A `node_size` above 0 splits real nodes into runs of that many PEs.

@@ -1,11 +1,10 @@
 #include "rendezvous.hpp"
 
-#include <sys/random.h>
-
 #include <cstdio>
 
 #include "src/diagnostics/messages.hpp"
 #include "src/support/thread.hpp"
+#include "tree.hpp"
 
 namespace kshmem {
 namespace {
@@ -30,10 +29,16 @@ UniqueId Rendezvous::make_id(const std::string& interface) {
     thread_ = start_thread("kshmem-id", [this](const std::stop_token& stop) { serve(stop); });
     owner_ = getpid();
   }
-  UniqueId id{UniqueId::kMagic, {}, listener_.address()};
-  if (getrandom(&id.secret, sizeof(id.secret), 0) != sizeof(id.secret)) throw_system_error("cannot get random bytes");
+  const UniqueId id{UniqueId::kMagic, random_secret(), listener_.address()};
   gatherings_[id.secret];
   return id;
+}
+
+void Rendezvous::hold(Socket listener, const Secret& secret, std::string banner) {
+  listener_ = std::move(listener);
+  banner_ = std::move(banner);
+  gatherings_[secret];
+  thread_ = start_thread("kshmem-id", [this](const std::stop_token& stop) { serve(stop); });
 }
 
 void Rendezvous::serve(const std::stop_token& stop) {
@@ -44,11 +49,12 @@ void Rendezvous::serve(const std::stop_token& stop) {
     }
   });
   if (stop.stop_requested()) return;
-  say("error", -1, "the unique ids of this process no longer work: " + problem);
+  say("error", -1, "the rendezvous in this process has stopped: " + problem);
   shutdown(listener_.descriptor(), SHUT_RDWR);
 }
 
 void Rendezvous::admit(const Socket& visitor) {
+  if (!banner_.empty()) visitor.send(banner_);
   const auto greeting = visitor.receive_value<Greeting>();
   if (!greeting) return;
   const std::lock_guard lock(mutex_);
@@ -74,7 +80,7 @@ void Rendezvous::admit(const Socket& visitor) {
   }
   // The id can then be used again.
   for (const auto& [rank, pe] : present) {
-    const auto parent = present.find((rank - 1) / kBranches);
+    const auto parent = present.find(Tree::parent_of(rank));
     introduce(pe, parent != present.end() ? parent->second.address : SocketAddress{}, problem);
   }
   present.clear();

@@ -1,5 +1,5 @@
-// Unique ids, and the thread that introduces their holders to each other. It runs in the process that made the id,
-// which need not be a PE and may end once the PEs have started.
+// The thread that introduces PEs to each other where no launcher does. It runs in the process that made a unique id,
+// which need not be a PE and may end once the PEs have started, or in the rank 0 at MASTER_ADDR.
 #pragma once
 
 #include <array>
@@ -8,11 +8,14 @@
 #include <mutex>
 #include <thread>
 
+#include "bootstrap.hpp"
 #include "socket.hpp"
 
 namespace kshmem {
 
 using Secret = std::array<std::uint64_t, 2>;
+
+inline Secret random_secret() { return {random_word(), random_word()}; }
 
 struct UniqueId {
   static constexpr std::uint64_t kMagic = 0x316d656d68736b;  // "kshmem1"
@@ -28,9 +31,6 @@ struct Greeting {
   SocketAddress address;  // where it listens
 };
 
-// The PEs form a tree of this radix, so that none needs many connections.
-constexpr int kBranches = 8;
-
 // The rendezvous calls each PE back with this, and so holds no connection open.
 struct Introduction {
   Secret secret;
@@ -38,9 +38,22 @@ struct Introduction {
   char problem[200];
 };
 
+// A connection to a rendezvous, and what a PE needs to use it.
+struct Invitation {
+  Socket host;
+  Secret secret;
+  const char* name;     // of the bootstrap
+  std::string refusal;  // the message if the rendezvous does not know the secret
+};
+
+// Collective.
+std::unique_ptr<Bootstrap> join_at(Invitation invitation, int rank, int size, Ending ending);
+
 class Rendezvous {
  public:
   UniqueId make_id(const std::string& interface);
+  // Instead of making ids. Each visitor is sent the banner first, and only those who know the secret are admitted.
+  void hold(Socket listener, const Secret& secret, std::string banner);
 
  private:
   struct Gathering {
@@ -54,6 +67,7 @@ class Rendezvous {
   std::mutex mutex_;
   std::map<Secret, Gathering> gatherings_;
   Socket listener_;
+  std::string banner_;
   pid_t owner_ = 0;
   std::jthread thread_;
 };

@@ -1,13 +1,16 @@
 #include "socket.hpp"
 
+#include <fcntl.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/random.h>
+#include <sys/un.h>
 
 #include <algorithm>
-#include <cstdint>
+#include <chrono>
 #include <memory>
 
 #include "src/support/error.hpp"
@@ -41,26 +44,80 @@ int merit(const ifaddrs& device) {
   return ((device.ifa_flags & IFF_LOOPBACK) != 0 ? 3 : bridge ? 1 : 5) + (family == AF_INET ? 1 : 0);
 }
 
-bool readable(int fd, int milliseconds) {
-  pollfd watched{fd, POLLIN, 0};
-  int ready = 0;
-  while ((ready = poll(&watched, 1, milliseconds)) < 0 && errno == EINTR) {
+// A signal does not restart the clock, or a profiler's would keep it from ever running out.
+bool await_any(std::span<pollfd> watched, int milliseconds) {
+  using Clock = std::chrono::steady_clock;
+  const auto deadline = Clock::now() + std::chrono::milliseconds(milliseconds);
+  for (;;) {
+    const int ready = poll(watched.data(), watched.size(), milliseconds);
+    if (ready >= 0 || errno != EINTR) return ready > 0;
+    if (milliseconds > 0)
+      milliseconds = std::max<int>(0, std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count());
   }
-  return ready > 0;
 }
+
+bool await_event(int fd, short event, int milliseconds) {
+  pollfd watched{fd, event, 0};
+  return await_any({&watched, 1}, milliseconds);
+}
+
+constexpr std::size_t kAbstractNameAt = offsetof(sockaddr_un, sun_path) + 1;
 
 }  // namespace
 
-std::string SocketAddress::name() {
+std::uint64_t random_word() {
+  std::uint64_t word = 0;
+  if (getrandom(&word, sizeof(word), 0) != sizeof(word)) throw_system_error("cannot get random bytes");
+  return word;
+}
+
+SocketAddress SocketAddress::local(std::uint64_t number) {
+  SocketAddress result{};
+  result.bytes.sin6_family = AF_UNIX;
+  const std::string name = text("kshmem-", std::hex, number);
+  name.copy(reinterpret_cast<char*>(&result.bytes) + kAbstractNameAt, name.size());
+  return result;
+}
+
+bool SocketAddress::is_loopback() const {
+  if (bytes.sin6_family == AF_INET6) return IN6_IS_ADDR_LOOPBACK(&bytes.sin6_addr);
+  return ntohl(value_of<sockaddr_in>(bytes_of(bytes)).sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+std::string SocketAddress::name() const {
+  if (is_local()) return text("the local socket @", bytes_of(bytes).c_str() + kAbstractNameAt);
   char host[NI_MAXHOST] = "?", port[NI_MAXSERV] = "?";
   getnameinfo(generic(), sizeof(bytes), host, sizeof(host), port, sizeof(port), NI_NUMERICHOST | NI_NUMERICSERV);
   return text(host, " port ", port);
 }
 
-SocketAddress SocketAddress::host() const {
+SocketAddress SocketAddress::with_port(int port) const {
   SocketAddress result = *this;
-  result.bytes.sin6_port = 0;  // both families keep it there
+  result.bytes.sin6_port = htons(static_cast<std::uint16_t>(port));  // both families keep it there
   return result;
+}
+
+std::vector<SocketAddress> resolve(const std::string& host, int port) {
+  addrinfo hints{}, *first = nullptr;
+  hints.ai_socktype = SOCK_STREAM;
+  if (const int status = getaddrinfo(host.c_str(), nullptr, &hints, &first); status != 0)
+    throw Error("cannot find the host ", std::quoted(host), ": ", gai_strerror(status));
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, freeaddrinfo);
+  std::vector<SocketAddress> addresses;
+  for (const addrinfo* one = first; one != nullptr; one = one->ai_next) {
+    const std::string_view bytes(reinterpret_cast<const char*>(one->ai_addr), one->ai_addrlen);
+    addresses.push_back(value_of<SocketAddress>(bytes).with_port(port));
+  }
+  return addresses;
+}
+
+bool send_all(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t step = send(fd, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    if (step < 0 && errno != EINTR) return false;
+    bytes.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(step, 0)));
+  }
+  return true;
 }
 
 SocketAddress choose_address(const std::string& wanted) {
@@ -79,14 +136,20 @@ SocketAddress choose_address(const std::string& wanted) {
   return address;
 }
 
+// A connection may lie idle from init to finalize, and firewalls forget those that carry nothing.
 Socket::Socket(int fd) : file_(fd) {
+  if (!file_ && errno == EMFILE) throw Error("cannot open a socket: too many open files; raise ulimit -n");
   if (!file_) throw_system_error("cannot open a socket");
-  const int on = 1;
+  const int on = 1, idle_seconds = 120;
   setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+  setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &idle_seconds, sizeof(idle_seconds));
+  setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
 }
 
 Socket Socket::listen(SocketAddress address) {
-  Socket result(socket(address.generic()->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  Socket result(socket(address.generic()->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  const int on = 1;  // a known port can then be had again right after a job
+  if (address.bytes.sin6_port != 0) setsockopt(result.descriptor(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
   if (bind(result.descriptor(), address.generic(), sizeof(address)) != 0 ||
       ::listen(result.descriptor(), SOMAXCONN) != 0) {
     throw_system_error("cannot listen on ", address.name());
@@ -94,20 +157,42 @@ Socket Socket::listen(SocketAddress address) {
   return result;
 }
 
-Socket Socket::connect(SocketAddress address) {
-  for (;;) {
-    Socket result(socket(address.generic()->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    if (::connect(result.descriptor(), address.generic(), sizeof(address)) == 0) return result;
-    const int code = errno;
-    if (code != EINTR) throw Error("cannot connect to ", address.name(), ": ", std::generic_category().message(code));
+Socket Socket::connect(SocketAddress address, int milliseconds) {
+  // A local connection is made at once, unless the listener's queue is full, and that cannot be polled for.
+  const int flags = SOCK_STREAM | SOCK_CLOEXEC | (address.is_local() ? 0 : SOCK_NONBLOCK);
+  Socket result(socket(address.generic()->sa_family, flags, 0));
+  const int fd = result.descriptor();
+  int code = EINTR;
+  while (code == EINTR) code = ::connect(fd, address.generic(), sizeof(address)) == 0 ? 0 : errno;
+  if (code == EINPROGRESS) {
+    socklen_t length = sizeof(code);
+    code = ETIMEDOUT;
+    if (await_event(fd, POLLOUT, milliseconds)) getsockopt(fd, SOL_SOCKET, SO_ERROR, &code, &length);
   }
+  if (code == 0 && result.leads_to_another_user()) code = EACCES;
+  if (code != 0) throw Error("cannot connect to ", address.name(), ": ", std::generic_category().message(code));
+  fcntl(fd, F_SETFL, 0);
+  return result;
 }
 
-std::optional<Socket> Socket::accept(int milliseconds) const {
-  if (!readable(descriptor(), milliseconds)) return std::nullopt;
-  const int fd = accept4(descriptor(), nullptr, nullptr, SOCK_CLOEXEC);
-  if (fd < 0 && (errno == EINTR || errno == ECONNABORTED)) return std::nullopt;
-  return Socket(fd);
+std::optional<Socket> Socket::accept_any(std::span<const Socket> listeners, int milliseconds) {
+  std::vector<pollfd> watched;
+  for (const Socket& listener : listeners) watched.push_back({listener.descriptor(), POLLIN, 0});
+  if (!await_any(watched, milliseconds)) return std::nullopt;
+  const auto ready = std::ranges::find_if(watched, [](const pollfd& one) { return one.revents != 0; });
+  const int fd = accept4(ready->fd, nullptr, nullptr, SOCK_CLOEXEC);
+  if (fd < 0 && (errno == EINTR || errno == ECONNABORTED || errno == EAGAIN)) return std::nullopt;
+  Socket visitor(fd);
+  if (visitor.leads_to_another_user()) return std::nullopt;
+  return visitor;
+}
+
+// Only a local socket can tell.
+bool Socket::leads_to_another_user() const {
+  ucred peer{};
+  socklen_t length = sizeof(peer);
+  return address().is_local() &&
+         (getsockopt(descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0 || peer.uid != geteuid());
 }
 
 SocketAddress Socket::address() const {
@@ -118,20 +203,12 @@ SocketAddress Socket::address() const {
 }
 
 bool Socket::send(std::string_view message) const {
-  const std::uint64_t length = message.size();
-  std::string whole(reinterpret_cast<const char*>(&length), sizeof(length));
-  whole += message;
-  for (std::size_t done = 0; done < whole.size();) {
-    const ssize_t step = ::send(descriptor(), whole.data() + done, whole.size() - done, MSG_NOSIGNAL);
-    if (step < 0 && errno != EINTR) return false;
-    done += static_cast<std::size_t>(std::max<ssize_t>(step, 0));
-  }
-  return true;
+  return send_all(descriptor(), bytes_of(std::uint64_t{message.size()}).append(message));
 }
 
 bool Socket::read(void* to, std::size_t bytes, int milliseconds) const {
   for (std::size_t done = 0; done < bytes;) {
-    if (!readable(descriptor(), milliseconds)) return false;
+    if (!await_event(descriptor(), POLLIN, milliseconds)) return false;
     const ssize_t step = recv(descriptor(), static_cast<char*>(to) + done, bytes - done, 0);
     if (step == 0 || (step < 0 && errno != EINTR)) return false;
     done += static_cast<std::size_t>(std::max<ssize_t>(step, 0));

@@ -12,7 +12,8 @@
 namespace kshmem {
 
 struct Settings {
-  std::string path, trigger, transport, platform, interface, registration, gdrcopy;
+  std::string path, trigger, transport, platform, registration, gdrcopy;
+  std::string bootstrap = "auto", interface = "auto", job_id;  // a job must start before it can refuse a bad setting
   int node_size = 0;
   int proxy_threads = 0;  // 0 leaves it to the runtime
   unsigned channels = 0;  // for contexts

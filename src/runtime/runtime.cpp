@@ -42,6 +42,8 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
   }
   connect_gpu_if_chosen();
   if (gpu() == nullptr) drivers.start_watching();
+  debug(text("bootstrap: ", bootstrap.name(), "; ", bootstrap.launcher_rounds(), " rounds through the launcher, ",
+             bootstrap.rounds(), " agreements"));
 }
 
 void Runtime::connect_gpu_if_chosen() {
