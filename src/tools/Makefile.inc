@@ -1,9 +1,11 @@
 # bin/ works from the build tree. The wrappers in install/ differ from those only in where they look.
-EXTRA_DIST += src/tools/oshcc.in src/tools/oshrun.in src/tools/kshmem-bench.in $(bench_sources)
-bin_SCRIPTS = install/oshcc install/oshc++ install/oshrun install/kshmem-bench bin/kshmem-info
-noinst_SCRIPTS = bin/oshcc bin/oshc++ bin/oshrun bin/kshmem-bench
+EXTRA_DIST += src/tools/oshcc.in src/tools/kshmem-bench.in $(bench_sources)
+compiler_wrappers = oshcc oshc++ oshcxx oshCC
+bin_SCRIPTS = $(compiler_wrappers:%=install/%) install/kshmem-bench bin/oshrun bin/kshmem-info
+noinst_SCRIPTS = $(compiler_wrappers:%=bin/%) bin/kshmem-bench
 
-from_bindir = $$here/$(shell realpath -ms --relative-to='$(bindir)' '$(1)')
+relative_to_bindir = $(shell realpath -ms --relative-to='$(bindir)' '$(1)')
+from_bindir = $$here/$(call relative_to_bindir,$(1))
 library_from = -Xlinker -rpath -Xlinker '$$ORIGIN/$(shell realpath -ms --relative-to='$(1)' '$(libdir)')'
 bin/%: include_folders = "$(abs_srcdir)/include" "$(abs_srcdir)"
 bin/%: library_folder = $$here/../.libs
@@ -17,13 +19,20 @@ install/%: compare_folder = $(call from_bindir,$(comparedir))
 fill_in = $(AM_V_GEN)$(MKDIR_P) $(@D) && sed \
   $(foreach name,VERSION CC CXX NVCC HIPCC CUDA_ARCH HIP_ARCH include_folders library_folder bench_pattern compare_folder, \
     -e 's|@$(name)@|$($(name))|') \
-  -e 's|@language[@]|$(if $(findstring ++,$(@F)),c++,c)|' $< >$@ && chmod +x $@
-bin/oshcc bin/oshc++ install/oshcc install/oshc++: src/tools/oshcc.in Makefile
-	$(fill_in)
-bin/oshrun install/oshrun: src/tools/oshrun.in Makefile
+  -e 's|@language[@]|$(if $(filter oshcc,$(@F)),c,c++)|' $< >$@ && chmod +x $@
+$(compiler_wrappers:%=bin/%) $(compiler_wrappers:%=install/%): src/tools/oshcc.in Makefile
 	$(fill_in)
 bin/kshmem-bench install/kshmem-bench: src/tools/kshmem-bench.in Makefile
 	$(fill_in)
+
+# It is compiled as one file, which takes a fifth of the time, and needs none of the libraries.
+oshrun_sources = src/tools/oshrun/main.cpp $(foreach name,command_line hosts job launcher mps system translation, \
+  src/tools/oshrun/$(name).cpp src/tools/oshrun/$(name).hpp)
+EXTRA_DIST += $(oshrun_sources)
+bin/oshrun: $(oshrun_sources) src/bootstrap/environment.hpp src/support/descriptor.hpp src/support/error.hpp \
+    src/support/text.hpp include/kshmem/version.h config.status
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && printf '#include "%s"\n' $(filter %.cpp,$(oshrun_sources)) | \
+	  $(CXXCOMPILE) -DKSHMEM_LIB_FROM_BIN='"$(call relative_to_bindir,$(libdir))"' $(LDFLAGS) -x c++ - -o $@
 
 # Libtool would record the prefix in these programs. They look for the library relative to themselves instead.
 EXTRA_DIST += src/tools/info.cpp
