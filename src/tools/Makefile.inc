@@ -40,11 +40,11 @@ bin/kshmem-info: src/tools/info.cpp src/api/survey.hpp src/support/text.hpp $(pu
 	$(AM_V_GEN)bin/oshc++ --no-rpath -std=c++20 $(warnings) $(CXXFLAGS) $(LDFLAGS) $< -o $@ \
 	  $(call library_from,$(bindir)) -Xlinker -rpath -Xlinker '$$ORIGIN/../.libs'
 
-bench_sources = $(addprefix src/tools/bench/,bench.cu exchange.hpp headline.hpp library.hpp meter.hpp plans.hpp stage.hpp traffic.hpp \
-  sweeps.hpp)
+bench_sources = $(addprefix src/tools/bench/,bench.cu exchange.hpp headline.hpp library.hpp meter.hpp nccl.hpp plans.hpp \
+  stage.hpp sweeps.hpp traffic.hpp)
 benches = $(platforms:%=%/src/tools/bench/bench)
 $(benches): $(bench_sources)
-$(benches): extra_flags = --no-rpath $(call library_from,$(pkglibexecdir)) -Xlinker -rpath -Xlinker '$$ORIGIN/../../../../.libs'
+$(benches): extra_flags = -ldl --no-rpath $(call library_from,$(pkglibexecdir)) -Xlinker -rpath -Xlinker '$$ORIGIN/../../../../.libs'
 comparedir = $(pkgdatadir)/compare
 dist_compare_DATA = src/tools/compare/__main__.py src/tools/compare/collect.py src/tools/compare/page.py \
   src/tools/compare/results.py src/tools/compare/table.py src/tools/compare/views.py

@@ -14,8 +14,9 @@ check_compare_measures_every_mode_and_its_files_redraw_the_same() {
   needs cpu transport
   KSHMEM_PLATFORM=cpu bin/kshmem-bench compare --brief --hosts IDLE -o "$scratch/a b" >"$scratch/table"
   grep -Eq '^round trip, 8 B \(.*\) +idle( +[0-9.,]+\* \[[0-9.]+\]){4}$' "$scratch/table"
+  grep -Eq '^token exchange, .* idle( +[0-9.,]+\* \[[0-9.]+\]){4}$' "$scratch/table"
   grep -q 'triggered: engine queue, emulated; .* (EMULATED)' "$scratch/table"
-  [[ $(grep -c '<tr class="emulated">' "$scratch/a b.html") == 32 ]]
+  [[ $(grep -c '<tr class="emulated">' "$scratch/a b.html") == 36 ]]
   bin/kshmem-bench report "$scratch/a b.json" --html "$scratch/again.html" | diff - <(grep -v '^Wrote ' "$scratch/table")
   cmp "$scratch/a b.html" "$scratch/again.html"
   refused 'a b.json exists' compare -o "$scratch/a b"
@@ -31,6 +32,11 @@ check_compare_says_why_a_mode_cannot_be_had_and_goes_on() {
   refused 'cannot start the launcher no-such-launcher' compare --launcher 'no-such-launcher -n 2' -o "$scratch/none"
   refused 'did not end within 0.2 s' compare --launcher 'sh -c "exec sleep 9"' --timeout 0.2 --modes direct -o "$scratch/none"
   [[ ! -e $scratch/none.json ]]
+}
+
+check_rows_of_nccl_are_refused_with_the_cause_where_it_cannot_run() {
+  needs cpu
+  KSHMEM_PLATFORM=cpu refused '--nccl needs' --nccl
 }
 
 check_report_opens_format_1_and_compares_files() {

@@ -5,6 +5,7 @@
 #include "exchange.hpp"
 #include "headline.hpp"
 #include "meter.hpp"
+#include "nccl.hpp"
 #include "sweeps.hpp"
 #include "traffic.hpp"
 #ifndef KSHMEM_BENCH_NVSHMEM
@@ -15,22 +16,24 @@ namespace bench {
 namespace {
 
 constexpr const char* kUsage =
-    "usage: kshmem-bench [--busy] [--host-driven] [--brief] [--json-lines] [TEXT...]\n"
+    "usage: kshmem-bench [--busy] [--host-driven] [--nccl] [--brief] [--json-lines] [TEXT...]\n"
     "       kshmem-bench compare [--help | OPTION...]\n"
     "       kshmem-bench report [--help | FILE.json...]\n"
     "Runs the rows whose group or name contains one of the texts, or all. KSHMEM_PATH and KSHMEM_TRANSPORT choose the\n"
     "path. The groups are headline, latency, bandwidth, words, collectives, traffic, exchange and plans.\n"
     "  --busy         keep every core busy meanwhile\n"
     "  --host-driven  let the host make the calls of the group exchange\n"
+    "  --nccl         let NCCL do the tokens and the collectives of the group traffic, and run no other rows\n"
     "  --brief        check that the rows work, with times that mean little\n"
     "  --json-lines   print a JSON object for each row\n";
 
 struct Options {
-  bool busy = false, host_driven = false, brief = false, json_lines = false;
+  bool busy = false, host_driven = false, nccl = false, brief = false, json_lines = false;
   std::vector<std::string> texts;
 };
 
-std::vector<Group> all_groups(const Stage& s, [[maybe_unused]] const Options& options) {
+std::vector<Group> all_groups(const Stage& s, const Options& options) {
+  if (options.nccl) return {nccl::group(s)};
   std::vector<Group> groups{headline::group(s), sweeps::latency(s),     sweeps::bandwidth(s),
                             sweeps::words(s),   sweeps::collectives(s), traffic::group(s)};
 #ifdef KSHMEM_BENCH_NVSHMEM
@@ -87,7 +90,8 @@ int run(const Options& options) {
   }
   const bool titles = stage.me == 0 && !options.json_lines;
   if (titles) {
-    std::printf("# %s, %d PEs%s%s\n", library::kName, stage.pes, options.busy ? ", on a busy host" : "",
+    std::printf("# %s, %d PEs%s%s\n", options.nccl ? "NCCL" : library::kName, stage.pes,
+                options.busy ? ", on a busy host" : "",
                 library::kEmulated ? ". The GPU is EMULATED on the CPU: these figures say nothing about GPUs" : "");
   }
   Meter meter(stage, options.busy, options.brief);
@@ -112,6 +116,7 @@ int main(int argc, char** argv) {
   for (const std::string& word : std::vector<std::string>(argv + 1, argv + argc)) {
     bool* flag = word == "--busy"          ? &options.busy
                  : word == "--host-driven" ? &options.host_driven
+                 : word == "--nccl"        ? &options.nccl
                  : word == "--brief"       ? &options.brief
                  : word == "--json-lines"  ? &options.json_lines
                                            : nullptr;

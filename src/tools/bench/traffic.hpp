@@ -12,7 +12,7 @@ constexpr unsigned kTokens = 1024 / kPart, kSignals = 8, kThreads = 256;
 constexpr size_t kToken = 7 * kKiB;
 
 // Where a piece lies, among a power of two of them. No two that follow each other are neighbours.
-__device__ inline size_t place(size_t piece, size_t pieces) { return piece * 40507U & (pieces - 1); }
+__host__ __device__ inline size_t place(size_t piece, size_t pieces) { return piece * 40507U & (pieces - 1); }
 __device__ inline size_t warp_rank() { return grid_rank() / warpSize; }
 __device__ inline size_t warp_count() { return grid_size() / warpSize; }
 
@@ -101,32 +101,34 @@ inline Row words_beside_a_kernel(const Stage& s, int next) {
   return {"host p + quiet while a kernel computes", 0, "us", 0, 0, run, s.counted(s.b.words + kData, 1)};
 }
 
-// On a stream and back to back. The sizes are those of the larger buffer.
-inline void add_collectives(const Stage& s, std::vector<Row>& rows) {
+// A library's collectives, from the source to the destination on the stream. Each takes a count of elements for each
+// PE.
+struct Collectives {
+  std::function<void(size_t)> allreduce, reduce_scatter, allgather, alltoall, broadcast;
+};
+
+inline Collectives own_collectives(const Stage& s) {
+  constexpr nvshmem_team_t kWorld = NVSHMEM_TEAM_WORLD;
   const Buffers b = s.b;
-  const auto pes = static_cast<size_t>(s.pes);
+  return {[=](size_t count) { nvshmemx_uint32_sum_reduce_on_stream(kWorld, b.dest, b.source, count, s.stream); },
+          [=](size_t count) { nvshmemx_uint32_sum_reducescatter_on_stream(kWorld, b.dest, b.source, count, s.stream); },
+          [=](size_t count) { nvshmemx_uint32_fcollect_on_stream(kWorld, b.dest, b.source, count, s.stream); },
+          [=](size_t count) { nvshmemx_uint32_alltoall_on_stream(kWorld, b.dest, b.source, count, s.stream); },
+          [=](size_t count) { nvshmemx_uint32_broadcast_on_stream(kWorld, b.dest, b.source, count, 0, s.stream); }};
+}
+
+// Back to back. The sizes are those of the larger buffer.
+inline void add_collectives(const Stage& s, const Collectives& calls, std::vector<Row>& rows) {
   for (const size_t all : {8 * kKiB, 256 * kKiB, kLarge / 4}) {
-    const size_t each = all / pes;
-    const auto add = [&](const char* name, const std::function<void()>& call, const Check& check) {
-      rows.push_back({name, all * sizeof(uint32_t), "us", 0, all, repeated([=](uint64_t) { call(); }), check});
+    const size_t each = all / static_cast<size_t>(s.pes);
+    const auto add = [&](const char* name, const std::function<void(size_t)>& call, size_t count, const Check& check) {
+      rows.push_back({name, all * sizeof(uint32_t), "us", 0, all, repeated([=](uint64_t) { call(count); }), check});
     };
-    constexpr nvshmem_team_t kWorld = NVSHMEM_TEAM_WORLD;
-    add(
-        "allreduce", [=] { nvshmemx_uint32_sum_reduce_on_stream(kWorld, b.dest, b.source, all, s.stream); },
-        s.holds(-1, all, 0, s.pes));
-    add(
-        "reduce-scatter",
-        [=] { nvshmemx_uint32_sum_reducescatter_on_stream(kWorld, b.dest, b.source, each, s.stream); },
-        s.holds(-1, each, 0, s.pes, each * s.me));
-    add(
-        "allgather", [=] { nvshmemx_uint32_fcollect_on_stream(kWorld, b.dest, b.source, each, s.stream); },
-        s.holds_parts(each, 0));
-    add(
-        "alltoall", [=] { nvshmemx_uint32_alltoall_on_stream(kWorld, b.dest, b.source, each, s.stream); },
-        s.holds_parts(each, each * s.me));
-    add(
-        "broadcast", [=] { nvshmemx_uint32_broadcast_on_stream(kWorld, b.dest, b.source, all, 0, s.stream); },
-        s.holds(-1, all, 0));
+    add("allreduce", calls.allreduce, all, s.holds(-1, all, 0, s.pes));
+    add("reduce-scatter", calls.reduce_scatter, each, s.holds(-1, each, 0, s.pes, each * s.me));
+    add("allgather", calls.allgather, each, s.holds_parts(each, 0));
+    add("alltoall", calls.alltoall, each, s.holds_parts(each, each * s.me));
+    add("broadcast", calls.broadcast, all, s.holds(-1, all, 0));
   }
 }
 
@@ -173,7 +175,7 @@ inline Group group(const Stage& s) {
       "column of 8192 words", kRows * 4 * kKiB, [=](uint64_t) { s.launch(true, column, 1, kThreads, kRows, next); },
       [=](uint64_t) { s.sweep(true, verify_column, kRows, previous); });
   result.rows.push_back(words_beside_a_kernel(s, next));
-  add_collectives(s, result.rows);
+  add_collectives(s, own_collectives(s), result.rows);
   return result;
 }
 
