@@ -247,7 +247,8 @@ struct Dispatch : Channel {
   }
 };
 
-// Small blocks go one to a thread, and large ones to the whole group in turn.
+// Short runs go one to a thread, and long ones to the whole group in turn. By proxy, a get asks for all before it
+// waits.
 template <class G, u32 Paths, class Channel>
 KSHMEM_SLOW void move_strided(Dispatch<G, Paths, Channel> dispatch, Direction direction, char* to, const char* from,
                               Strides strides, int pe) {
@@ -256,25 +257,30 @@ KSHMEM_SLOW void move_strided(Dispatch<G, Paths, Channel> dispatch, Direction di
   if (extent == 0) return;
   const Route way = dispatch.route(put ? to : from, extent, pe);
   char* local = put ? const_cast<char*>(from) : to;
+  const bool addressable = !on_host(local) && local != nullptr;
+  const bool remote = dispatch.kHasProxy && addressable && !way.direct() && !way.beside_direct();
+  const Completion completion = remote && !put ? Completion::deferred : Completion::blocking;
   if (strides.bytes >= 256) {
     KSHMEM_NO_UNROLL
     for (u64 i = 0; i < strides.blocks; ++i)
-      dispatch.move(direction, to + i * strides.dest, from + i * strides.source, strides.bytes, pe,
-                    Completion::blocking);
-    return;
-  }
-  const bool plain = way.direct() && !on_host(local) && local != nullptr;
-  KSHMEM_NO_UNROLL
-  for (u64 i = G::rank(); i < strides.blocks; i += G::size()) {
-    const Route remote{way.bits + i * (put ? strides.dest : strides.source)};
-    char* element = local + i * (put ? strides.source : strides.dest);
-    if (plain) {
-      copy_plainly<Thread>(put ? remote.pointer() : element, put ? element : remote.pointer(),
-                           static_cast<u32>(strides.bytes));
-    } else {
-      dispatch.template move_by_proxy<Thread>(direction, remote, element, strides.bytes, pe, Completion::blocking);
+      dispatch.move(direction, to + i * strides.dest, from + i * strides.source, strides.bytes, pe, completion);
+  } else if (remote && put && strides.dest == strides.bytes) {
+    proxy::put_gathered<G>(dispatch.channel(), way.address(), from, strides, pe);
+  } else {
+    KSHMEM_NO_UNROLL
+    for (u64 i = G::rank(); i < strides.blocks; i += G::size()) {
+      const Route run{way.bits + i * (put ? strides.dest : strides.source)};
+      char* here = local + i * (put ? strides.source : strides.dest);
+      if (way.direct() && addressable) {
+        copy_plainly<Thread>(put ? run.pointer() : here, put ? here : run.pointer(), static_cast<u32>(strides.bytes));
+      } else {
+        dispatch.template move_by_proxy<Thread>(direction, run, here, strides.bytes, pe, completion);
+      }
     }
   }
+  if (completion == Completion::blocking) return;
+  G::sync();
+  if (G::rank() == 0) proxy::flush(dispatch.channel(), pe);
 }
 
 template <class G, u32 Paths, class Channel>

@@ -152,6 +152,15 @@ KSHMEM_DEVICE bool skip_pieces(u32 pieces, Address& remote, Pointer& local, u64&
   return true;
 }
 
+// Once the subgroup has written the data.
+template <class Subgroup>
+KSHMEM_DEVICE void publish_inline(u32 channel, u32 ticket, Address to, u32 bytes, int pe) {
+  Subgroup::sync();
+  if (Subgroup::rank() != 0) return;
+  platform::fence_system();  // pairs with the host's acquire of the cell
+  publish(ticket, Command::of(Request::put_inline).on(channel), pe, to, 0, bytes);
+}
+
 template <class Group>
 KSHMEM_DEVICE void put_inline(u32 channel, Address to, const char* from, u64 bytes, int pe) {
   using Subgroup = typename Group::Subgroup;
@@ -160,10 +169,48 @@ KSHMEM_DEVICE void put_inline(u32 channel, Address to, const char* from, u64 byt
     const u32 piece = static_cast<u32>(smaller<u64>(bytes, kMaxInline));
     const u32 ticket = reserve_message<Subgroup>(channel, piece);
     copy_plainly<Subgroup>(reinterpret_cast<char*>(cell_at(channel, ticket) + 1), from, piece);
-    Subgroup::sync();
-    if (Subgroup::rank() != 0) continue;
-    platform::fence_system();  // pairs with the host's acquire of the cell
-    publish(ticket, Command::of(Request::put_inline).on(channel), pe, to, 0, piece);
+    publish_inline<Subgroup>(channel, ticket, to, piece, pe);
+  }
+}
+
+// Packs `count` units from runs of `run` each, which are `stride` bytes apart. Several loads are in flight at once.
+template <class Subgroup, class Unit>
+KSHMEM_DEVICE void gather(Cell* to, const char* from, u32 count, u32 run, u64 stride) {
+  constexpr u32 kDepth = 4;
+  KSHMEM_NO_UNROLL
+  for (u32 first = Subgroup::rank(); first < count; first += kDepth * Subgroup::size()) {
+    Unit values[kDepth] = {};
+    KSHMEM_UNROLL
+    for (u32 i = 0; i < kDepth; ++i) {
+      const u32 at = first + i * Subgroup::size();
+      if (at < count) values[i] = reinterpret_cast<const Unit*>(from + at / run * stride)[at % run];
+    }
+    KSHMEM_UNROLL
+    for (u32 i = 0; i < kDepth; ++i) {
+      const u32 at = first + i * Subgroup::size();
+      if (at < count) reinterpret_cast<Unit*>(to)[at] = values[i];
+    }
+  }
+}
+
+// A strided put of short runs whose destination has no gaps travels as one array.
+template <class Group>
+KSHMEM_APART void put_gathered(u32 channel, Address to, const char* from, Strides strides, int pe) {
+  using Subgroup = typename Group::Subgroup;
+  const auto run = static_cast<u32>(strides.bytes);
+  const u32 most = kMaxInline / run;
+  KSHMEM_NO_UNROLL
+  for (u64 first = u64{most} * Group::subgroup_index(); first < strides.blocks;
+       first += u64{most} * Group::subgroups()) {
+    const u32 bytes = run * static_cast<u32>(smaller<u64>(most, strides.blocks - first));
+    const u32 ticket = reserve_message<Subgroup>(channel, bytes);
+    const char* runs = from + first * strides.source;
+    if ((address_bits(runs) | strides.source | run) % 4 == 0) {
+      gather<Subgroup, AliasedWord>(cell_at(channel, ticket) + 1, runs, bytes / 4, run / 4, strides.source);
+    } else {
+      gather<Subgroup, char>(cell_at(channel, ticket) + 1, runs, bytes, run, strides.source);
+    }
+    publish_inline<Subgroup>(channel, ticket, to + first * run, bytes, pe);
   }
 }
 

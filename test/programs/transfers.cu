@@ -180,11 +180,12 @@ TEST(every_type_has_p_g_put_and_get) {
   }
 }
 
-// `unit` elements of T make one of the call's.
+// `unit` elements of T make one of the call's. `gap` is between the blocks of the destination.
 template <class Call, class T, class... Shape>
-void check_strided(bool put, Scope scope, Space space, size_t unit, size_t block, size_t blocks, Shape... shape) {
-  note("scope", scope, "space", space, "block", block);
-  const size_t to = block + 2, from = block + 1, count = to * blocks * unit;
+void check_strided(bool put, Scope scope, Space space, size_t unit, size_t block, size_t blocks, size_t gap,
+                   Shape... shape) {
+  note("scope", scope, "space", space, "block", block, "gap", gap);
+  const size_t to = block + gap, from = block + 1, count = (block + 2) * blocks * unit;
   const Array<T> dest(count, space), source(count, space);
   source.write(filled<T>(me(), count));
   settle();
@@ -201,10 +202,12 @@ void check_strided(bool put, Scope scope, Space space, size_t unit, size_t block
 TEST(strided_and_interleaved_transfers_leave_the_gaps) {
   for (const Scope scope : kScopes) {
     for (const Space space : {kGpuHeap, kGlobals}) {
-      check_strided<short_iput, short>(true, scope, space, 1, 1, 150, size_t{150});
-      check_strided<double_iget, double>(false, scope, space, 1, 1, 33, size_t{33});
-      check_strided<ibput128, long>(true, scope, space, 2, 3, 41, size_t{3}, size_t{41});
-      check_strided<int_ibget, int>(false, scope, space, 1, 5000, 4, size_t{5000}, size_t{4});
+      check_strided<short_iput, short>(true, scope, space, 1, 1, 150, 2, size_t{150});
+      check_strided<short_iput, short>(true, scope, space, 1, 1, 4500, 0, size_t{4500});
+      check_strided<ibput128, long>(true, scope, space, 2, 3, 200, 0, size_t{3}, size_t{200});
+      check_strided<double_iget, double>(false, scope, space, 1, 1, 33, 2, size_t{33});
+      check_strided<ibput128, long>(true, scope, space, 2, 3, 41, 2, size_t{3}, size_t{41});
+      check_strided<int_ibget, int>(false, scope, space, 1, 5000, 4, 2, size_t{5000}, size_t{4});
     }
   }
 }

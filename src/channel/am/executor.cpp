@@ -226,9 +226,15 @@ bool Executor::retire(int pe, Source& source) {
 }
 
 bool Executor::send_replies(int pe, Source& source) {
-  while (!source.fetches.empty() && inbox_.done(source.fetches.front().inbox_ticket))
-    source.replies.splice(source.replies.end(), source.fetches, source.fetches.begin());
   bool moved = false;
+  for (; !source.fetches.empty() && inbox_.done(source.fetches.front().inbox_ticket); moved = true) {
+    const Reply& word = source.fetches.front();
+    Batch* batch = aggregator_.open(pe, wire::MessageClass::responses, sizeof(wire::Record) + sizeof(u64));
+    if (batch == nullptr) return moved;
+    batch->append(wire::Record{wire::Kind::reply, 0, word.bytes, word.token});
+    batch->append(word.value);
+    source.fetches.pop_front();
+  }
   for (; !source.replies.empty(); moved = true) {
     Reply& reply = source.replies.front();
     u32 piece = reply.bytes - reply.sent;

@@ -51,8 +51,8 @@ class Executor {
   };
 
   struct Source {
-    std::list<Reply> replies, fetches;  // the latter wait for the inbox
-    std::list<Batch*> waiting;          // by sequence number
+    std::deque<Reply> replies, fetches;  // the latter wait for the inbox
+    std::list<Batch*> waiting;           // by sequence number
     std::list<Finishing> finishing;
     std::list<Delayed> delayed;
     u32 next_sequence = 1;
