@@ -12,17 +12,19 @@ nobase_kshmeminclude_HEADERS = \
   device/calls/rpc.hpp \
   device/calls/transfers.hpp \
   device/calls/waits.hpp \
+  device/collectives/algorithm.hpp \
   device/collectives/arithmetic.hpp \
   device/collectives/barrier.hpp \
   device/collectives/by_tree.hpp \
-  device/collectives/tree.hpp \
-  device/collectives/one_shot.hpp \
   device/collectives/choose.hpp \
   device/collectives/combine.hpp \
-  device/collectives/distribute.hpp \
   device/collectives/context.hpp \
-  device/collectives/reduce.hpp \
+  device/collectives/distribute.hpp \
   device/collectives/ll.hpp \
+  device/collectives/one_shot.hpp \
+  device/collectives/pipeline.hpp \
+  device/collectives/reduce.hpp \
+  device/collectives/tree.hpp \
   device/fail.hpp \
   device/group.hpp \
   device/inbox.hpp \

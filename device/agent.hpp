@@ -31,7 +31,7 @@ struct Agent : Dispatch<G, Paths, Channel> {
   KSHMEM_DEVICE Team world() const {
     const State& state = platform::state();
     if (state.n_pes == 0) fail(Fault::no_gpu_heap, 0, 0);
-    return {0, 1, state.n_pes, state.my_pe, state.node_size, kLargeScratch, nullptr};
+    return {0, 1, state.n_pes, state.my_pe, state.node_size, state.scratch_bytes, nullptr};
   }
   // Its size is 0 if the slot holds none.
   KSHMEM_DEVICE Team team(u64 slot) const {
@@ -57,8 +57,13 @@ struct Agent : Dispatch<G, Paths, Channel> {
     return G::any(G::rank() == 0 && plans::await(call, plan, round, completion));
   }
   KSHMEM_DEVICE TeamContext<InCollective> coll(const Team& team, u32 slot) const {
-    return {{call}, team, TeamArea::of(platform::state().team_areas, slot)};
+    const State& state = platform::state();
+    return {{call},
+            team,
+            TeamArea::of(state.team_areas, slot),
+            TeamArea::scratch_of(state.team_areas, state.team_slots, slot, team)};
   }
+  KSHMEM_DEVICE static const Hierarchy& hierarchy(u32 slot) { return platform::state().hierarchies[slot]; }
 
   // A thread has nowhere to keep an open request, so the result is stored at once.
   template <class T>

@@ -25,6 +25,7 @@ cuda/test/programs/transfers-rdc: $(test_headers)
 cpu/test/%: cpu_level = -O1
 %/nvshmem/by_mpi: extra_flags = $(MPI_CFLAGS) $(filter -L% -l%,$(MPI_LIBS))
 %/cuda/driver: extra_flags = $(CUDA_LDFLAGS) -lcuda -lnvrtc
+%/cuda/exclusive: extra_flags = -Xlinker --export-dynamic
 # The host's compiler builds it, so that it has no kernels when it starts.
 cuda/test/programs/cuda/loaded_early: test/programs/cuda/loaded_early.cpp $(public_headers) $(test_headers) | bin/oshc++ libkshmem.la
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshc++ $(warnings) $(CUDA_CPPFLAGS) $< -o $@ $(CUDA_LDFLAGS) -lcuda -lnvrtc

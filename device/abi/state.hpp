@@ -36,7 +36,8 @@ struct Extent {
 struct State {
   u32 abi;  // kDeviceAbi, which the module brings along
   int my_pe, n_pes;
-  int node_size;  // of the world team
+  int node_size;      // of the world team,
+  u32 scratch_bytes;  // as is this
   // These PEs' heaps are mapped one reservation apart, in order, so that their routes need no load from memory.
   int first_mapped, mapped_count;
   int inline_count;  // the same, but 0 if calls are counted, which only the slow route does
@@ -54,6 +55,7 @@ struct State {
   HostRing* host_rings;
   GpuRing* gpu_rings;
   Team* teams;
+  const Hierarchy* hierarchies;  // by slot, in pinned memory
   char* team_areas;
 
   KSHMEM_SHARED long long route(int pe) const {

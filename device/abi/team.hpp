@@ -16,6 +16,11 @@ constexpr int kRounds = 11;   // kRadix to this power exceeds any PE count
 constexpr u32 kLlBytes = 64;  // reductions up to this size travel with their flags
 constexpr u32 kLlRoom = 128;  // at the start of the scratch area, which is all of it that those use
 constexpr u32 kLargeScratch = 224U << 10, kSmallScratch = kLlRoom + (8U << 10);
+// A job with a transport also has staging memory behind the areas. The world team and those in a few other slots use it
+// in place of their scratch memory if they span nodes, since a piece must be large to be worth a trip over the network.
+constexpr u32 kWorldStaging = 8U << 20, kTeamStaging = 1U << 20, kStagingSlots = 8;  // from kSameRankSlot on
+constexpr u32 kStagingBytes = kWorldStaging + kStagingSlots * kTeamStaging;
+constexpr u32 kMaxParts = 16;  // into which a pipelined collective is cut
 
 // OpenSHMEM's handle is a team's slot plus one, and NVSHMEM's is the slot itself.
 struct TeamHandle {
@@ -47,8 +52,8 @@ struct alignas(8) Member {
 struct Team {
   int start, stride, size;  // size is 0 in a free slot
   int rank;                 // of this PE
-  int node_size;            // members come in runs of this many to a node; 1 if the runs are uneven
-  u32 scratch_bytes;        // that every member's area has
+  int node_size;            // members come in runs of this many to a node; 1 if the runs are uneven or go by proxy
+  u32 scratch_bytes;        // that every member has
   // If the PEs are not evenly spaced or their slots differ, start and stride count in this list, in pinned memory.
   const Member* list;
 
@@ -64,9 +69,10 @@ struct Team {
     }
     return index >= 0 && index < size && pe(index) == wanted ? index : -1;
   }
+  KSHMEM_SHARED bool spans_nodes() const { return node_size != size; }
   KSHMEM_SHARED bool two_levels() const { return node_size > 1 && node_size < size; }
   // Whether a member should avoid talking to all others. Within a node, and among a few, that is the quickest way.
-  KSHMEM_SHARED bool is_wide() const { return size > kRadix && node_size != size; }
+  KSHMEM_SHARED bool is_wide() const { return size > kRadix && spans_nodes(); }
   // The members on this PE's node, and those that have its place on each node.
   KSHMEM_SHARED Team row() const {
     return {place(rank - rank % node_size), stride, node_size, rank % node_size, node_size, scratch_bytes, list};
@@ -75,6 +81,23 @@ struct Team {
     return {place(rank % node_size), stride * node_size, size / node_size, rank / node_size, 1, scratch_bytes, list};
   }
   KSHMEM_SHARED Team self() const { return {pe(rank), 1, 1, 0, 1, scratch_bytes, nullptr}; }
+};
+
+// How a team lies on the nodes, in any order and any numbers. The first members of each node are its *gateways*, as
+// many as the smallest node has, and only they send to other nodes. Each gateway owns one slice of a collective's data.
+struct Hierarchy {
+  Team row;     // the members on this PE's node
+  Team column;  // the gateways that have this PE's place on each node; its size is 0 if this PE is none
+  int nodes, gateways;
+  int first_slice, slice_step;  // member i of the column owns slice first_slice + i * slice_step
+  bool slices_are_ranks;        // every member is a gateway, and owns the slice of its own rank
+  const int* node_of;           // by member; null if each member counts as a node
+
+  // As if each member were alone on its node.
+  KSHMEM_SHARED static Hierarchy flat(const Team& team) {
+    return {team.self(), team, team.size, 1, 0, 1, true, nullptr};
+  }
+  KSHMEM_SHARED bool is_flat() const { return node_of == nullptr; }
 };
 
 // Four bytes of data under a four-byte flag: the two arrive together, so neither side needs a fence.
@@ -87,6 +110,9 @@ struct alignas(32) PacketRow {
 // From a member's children in the tree, and from its parent.
 enum class TreeSignal : u8 { arrived, released };
 
+// What a part of a pipelined collective waits for.
+enum class PartSignal : u8 { operands, results, finished };
+
 // Counts of calls live here, not in launch arguments, so that a captured graph can be replayed.
 struct TeamSignals {
   alignas(128) Vector signature;  // of this PE's latest call
@@ -94,9 +120,11 @@ struct TeamSignals {
   u64 exchanges;
   u64 notes[2];                                 // for a collect: sizes and offsets
   u32 warps_gathered, gatherings;               // for a barrier by several warps
-  u64 passes;                                   // over the tree, which count as exchanges too
+  u64 passes;                                   // over the tree or in one shot, which count as exchanges too
   alignas(128) u64 arrived[3][kRounds];         // by level and round
   u64 tree[2];                                  // by TreeSignal: sums of hashes, which are 0 between passes
+  u64 delivered[2];                             // the same for each one-shot buffer,
+  u64 parts[kMaxParts][3];                      // and by PartSignal
   alignas(128) PacketRow from_peer[2][kRadix];  // by parity of the exchange and by sender
   PacketRow from_child[2 * kRadix];             // those on the node, then other nodes
   PacketRow from_parent;
@@ -118,6 +146,15 @@ struct TeamArea {
            (slot < kLargeSlots ? slot : kLargeSlots) * u64{kLargeScratch - kSmallScratch};
   }
   KSHMEM_SHARED static TeamArea* of(char* first, u32 slot) { return reinterpret_cast<TeamArea*>(first + offset(slot)); }
+
+  // How much staging memory a slot has, and where a team's scratch memory is among `slots` areas.
+  KSHMEM_SHARED static u32 staging_bytes(u32 slot) {
+    return slot == kWorldSlot ? kWorldStaging : slot - kSameRankSlot < kStagingSlots ? kTeamStaging : 0;
+  }
+  KSHMEM_SHARED static char* scratch_of(char* first, u32 slots, u32 slot, const Team& team) {
+    if (team.scratch_bytes <= kLargeScratch) return of(first, slot)->scratch();
+    return first + offset(slots) + (slot == kWorldSlot ? 0 : kWorldStaging + (slot - kSameRankSlot) * kTeamStaging);
+  }
 };
 
 // An object that is mapped at even distances for all members of a team. `first` is null if it is not.

@@ -37,7 +37,8 @@ constexpr u64 kOfTriggers =
         sizeof(Doorbells), sizeof(Step), kLearntSlots, kPlanSlots);
 constexpr u64 kOfTeams =
     mix(sizeof(Team), sizeof(TeamSignals), KSHMEM_AT(TeamSignals, notes), KSHMEM_AT(TeamSignals, from_peer), kRadix,
-        kLargeSlots, kLargeScratch, kSmallScratch, sizeof(Member), KSHMEM_AT(State, teams));
+        kLargeSlots, kLargeScratch, kSmallScratch, sizeof(Member), KSHMEM_AT(State, teams), sizeof(Hierarchy),
+        kWorldStaging, kTeamStaging, kStagingSlots, kMaxParts);
 #undef KSHMEM_AT
 
 }  // namespace layout

@@ -2,30 +2,11 @@
 // that the tree fixes, and each result is computed by one member, so all get the same bits in every run.
 #pragma once
 
-#include "combine.hpp"
+#include "algorithm.hpp"
+#include "reduce.hpp"
 #include "tree.hpp"
 
 namespace kshmem {
-
-// A parent sends the whole result to each child. Beyond these sizes that costs more than the messages that it saves.
-constexpr u32 kTreeBytes = 16U << 10, kTreePartBytes = 2U << 10;
-
-// A collect decides once it knows the sizes.
-KSHMEM_SHARED bool goes_by_tree(Pattern pattern, const Team& team, u64 bytes) {
-  if (!team.is_wide() || is_sync(pattern)) return false;
-  const u32 most = buffer_bytes(team) < kTreeBytes ? buffer_bytes(team) : kTreeBytes;
-  switch (pattern) {
-    case Pattern::alltoall:
-    case Pattern::alltoalls: return false;
-    case Pattern::collect: return true;
-    case Pattern::fcollect: return bytes <= kTreePartBytes;
-    case Pattern::broadcast: return bytes <= kTreeBytes;
-    // A pass costs two operations for each child, and must save as many.
-    case Pattern::reduce_scatter:
-      return bytes <= slot_bytes(team) / (2 * kRadix) && bytes * static_cast<u64>(team.size) <= most;
-    default: return bytes <= most;
-  }
-}
 
 template <class CollContext>
 KSHMEM_APART void broadcast_by_tree(const CollContext& coll, char* dest, const char* source, u64 bytes, int root) {
@@ -35,7 +16,7 @@ KSHMEM_APART void broadcast_by_tree(const CollContext& coll, char* dest, const c
   await_children(coll, tree);
   ask_parent(coll, tree);
   answer_children(coll, tree, dest, tree.is_top() ? source : dest, bytes);
-  if (tree.is_top() && dest != source) fetch(coll, dest, source, bytes, coll.team.pe(root));
+  if (tree.is_top()) copy_here(coll, dest, source, bytes);
 }
 
 // Each member has its own part in `dest`, and all have come to the call. `subtree` is the part of this one's subtree.
@@ -53,7 +34,7 @@ KSHMEM_APART void fcollect_by_tree(const CollContext& coll, char* dest, const ch
   Tree tree;
   find_place(tree, team, 0);
   char* mine = dest + bytes * tree.own.first;
-  if (mine != source) fetch(coll, mine, source, bytes, team.pe(team.rank));  // before anybody overwrites it
+  copy_here(coll, mine, source, bytes);  // before anybody overwrites it
   begin_pass(coll);
   await_children(coll, tree);
   ask_parent(coll, tree);
@@ -104,7 +85,7 @@ KSHMEM_APART void collect_by_tree(const CollContext& coll, char* dest, const cha
     hand_out(coll, team, 0, dest + offset, source, bytes);
     return coll.barrier();
   }
-  if (dest + offset != source) fetch(coll, dest + offset, source, bytes, team.pe(team.rank));
+  copy_here(coll, dest + offset, source, bytes);
   share_parts(coll, tree, dest, {offset, subtree}, total);
 }
 
@@ -181,8 +162,8 @@ KSHMEM_APART void scan_down(const CollContext& coll, Op op, const TreePiece& pie
   const PeerArray before{piece.slots.first, piece.slots.pitch, 1};
   const PeerArray all{before.first, before.pitch, static_cast<int>(kFirstChildSlot + piece.tree.children)};
   Group::sync();
-  if (piece.tree.is_top()) accumulate<Group>(op, before, before, piece.bytes, false);  // zeros
-  accumulate<Group>(op, all, all, piece.bytes, true);
+  if (piece.tree.is_top()) scan_in_place<Group>(op, before, piece.bytes, false);  // zeros
+  scan_in_place<Group>(op, all, piece.bytes, true);
   answer_from_slots(coll, piece, kOwnSlot, 1);
   fetch(coll, piece.dest + piece.at, all.at(inclusive ? kOwnSlot : kParentSlot), piece.bytes,
         coll.team.pe(coll.team.rank));

@@ -1,4 +1,4 @@
-// Checks a collective call and chooses its algorithm. Every choice rests on what all members know alike.
+// Checks a collective call, and runs the algorithm that the table has for it.
 #pragma once
 
 #include "../abi/fault.hpp"
@@ -7,6 +7,7 @@
 #include "distribute.hpp"
 #include "ll.hpp"
 #include "one_shot.hpp"
+#include "pipeline.hpp"
 #include "reduce.hpp"
 
 namespace kshmem {
@@ -16,7 +17,7 @@ struct PatternTag {
   static constexpr Pattern kPattern = P;
 };
 
-// For calls that the LL and one-shot algorithms do not take, or whose context has no area for them.
+// The tree and the bulk algorithms, which need no symmetric scratch memory and so serve active sets too.
 #define KSHMEM_ALGORITHM(pattern, by_tree, call)                                                                    \
   template <class CollContext, class Op>                                                                            \
   KSHMEM_DEVICE void run_large(PatternTag<Pattern::pattern>, const CollContext& coll, Op op, const Collective& c) { \
@@ -72,11 +73,16 @@ KSHMEM_DEVICE bool check_collective(const Agent& agent, Pattern pattern, const T
 template <Pattern P, class Agent, class Op>
 KSHMEM_DEVICE void run_checked(PatternTag<P> tag, const TeamContext<Agent>& coll, Op op, const Collective& c,
                                CollSignature signature) {
-  if (is_sync(P)) return synchronize(coll.agent, coll.team, &coll.area->signals, signature, P == Pattern::barrier);
-  if (is_ll(P, c.bytes)) return run_ll(P, coll, op, c, signature);
-  if (is_one_shot(P, coll.team, c.bytes)) return run_one_shot(P, coll, c, signature);
+  const Algorithm algorithm = choose_algorithm(P, coll.team, c);
+  if (algorithm == Algorithm::barrier)
+    return synchronize(coll.agent, coll.team, &coll.area->signals, signature, P == Pattern::barrier);
+  if (algorithm == Algorithm::ll) return run_ll(P, coll, op, c, signature);
+  if (algorithm == Algorithm::one_shot) return run_one_shot(P, coll, op, c, signature);
   coll.state(signature);
-  run_large(tag, coll, op, c);
+  if (algorithm != Algorithm::pipeline) return run_large(tag, coll, op, c);
+  Collective call = c;
+  meet_for_pipeline(P, coll, call);
+  run_parts(P, coll, op, call, 0, 1);
 }
 
 // From a pattern's code to its tag.

@@ -49,7 +49,7 @@ KSHMEM_SLOW void sync_apart(const CollContext& coll, bool complete) {
   Group::sync();
 }
 
-// Waits for `count` signals of a pass over the tree. Their senders send no more until this PE has signalled in turn.
+// Waits for `count` signals, and clears their word. Their senders send no more until this PE has signalled in turn.
 template <class CollContext>
 KSHMEM_SLOW void take_signals(const CollContext& coll, u64* word, u32 count) {
   using Group = typename CollContext::Group;
@@ -64,11 +64,19 @@ KSHMEM_SLOW void take_signals(const CollContext& coll, u64* word, u32 count) {
   Group::sync();
 }
 
+// A put whose signal such a wait takes.
+template <class CollContext>
+KSHMEM_SLOW void put_and_signal(const CollContext& coll, u64* word, Member to, char* dest, const char* source,
+                                u64 bytes, Completion completion) {
+  coll.agent.put_signal(dest, source, bytes, {to.theirs(word), coll.hash(), Atomic::add}, to.pe, completion);
+}
+
 // Two buffers follow the room for LL reductions, and peers may fill one before its owner has come to the call. Beyond
-// 64 KiB, emptying it costs more than the barrier that it saves.
+// these sizes, emptying it costs more than the steps that it saves: within a node, and over a network.
 KSHMEM_SHARED u32 buffer_bytes(const Team& team) {
   static_assert(kLlRoom + 2 * (64U << 10) <= kLargeScratch, "both must fit");
-  return team.scratch_bytes == kLargeScratch ? 64U << 10 : (kSmallScratch - kLlRoom) / 2;
+  if (team.scratch_bytes == kLargeScratch) return 64U << 10;
+  return team.scratch_bytes == kWorldStaging ? 512U << 10 : (team.scratch_bytes - kLlRoom) / 256 * 128;
 }
 
 template <class Agent>
@@ -77,6 +85,7 @@ struct TeamContext {
   Agent agent;
   Team team;
   TeamArea* area;
+  char* room;  // the scratch memory
 
   // Comes first in a call. The leader reads it back, and others only after a sync of the group.
   KSHMEM_DEVICE void state(CollSignature signature) const {
@@ -85,7 +94,7 @@ struct TeamContext {
   KSHMEM_DEVICE void sync() const { sync_apart(*this, false); }
   KSHMEM_DEVICE void barrier() const { sync_apart(*this, true); }
   KSHMEM_DEVICE u64 sync_with_offset(u64 bytes) const { return sum_before(*this, notes(), bytes); }
-  KSHMEM_DEVICE char* scratch() const { return area->scratch(); }
+  KSHMEM_DEVICE char* scratch() const { return room; }
   KSHMEM_DEVICE static bool has_symmetric_scratch() { return true; }
   // The part of a copy of `bytes` that falls to the caller's group.
   KSHMEM_DEVICE static Range share(u64 bytes) { return {0, bytes}; }
@@ -98,7 +107,7 @@ struct TeamContext {
     return scratch() + kLlRoom + buffer_bytes(team) * (turn % 2);
   }
 
-  // For passes over the tree. The first counts one, and returns its buffer.
+  // For passes, over the tree or in one shot. The first counts one, and returns its buffer.
   KSHMEM_DEVICE char* begin_pass() const {
     TeamSignals* signals = &area->signals;
     Group::sync();
@@ -134,6 +143,12 @@ KSHMEM_DEVICE void fetch(const CollContext& coll, char* to, const char* from, u6
                          Completion completion = Completion::blocking) {
   const Range share = coll.share(bytes);
   move(coll.agent, Direction::get, to + share.begin, from + share.begin, share.bytes, pe, completion);
+}
+
+// Within this PE, where the caller may be unable to address either side.
+template <class CollContext>
+KSHMEM_DEVICE void copy_here(const CollContext& coll, char* to, const char* from, u64 bytes) {
+  if (to != from) fetch(coll, to, from, bytes, coll.team.pe(coll.team.rank));
 }
 
 // Members start with their successor, so that they do not all turn to the same PE at once.

@@ -33,7 +33,7 @@ template <class CollContext>
 KSHMEM_DEVICE void fcollect(const CollContext& coll, char* dest, const char* source, u64 bytes) {
   const Team& team = coll.team;
   char* mine = dest + bytes * static_cast<u64>(team.rank);
-  if (mine != source) fetch(coll, mine, source, bytes, team.pe(team.rank));  // before anybody overwrites it
+  copy_here(coll, mine, source, bytes);  // before anybody overwrites it
   coll.sync();
   hand_out(coll, team.two_levels() ? team.column() : team, 1, mine, mine, bytes);
   coll.barrier();

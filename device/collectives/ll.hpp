@@ -6,10 +6,6 @@
 
 namespace kshmem {
 
-KSHMEM_SHARED bool is_ll(Pattern pattern, u64 bytes) {
-  return (pattern == Pattern::reduce || pattern == Pattern::broadcast) && bytes <= kLlBytes;
-}
-
 // One thread's sixteen bytes of one reduction. They are taken only from a member whose signature has the same hash.
 template <class Agent>
 struct LlPacket {

@@ -1,17 +1,11 @@
-// Broadcast, fcollect and alltoall of a few KiB. Members put their parts into a buffer in each other's scratch areas,
-// which is always ready for them, so one barrier does where the algorithms for larger data need two.
+// Collectives of medium size. Members put their parts into a buffer in each other's scratch memory, which is always
+// ready for them, so the data needs one trip. Each member reduces all parts in the same order, and gets the same bits.
 #pragma once
 
-#include "by_tree.hpp"
-#include "context.hpp"
+#include "algorithm.hpp"
+#include "reduce.hpp"
 
 namespace kshmem {
-
-KSHMEM_SHARED bool is_one_shot(Pattern pattern, const Team& team, u64 bytes) {
-  return (pattern == Pattern::broadcast || pattern == Pattern::fcollect || pattern == Pattern::alltoall) &&
-         !team.two_levels() && team.size <= kRadix * kRadix && bytes <= buffer_bytes(team) &&
-         bytes * static_cast<u64>(team.size) <= buffer_bytes(team) && !goes_by_tree(pattern, team, bytes);
-}
 
 // Member i gets the `count` elements that begin `i * step` into `from`. Several members' loads are in flight at once.
 template <class Group, class T>
@@ -53,22 +47,57 @@ KSHMEM_DEVICE void fill_buffers(const TeamContext<Agent>& coll, char* place, con
   }
 }
 
+// Returns the buffer, in which member i's part begins at `i * pitch`. A member that has nothing to give still signals.
 template <class Agent>
-KSHMEM_DEVICE void run_one_shot(Pattern pattern, const TeamContext<Agent>& coll, const Collective& c,
+KSHMEM_APART char* swap_with_signals(const TeamContext<Agent>& coll, const char* source, u32 step, u32 bytes,
+                                     u32 pitch) {
+  const Team& team = coll.team;
+  char* buffer = coll.begin_pass();
+  u64* word = &coll.area->signals.delivered[buffer == coll.scratch() + kLlRoom ? 0 : 1];
+  char* place = buffer + pitch * static_cast<u32>(team.rank);
+  KSHMEM_NO_UNROLL
+  for (int turn = 1; turn < team.size; ++turn) {
+    const int member = member_after(team, turn);
+    const Member to = team.at(member);
+    put_and_signal(coll, word, to, to.theirs(place), source + step * static_cast<u32>(member), bytes,
+                   Completion::blocking);
+  }
+  copy_here(coll, place, source + step * static_cast<u32>(team.rank), bytes);
+  take_signals(coll, word, static_cast<u32>(team.size - 1));
+  return buffer;
+}
+
+template <class Agent, class Op>
+KSHMEM_DEVICE void run_one_shot(Pattern pattern, const TeamContext<Agent>& coll, Op op, const Collective& c,
                                 CollSignature signature) {
   const Team& team = coll.team;
   const auto bytes = static_cast<u32>(c.bytes);
-  const bool from_root = pattern == Pattern::broadcast;
-  Agent::Group::sync();
-  char* buffer = coll.next_buffer();
-  if (!from_root || team.rank == c.root) {
-    fill_buffers(coll, from_root ? buffer : buffer + bytes * static_cast<u32>(team.rank), c.source,
-                 pattern == Pattern::alltoall ? bytes : 0, bytes);
+  const bool from_root = pattern == Pattern::broadcast, gives = !from_root || team.rank == c.root;
+  const u32 step = pattern == Pattern::alltoall || pattern == Pattern::reduce_scatter ? bytes : 0;
+  const u32 pitch = from_root ? 0 : combines(pattern) ? (bytes + 15) / 16 * 16 : bytes;
+  char* buffer = nullptr;
+  if (combines(pattern) || signals_one_shot(team)) {
+    coll.state(signature);
+    buffer = swap_with_signals(coll, c.source, step, gives ? bytes : 0, pitch);
+  } else {
+    Agent::Group::sync();
+    buffer = coll.next_buffer();
+    if (gives) fill_buffers(coll, buffer + pitch * static_cast<u32>(team.rank), c.source, step, bytes);
+    synchronize(coll.agent, team, &coll.area->signals, signature, true);
   }
-  synchronize(coll.agent, team, &coll.area->signals, signature, true);
+  if (is_scan(pattern)) {
+    const PeerArray parts{buffer, pitch, team.rank + 1};
+    scan_in_place<typename Agent::Group>(op, parts, bytes, pattern == Pattern::inscan);
+    return copy_here(coll, c.dest, parts.at(team.rank), bytes);
+  }
+  if (combines(pattern)) {
+    char* result = coll.agent.addressable(c.dest) ? c.dest : buffer;
+    combine_apart<typename Agent::Group>(op, PeerArray{buffer, pitch, team.size}, result, bytes);
+    return copy_here(coll, c.dest, result, bytes);
+  }
   const u32 all = from_root ? bytes : bytes * static_cast<u32>(team.size);
   if (coll.agent.addressable(c.dest)) return coll.agent.copy(c.dest, buffer, all);
-  fetch(coll, c.dest, buffer, all, team.pe(team.rank));
+  copy_here(coll, c.dest, buffer, all);
 }
 
 }  // namespace kshmem

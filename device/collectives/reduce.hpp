@@ -11,6 +11,19 @@ KSHMEM_DEVICE Range own_slice(const Team& team, u64 bytes) {
   return cut(bytes, static_cast<u32>(team.size), static_cast<u32>(team.rank), 128);
 }
 
+// Out of line, so that a kernel holds each of these loops once.
+template <class Group, class Op>
+KSHMEM_SLOW void combine_apart(Op op, const PeerArray& from, char* to, u64 bytes) {
+  combine(Group{}, op, from, PeerArray{to, 0, 1}, bytes);
+  Group::sync();
+}
+
+template <class Group, class Op>
+KSHMEM_APART void scan_in_place(Op op, PeerArray arrays, u64 bytes, bool inclusive) {
+  accumulate<Group>(op, arrays, arrays, bytes, inclusive);
+  Group::sync();
+}
+
 // Reduces `source` over one team into `dest` on each member of another. The slow paths take this and the context by
 // reference, which keeps both in memory and out of the registers that a kernel is charged for.
 struct ReduceStep {
@@ -95,7 +108,7 @@ KSHMEM_DEVICE void reduce_scatter(CollContext coll, Op op, char* dest, const cha
   const u64 mine = bytes * static_cast<u64>(team.rank);
   const ReduceStep step{team, team.self(), dest == source ? dest + mine : dest, source + mine, bytes};
   take_steps(coll, op, &step, 1);
-  if (step.dest != dest) fetch(coll, dest, step.dest, bytes, team.pe(team.rank));
+  copy_here(coll, dest, step.dest, bytes);
 }
 
 // Slot 0 of the scratch area carries the sum so far, and the others hold the next members' data.
@@ -109,7 +122,7 @@ KSHMEM_SLOW void scan_staged(const CollContext& coll, Op op, char* dest, const c
   KSHMEM_NO_UNROLL
   for (u64 at = 0; at < bytes; at += pitch) {
     const u64 piece = smaller<u64>(pitch, bytes - at);
-    accumulate<Group>(op, carry, carry, piece, false);  // zeros
+    scan_in_place<Group>(op, carry, piece, false);  // zeros
     KSHMEM_NO_UNROLL
     for (int first = 0; first < team.size; first += kRadix - 1) {
       const int count = smaller(team.size - first, kRadix - 1);
@@ -118,7 +131,7 @@ KSHMEM_SLOW void scan_staged(const CollContext& coll, Op op, char* dest, const c
       for (int i = 0; i < count; ++i)
         fetch(coll, staged.at(i + 1), source + at, piece, team.pe(first + i), Completion::deferred);
       coll.agent.quiet();
-      accumulate<Group>(op, staged, staged, piece, true);
+      scan_in_place<Group>(op, staged, piece, true);
       KSHMEM_NO_UNROLL
       for (int i = 0; i < count; ++i)
         send(coll, dest + at, staged.at(inclusive ? i + 1 : i), piece, team.pe(first + i));

@@ -71,10 +71,9 @@ enum : u32 { kParentSlot, kOwnSlot, kFirstChildSlot, kTreeSlots = kFirstChildSlo
 KSHMEM_SHARED u32 slot_bytes(const Team& team) { return buffer_bytes(team) / kTreeSlots / 16 * 16; }
 
 template <class CollContext>
-KSHMEM_SLOW void signal_with(const CollContext& coll, TreeSignal signal, Member to, char* dest, const char* source,
-                             u64 bytes) {
-  coll.agent.put_signal(dest, source, bytes, {to.theirs(coll.tree_word(signal)), coll.hash(), Atomic::add}, to.pe,
-                        Completion::blocking);
+KSHMEM_DEVICE void signal_with(const CollContext& coll, TreeSignal signal, Member to, char* dest, const char* source,
+                               u64 bytes) {
+  put_and_signal(coll, coll.tree_word(signal), to, dest, source, bytes, Completion::blocking);
 }
 
 // The steps of a pass, in their order. The first returns the slots.

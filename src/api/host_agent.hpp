@@ -29,6 +29,8 @@ struct HostAgent {
 
   Team world() const noexcept { return team(kWorldSlot); }
   Team team(u64 slot) const noexcept;
+  TeamContext<HostAgent> coll(const Team& team, u32 slot) const noexcept;
+  const Hierarchy& hierarchy(u32 slot) const noexcept;
 
   // Returns whether it was a plain copy.
   bool transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,

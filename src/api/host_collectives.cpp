@@ -88,6 +88,14 @@ bool is_on_every_pe(const HostAgent& agent, const void* object) noexcept {
   return agent.runtime().spaces[space_of(agent.check(object, 1))].strangers.empty();
 }
 
+TeamContext<HostAgent> HostAgent::coll(const Team& team, u32 slot) const noexcept {
+  const Runtime& job = runtime();
+  return {*this, team, job.area(slot),
+          TeamArea::scratch_of(reinterpret_cast<char*>(job.area(0)), job.teams.slots(), slot, team)};
+}
+
+const Hierarchy& HostAgent::hierarchy(u32 slot) const noexcept { return runtime().teams.hierarchy(slot); }
+
 void HostAgent::sync_team(u32 slot, CollSignature signature, bool complete) const noexcept {
   const Span shown(Process::get().observers, call);
   Runtime& job = runtime();
@@ -102,8 +110,8 @@ void HostAgent::collective(Pattern pattern, Reduction reduction, const Team& tea
   const Span shown = span(-1, c.bytes);
   require_one_format(*this, team, reduction);
   if (!check_collective(*this, pattern, team, c)) return;
-  const TeamContext<HostAgent> coll{*this, team, runtime().area(c.slot)};
-  visit(pattern, [&](auto tag) { run_checked(tag, coll, HostArithmetic::of(reduction), c, signature); });
+  const TeamContext<HostAgent> context = coll(team, c.slot);
+  visit(pattern, [&](auto tag) { run_checked(tag, context, HostArithmetic::of(reduction), c, signature); });
 }
 
 void calls::run_on_set(const HostAgent& agent, const ActiveSet& set, Pattern pattern, Reduction reduction,

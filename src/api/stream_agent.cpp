@@ -74,6 +74,22 @@ bool can_be_shared(const StreamAgent& agent, Pattern pattern, const Team& team, 
   return session_of(agent).all_mapped(team) && !agent.host.addressable(c.dest) && !agent.host.addressable(c.source);
 }
 
+u32 blocks_for_bulk(const StreamAgent& agent, Pattern pattern, const Team& team, const Collective& c) {
+  const auto members = static_cast<u64>(team.size);
+  const bool sliced = pattern == Pattern::reduce || is_scan(pattern);
+  const u64 work = sliced || pattern == Pattern::broadcast ? c.bytes : times(c.bytes, members);
+  if (work < kLeastForGrid || !can_be_shared(agent, pattern, team, c)) return 1;
+  return blocks_for(agent, 2 * (sliced ? c.bytes / members : c.bytes));
+}
+
+// They wait for other PEs' blocks, so all must be able to run at once.
+u32 blocks_for_pipeline(const StreamAgent& agent, Pattern pattern, const Team& team, const Collective& c) {
+  if (source_is_in_the_way(pattern, team, c)) return 1;
+  Pipeline pipeline{};
+  plan_pipeline(pipeline, pattern, team, agent.host.hierarchy(c.slot), c);
+  return std::min(pipeline.parts, static_cast<u32>(session_of(agent).multiprocessors()));
+}
+
 }  // namespace
 
 void StreamAgent::launch(StreamOp op) const noexcept {
@@ -134,11 +150,12 @@ void StreamAgent::collective(Pattern pattern, Reduction reduction, const Team& t
   op.team = team;
   op.data = c;
   op.signature = CollSignature::of(pattern, reduction, c.bytes, c.root);
-  const bool sliced = pattern == Pattern::reduce || pattern == Pattern::inscan || pattern == Pattern::exscan;
-  const u64 work = sliced || pattern == Pattern::broadcast ? c.bytes : times(c.bytes, static_cast<u64>(team.size));
-  // Each piece of a staged reduction costs two round trips, so large pieces matter. Only one team can have the room.
-  if (c.slot == kWorldSlot && work > kLargeScratch / 2) op.staging = session_of(*this).staging();
-  if (work < kLeastForGrid || !can_be_shared(*this, pattern, team, c)) return launch(op);
+  const Algorithm algorithm = choose_algorithm(pattern, team, c);
+  const bool pipelined = algorithm == Algorithm::pipeline;
+  const u32 blocks = pipelined                      ? blocks_for_pipeline(*this, pattern, team, c)
+                     : algorithm == Algorithm::bulk ? blocks_for_bulk(*this, pattern, team, c)
+                                                    : 1;
+  if (blocks == 1) return launch(op);
 
   StreamOp sync_team = op;
   sync_team.threads = 1;
@@ -146,9 +163,10 @@ void StreamAgent::collective(Pattern pattern, Reduction reduction, const Team& t
   if (pattern == Pattern::collect) sync_team.kind = StreamOp::Kind::collective_offset;
   launch(sync_team);
   op.kind = StreamOp::Kind::collective_share;
-  op.threads = kBlock;
-  op.blocks = blocks_for(*this, 2 * (sliced ? c.bytes / static_cast<u64>(team.size) : c.bytes));
+  op.threads = pipelined ? kOpThreads : kBlock;
+  op.blocks = blocks;
   launch(op);
+  if (pipelined) return;
   sync_team.kind = StreamOp::Kind::collective;
   sync_team.pattern = Pattern::barrier;
   launch(sync_team);

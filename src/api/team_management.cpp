@@ -12,7 +12,7 @@ namespace {
 u32 slot_of(TeamHandle team) { return static_cast<u32>(team.slot); }
 
 u64 common_bits(const HostAgent& agent, TeamHandle team, u64 bits) {
-  const TeamContext<HostAgent> coll{agent, team_of(agent, team), agent.runtime().area(slot_of(team))};
+  const TeamContext<HostAgent> coll = agent.coll(team_of(agent, team), slot_of(team));
   auto* bytes = reinterpret_cast<char*>(&bits);
   reduce_ll(coll, HostArithmetic::of({Number::u64, Operator::bit_and}), bytes, bytes, sizeof(bits),
             signature_of(InternalCollective::make_team));

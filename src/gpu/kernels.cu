@@ -96,14 +96,24 @@ __global__ void __launch_bounds__(kOpThreads) ll(StreamOp op) {
 
 __global__ void __launch_bounds__(kOpThreads) one_shot(StreamOp op) {
   platform::await_earlier_kernel();
-  run_one_shot(op.pattern, BlockAgent{op.call}.coll(op.team, op.data.slot), op.data, op.signature);
+  run_one_shot(op.pattern, BlockAgent{op.call}.coll(op.team, op.data.slot), AnyArithmetic{op.reduction}, op.data,
+               op.signature);
+}
+
+// A lone block, or some that share the parts out once the kernel before has synchronized the team.
+__global__ void __launch_bounds__(kOpThreads) pipeline(StreamOp op) {
+  platform::await_earlier_kernel();
+  const auto coll = BlockAgent{op.call}.coll(op.team, op.data.slot);
+  if (op.kind == StreamOp::Kind::collective) {
+    coll.state(op.signature);
+    meet_for_pipeline(op.pattern, coll, op.data);
+  }
+  run_parts(op.pattern, coll, AnyArithmetic{op.reduction}, op.data, blockIdx.x, gridDim.x);
 }
 
 // A lone block, or one of many whose synchronization is left to the kernels before and after.
 struct GridContext : TeamContext<BlockAgent::InCollective> {
   bool shared;
-  char* room;
-  KSHMEM_DEVICE char* scratch() const { return room; }
   KSHMEM_DEVICE void sync_team(bool complete) const {
     if (!shared) sync_apart(*this, complete);
   }
@@ -117,13 +127,7 @@ struct GridContext : TeamContext<BlockAgent::InCollective> {
 
 __global__ void __launch_bounds__(kOpThreads) large(StreamOp op) {
   platform::await_earlier_kernel();
-  GridContext coll{BlockAgent{op.call}.coll(op.team, op.data.slot), op.kind == StreamOp::Kind::collective_share,
-                   op.staging};
-  if (op.staging != nullptr) {
-    coll.team.scratch_bytes = kStagingBytes;
-  } else {
-    coll.room = coll.area->scratch();
-  }
+  GridContext coll{BlockAgent{op.call}.coll(op.team, op.data.slot), op.kind == StreamOp::Kind::collective_share};
   if (!coll.shared) coll.state(op.signature);
   visit(op.pattern, [&](auto tag) { run_large(tag, coll, AnyArithmetic{op.reduction}, op.data); });
 }
@@ -198,6 +202,16 @@ __global__ void __launch_bounds__(CopyList::kThreads) copy_list(CopyList::Launch
 
 using Kernel = void (*)(StreamOp);
 
+Kernel kernel_for(Algorithm algorithm) {
+  switch (algorithm) {
+    case Algorithm::barrier: return sync_team;
+    case Algorithm::ll: return ll;
+    case Algorithm::one_shot: return one_shot;
+    case Algorithm::pipeline: return pipeline;
+    default: return large;
+  }
+}
+
 Kernel kernel_for(const StreamOp& op) {
   switch (op.kind) {
     case StreamOp::Kind::transfer: return transfer;
@@ -205,11 +219,8 @@ Kernel kernel_for(const StreamOp& op) {
     case StreamOp::Kind::fire:
     case StreamOp::Kind::await_plan: return plan;
     case StreamOp::Kind::collective_offset: return sync_team;
-    case StreamOp::Kind::collective_share: return large;
-    case StreamOp::Kind::collective:
-      if (is_sync(op.pattern)) return sync_team;
-      if (is_ll(op.pattern, op.data.bytes)) return ll;
-      return is_one_shot(op.pattern, op.team, op.data.bytes) ? one_shot : large;
+    case StreamOp::Kind::collective_share:
+    case StreamOp::Kind::collective: return kernel_for(choose_algorithm(op.pattern, op.team, op.data));
     default: return single;
   }
 }
@@ -237,7 +248,7 @@ const char* launch_list(CopyList::Launch launch, void* stream) {
 
 std::vector<const void*> entries() {
   std::vector<const void*> all{reinterpret_cast<const void*>(helper), reinterpret_cast<const void*>(copy_list)};
-  for (const Kernel kernel : {transfer, strided, single, plan, sync_team, ll, one_shot, large})
+  for (const Kernel kernel : {transfer, strided, single, plan, sync_team, ll, one_shot, pipeline, large})
     all.push_back(reinterpret_cast<const void*>(kernel));
   return all;
 }

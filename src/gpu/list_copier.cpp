@@ -15,8 +15,11 @@ u32 items_for(u64 bytes) { return static_cast<u32>((bytes + CopyList::kItemBytes
 
 }  // namespace
 
-ListCopier::ListCopier(std::unique_ptr<GpuCopier> engines, Pin pin)
-    : engines_(std::move(engines)), pin_(std::move(pin)), pinned_(pin_({pages_.data(), pages_.size()})) {}
+ListCopier::ListCopier(std::unique_ptr<GpuCopier> engines, Reaches reaches, Pin pin)
+    : engines_(std::move(engines)),
+      reaches_(std::move(reaches)),
+      pin_(std::move(pin)),
+      pinned_(pin_({pages_.data(), pages_.size()})) {}
 
 // A kernel that is late still writes to its list. One that could not be launched never does.
 ListCopier::~ListCopier() {
@@ -26,7 +29,7 @@ ListCopier::~ListCopier() {
 }
 
 void ListCopier::add(Queue queue, Kind kind, void* to, const void* from, u64 bytes) {
-  if (kind == Kind::small && bytes >= kLeastLarge) kind = Kind::large;
+  if (kind == Kind::small && (bytes >= kLeastLarge || !reaches_(queue == kInward ? to : from))) kind = Kind::large;
   sides_[queue].waiting.push_back({kind, static_cast<char*>(to), static_cast<const char*>(from), bytes});
 }
 

@@ -17,7 +17,9 @@ class ListCopier final : public GpuCopier {
  public:
   // It and its siblings are made and destroyed by the application's threads, since they pin memory.
   using Pin = std::function<std::shared_ptr<void>(std::span<char> memory)>;
-  ListCopier(std::unique_ptr<GpuCopier> engines, Pin pin);
+  // Whether a kernel of any context can address some GPU memory. That of cudaMalloc belongs to one context.
+  using Reaches = std::function<bool(const void* gpu)>;
+  ListCopier(std::unique_ptr<GpuCopier> engines, Reaches reaches, Pin pin);
   ~ListCopier() override;
 
   void write(void* gpu, const void* pinned, u64 bytes) override { add(kInward, Kind::small, gpu, pinned, bytes); }
@@ -33,7 +35,7 @@ class ListCopier final : public GpuCopier {
   void launch_list(Queue queue, CopyList::Launch launch) override { engines_->launch_list(queue, launch); }
   void admit_network_writes() override { engines_->admit_network_writes(); }
   std::unique_ptr<GpuCopier> sibling(bool own_queues) const override {
-    return std::make_unique<ListCopier>(engines_->sibling(own_queues), pin_);
+    return std::make_unique<ListCopier>(engines_->sibling(own_queues), reaches_, pin_);
   }
 
  private:
@@ -71,6 +73,7 @@ class ListCopier final : public GpuCopier {
   void advance(Queue queue);
 
   std::unique_ptr<GpuCopier> engines_;
+  Reaches reaches_;
   Pin pin_;
   Pages pages_{sizeof(Shared)};
   std::shared_ptr<void> pinned_;

@@ -7,7 +7,6 @@
 namespace kshmem {
 
 constexpr u32 kOpThreads = 512;  // the most in a block
-constexpr u32 kStagingBytes = 16U << 20;
 
 struct StreamOp {
   enum class Kind : u8 {
@@ -19,8 +18,8 @@ struct StreamOp {
     fire,        // the plan in `plan`
     await_plan,  // and its `round`
     collective,
-    // A large collective is three launches: one of the above that synchronizes, the share of many blocks, and a
-    // barrier.
+    // A large collective is up to three launches: one of the above that synchronizes, the share of many blocks, and
+    // unless it is pipelined a barrier.
     collective_offset,
     collective_share,
   };
@@ -38,7 +37,6 @@ struct StreamOp {
   Team team;
   Collective data;  // the buffers of a transfer too
   CollSignature signature;
-  char* staging;  // kStagingBytes that a collective uses in place of its team's scratch area, or null
   Watch watch;
   u64 plan, round;
 };

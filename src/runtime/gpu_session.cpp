@@ -22,6 +22,8 @@ GpuSession::GpuSession(std::unique_ptr<Gpu> gpu, const Node& node, Spaces& space
   state_.my_pe = node.my_pe();
   state_.n_pes = node.n_pes();
   state_.node_size = teams[kWorldSlot].node_size;
+  state_.scratch_bytes = teams[kWorldSlot].scratch_bytes;
+  state_.hierarchies = &teams.hierarchy(0);
   state_.any_own_memory = any_own_memory;
   state_.pinned = &pinned();
   modules_.publish(*gpu_, state_);
@@ -61,14 +63,11 @@ void GpuSession::open_heap(const Settings& settings) {
     if (gpus[pe].empty() == on_gpu) return "only one of the two has a GPU";
     return on_gpu ? gpu_->refusal_of_peer(gpus[pe].substr(node_.host().size())) : "";
   };
-  // The control block is followed by the teams' areas, the teams, the routes and the staging room.
-  const u64 teams_at = sizeof(Control) + TeamArea::offset(teams_.slots());
+  // The control block is followed by the teams' areas, the teams and the routes.
+  const u64 teams_at = sizeof(Control) + TeamTable::area_bytes(node_, settings);
   const u64 routes_at = teams_at + teams_.slots() * sizeof(Team);
-  const u64 staging_at = round_up<u64>(routes_at + n_pes * sizeof(long long), 256);
-  const bool stages = !node_.whole_job() || settings.forbids_direct();
-  heap_ = std::make_unique<Heap>(spaces_[kGpuHeap], *gpu_, node_, staging_at + (stages ? kStagingBytes : 0), 0, share,
-                                 veto);
-  if (stages) staging_ = spaces_[kGpuHeap].base + staging_at;
+  heap_ =
+      std::make_unique<Heap>(spaces_[kGpuHeap], *gpu_, node_, routes_at + n_pes * sizeof(long long), 0, share, veto);
   if (const std::string caveat = gpu_->caveat(); !caveat.empty() && node_.my_pe() == 0) say("warning", -1, caveat);
   shared_ = !settings.forbids_direct();
   const Segment& segment = spaces_[kGpuHeap];
@@ -81,7 +80,7 @@ void GpuSession::open_heap(const Settings& settings) {
   state_.team_slots = teams_.slots();
   state_.team_areas = segment.base + sizeof(Control);
   state_.teams = reinterpret_cast<Team*>(segment.base + teams_at);
-  gpu_->clear(control(), teams_at);
+  gpu_->clear(control(), sizeof(Control) + TeamArea::offset(teams_.slots()));
   gpu_->copy(table, routes.data(), n_pes * sizeof(long long));
   gpu_->copy(state_.teams, &teams_[0], teams_.slots() * sizeof(Team));
 
@@ -105,6 +104,24 @@ void GpuSession::open_rings(const GpuLocality& locality) {
     (*channels_)[number].attach_ring(state_.host_rings[number], &state_.gpu_rings[number]);
 }
 
+// A GPU in exclusive-process mode refuses a second context.
+std::unique_ptr<GpuCopier> GpuSession::open_isolated_copier() {
+  try {
+    return gpu_->open_copier(true);
+  } catch (const Error& refusal) {
+    if (node_.rank_on_host() == 0) {
+      say("warning", node_.my_pe(),
+          text(
+              "there is no private context on the GPU (", refusal.what(),
+              "), so the proxy uses the program's. Data "
+              "for a waiting kernel is then held up while the program is in a call that waits for that kernel, such as "
+              "cudaFree or a kernel's first launch. If the GPU is in exclusive-process mode, run under MPS or ask for "
+              "the default compute mode; else set CUDA_MODULE_LOADING=EAGER and avoid such calls"));
+    }
+    return gpu_->open_copier(false);
+  }
+}
+
 void GpuSession::connect(Channels& channels, const Settings& settings, const GpuLocality& locality) {
   channels_ = &channels;
   isolated_ = state_.proxied || !spaces_[kGpuHeap].on_gpu || settings.private_context || gpu_->needs_isolation();
@@ -114,10 +131,16 @@ void GpuSession::connect(Channels& channels, const Settings& settings, const Gpu
     for (const auto& channel : channels.all()) {
       for (const std::span<char> memory : channel->memory_to_pin()) pins_.emplace_back(*gpu_, memory);
     }
-    std::unique_ptr<GpuCopier> copier = gpu_->open_copier(isolated_);
+    std::unique_ptr<GpuCopier> copier = isolated_ ? open_isolated_copier() : gpu_->open_copier(false);
     if (state_.proxied && spaces_[kGpuHeap].on_gpu) {
-      copier = std::make_unique<ListCopier>(
-          std::move(copier), [this](std::span<char> memory) { return std::make_shared<Pin>(*gpu_, memory); });
+      const Segment& heap = spaces_[kGpuHeap];
+      const u64 extent = heap.reserved * static_cast<u64>(std::ranges::max(heap.slots) + 1);
+      const auto in_a_heap = [=, first = heap.first_slot](const void* gpu) {
+        return address_bits(gpu) - address_bits(first) < extent;
+      };
+      copier = std::make_unique<ListCopier>(std::move(copier), in_a_heap, [this](std::span<char> memory) {
+        return std::make_shared<Pin>(*gpu_, memory);
+      });
     }
     channels.use_copier(registration_->try_gdrcopy(*copier, settings.gdrcopy), isolated_, pinned(), control());
     for (const auto& channel : channels.all()) {
@@ -139,7 +162,7 @@ void GpuSession::use_triggers() {
 void GpuSession::isolate() {
   if (isolated_) return;
   const WaitScope scope(Stall::driver);
-  channels_->use_copier(*gpu_->open_copier(true), true, pinned(), control());
+  channels_->use_copier(*open_isolated_copier(), true, pinned(), control());
   isolated_ = true;
 }
 

@@ -38,8 +38,6 @@ class GpuSession {
   bool all_mapped(const Team& team) const {
     return state_.mapped_count != 0 && spaces_[kGpuHeap].peer_array(team, 0).first != nullptr;
   }
-  // For the world team's collectives on streams. Null in a job that needs none.
-  char* staging() const { return staging_; }
   // A copy of a call's name in pinned memory.
   const char* name_for_kernels(const char* call);
   const Registration& registration() const { return *registration_; }
@@ -77,6 +75,7 @@ class GpuSession {
 
   Control* control() const { return reinterpret_cast<Control*>(spaces_[kGpuHeap].base); }
   std::vector<std::string> take_census();
+  std::unique_ptr<GpuCopier> open_isolated_copier();
   void open_rings(const GpuLocality& locality);
 
   std::unique_ptr<Gpu> gpu_;
@@ -97,7 +96,6 @@ class GpuSession {
   std::unique_ptr<Registration> registration_;
   State state_ = unbound_state();
   bool shared_ = false, isolated_ = false, job_has_gpu_ = false;
-  char* staging_ = nullptr;
   int first_without_gpu_ = -1;
   int multiprocessors_;
 };

@@ -9,11 +9,6 @@
 #include "src/net/trial.hpp"
 
 namespace kshmem {
-namespace {
-
-u32 team_slots(const Settings& settings) { return std::max(kLargeSlots, kPredefinedSlots + settings.max_teams); }
-
-}  // namespace
 
 Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Modules& modules, Handlers handlers)
     : settings(std::move(chosen)),
@@ -22,9 +17,9 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
       modules_(modules),
       handlers_(std::move(handlers)),
       host_memory_(node.pes_on_host()),
-      host_heap_(spaces[kHostHeap], host_memory_, agreed(), sizeof(HostHead) + TeamArea::offset(team_slots(settings)),
+      host_heap_(spaces[kHostHeap], host_memory_, agreed(), sizeof(HostHead) + TeamTable::area_bytes(node, settings),
                  settings.symmetric_size, true),
-      teams(node, team_slots(settings)),
+      teams(node, settings),
       channels(node.my_pe(), node.n_pes(), spaces, node.cores() >= 2) {
   open_globals(globals);
   for (const int pe : node.pes()) {

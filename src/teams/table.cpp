@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <numeric>
 
 namespace kshmem {
 namespace {
@@ -20,18 +21,32 @@ std::vector<int> of_the_same_rank(const Node& node) {
   return pes;
 }
 
+u32 slots_for(const Settings& settings) { return std::max(kLargeSlots, kPredefinedSlots + settings.max_teams); }
+
+// The room that a slot needs for its team, for its row and column, which share one member, and for its members' nodes.
+u64 list_entries(const Node& node) { return 2 * node.leaders().size() + 1 + (node.leaders().size() + 1) / 2; }
+
 }  // namespace
 
-TeamTable::TeamTable(const Node& node, u32 slots)
-    : node_(node), lists_(slots * sizeof(Member) * node.leaders().size()), teams_(slots), details_(slots) {
+u64 TeamTable::area_bytes(const Node& node, const Settings& settings) {
+  return TeamArea::offset(slots_for(settings)) + (!node.whole_job() || settings.forbids_direct() ? kStagingBytes : 0);
+}
+
+TeamTable::TeamTable(const Node& node, const Settings& settings)
+    : node_(node),
+      by_proxy_(settings.forbids_direct()),
+      lists_(slots_for(settings) * (sizeof(Hierarchy) + sizeof(Member) * list_entries(node))),
+      teams_(slots_for(settings)),
+      details_(teams_.size()) {
   const auto predefine = [&](u32 slot, const std::vector<int>& pes) {
     std::vector<Seat> members;
     for (const int pe : pes) members.push_back({pe, slot});
     hold(slot);
     fill(slot, members, 0);
   };
-  hold(kWorldSlot);
-  teams_[kWorldSlot] = describe(0, 1, node.n_pes());
+  std::vector<int> all(node.leaders().size());
+  std::iota(all.begin(), all.end(), 0);
+  predefine(kWorldSlot, all);
   predefine(kSharedSlot, node.pes());
   predefine(kNodeSlot, node.pes());
   predefine(kSameRankSlot, of_the_same_rank(node));
@@ -45,7 +60,7 @@ Team TeamTable::describe(int start, int stride, int size, const Member* list) co
   while (run < size && node_of(run) == node_of(0)) ++run;
   bool even = size % run == 0;
   for (int member = run; even && member < size; ++member) even = node_of(member) == node_of(member - member % run);
-  team.node_size = even ? run : 1;
+  team.node_size = even && !(by_proxy_ && run == size) ? run : 1;
   return team;
 }
 
@@ -87,23 +102,61 @@ std::optional<u32> TeamTable::hold_any() {
   return static_cast<u32>(free - details_.begin());
 }
 
+Team TeamTable::team_of(u32 slot, const std::vector<Seat>& members, Member* list) const {
+  const auto size = static_cast<int>(members.size());
+  if (std::ranges::count(members, slot, &Seat::slot) == size && evenly_spaced(members))
+    return describe(members[0].pe, size > 1 ? members[1].pe - members[0].pe : 1, size);
+  std::ranges::transform(members, list, [&](Seat seat) {
+    return Member{seat.pe, static_cast<int>(TeamArea::offset(seat.slot) - TeamArea::offset(slot))};
+  });
+  return describe(0, 1, size, list);
+}
+
+Hierarchy TeamTable::hierarchy_of(u32 slot, const std::vector<Seat>& members, Member* lists) const {
+  const Team& team = teams_[slot];
+  auto* node_of = reinterpret_cast<int*>(lists + members.size() + 1);
+  std::map<int, int> by_leader;
+  std::vector<std::vector<int>> rows;  // of ranks
+  for (int rank = 0; rank < team.size; ++rank) {
+    node_of[rank] = by_leader.try_emplace(node_.leaders()[members[rank].pe], rows.size()).first->second;
+    rows.resize(by_leader.size());
+    rows[node_of[rank]].push_back(rank);
+  }
+  const auto nodes = static_cast<int>(rows.size());
+  if (nodes == 1 || nodes == team.size) return Hierarchy::flat(team);
+
+  // Block placement numbers the members row by row, and cyclic placement column by column.
+  const auto gateways = static_cast<int>(std::ranges::min(rows, {}, &std::vector<int>::size).size());
+  const auto numbered = [&](int across, int within) {
+    for (int i = 0; i < nodes * gateways; ++i) {
+      if (rows[i / gateways][i % gateways] != i / gateways * across + i % gateways * within) return false;
+    }
+    return nodes * gateways == team.size;
+  };
+  const bool by_rows = numbered(gateways, 1);
+
+  std::vector<Seat> row, column;
+  for (const int rank : rows[node_of[team.rank]]) row.push_back(members[rank]);
+  Hierarchy levels{team_of(slot, row, lists), {}, nodes, gateways, 0, 1, by_rows || numbered(1, nodes), node_of};
+  const int place = levels.row.rank;
+  if (place >= gateways) return levels;
+  for (const std::vector<int>& ranks : rows) column.push_back(members[ranks[place]]);
+  levels.column = team_of(slot, column, lists + row.size());
+  levels.first_slice = by_rows ? place : place * nodes;
+  levels.slice_step = by_rows ? gateways : 1;
+  return levels;
+}
+
 void TeamTable::fill(u32 slot, const std::vector<Seat>& members, int contexts_promised) {
   const std::lock_guard lock(mutex_);
-  const auto size = static_cast<int>(members.size());
-  const bool same_slot = std::ranges::count(members, slot, &Seat::slot) == size;
+  const bool same_slot = std::ranges::count(members, slot, &Seat::slot) == std::ssize(members);
   details_[slot] = {true, same_slot, contexts_promised};
-  Team team{};
-  if (same_slot && evenly_spaced(members)) {
-    team = describe(members[0].pe, size > 1 ? members[1].pe - members[0].pe : 1, size);
-  } else {
-    Member* list = reinterpret_cast<Member*>(lists_.data()) + slot * node_.leaders().size();
-    std::ranges::transform(members, list, [&](Seat seat) {
-      return Member{seat.pe, static_cast<int>(TeamArea::offset(seat.slot) - TeamArea::offset(slot))};
-    });
-    team = describe(0, 1, size, list);
-  }
+  auto* hierarchies = reinterpret_cast<Hierarchy*>(lists_.data());
+  Member* lists = reinterpret_cast<Member*>(hierarchies + slots()) + slot * list_entries(node_);
+  Team& team = teams_[slot] = team_of(slot, members, lists);
   if (std::ranges::max(members, {}, &Seat::slot).slot >= kLargeSlots) team.scratch_bytes = kSmallScratch;
-  teams_[slot] = team;
+  if (same_slot && team.spans_nodes()) team.scratch_bytes = std::max(team.scratch_bytes, TeamArea::staging_bytes(slot));
+  hierarchies[slot] = hierarchy_of(slot, members, lists + members.size());
 }
 
 void TeamTable::empty(u32 slot) {

@@ -9,6 +9,7 @@
 
 #include "device/abi/team.hpp"
 #include "src/bootstrap/node.hpp"
+#include "src/diagnostics/settings.hpp"
 #include "src/support/pages.hpp"
 
 namespace kshmem {
@@ -21,17 +22,21 @@ class TeamTable {
     u32 slot;
   };
 
-  TeamTable(const Node& node, u32 slots);
+  TeamTable(const Node& node, const Settings& settings);
+
+  // What the areas and the staging memory take of each heap.
+  static u64 area_bytes(const Node& node, const Settings& settings);
 
   u32 slots() const { return static_cast<u32>(teams_.size()); }
   // Its size is 0 if the slot holds none.
   const Team& operator[](u64 slot) const { return teams_[slot]; }
+  const Hierarchy& hierarchy(u32 slot) const { return reinterpret_cast<const Hierarchy*>(lists_.data())[slot]; }
   // These three are for a thread that runs beside those that make and destroy teams.
   Team copy_of(u32 slot) const;
   bool has_same_slot_on_all(u32 slot) const;
   u32 steps_in(u32 slot, TeamSignals& signals) const;
   int contexts_promised(u32 slot) const { return details_[slot].contexts_promised; }
-  // Where the members of teams that need a list are kept. Kernels read them too.
+  // Where the hierarchies are kept, and the members of teams that need a list. Kernels read them too.
   std::span<char> lists() const { return {lists_.data(), lists_.size()}; }
 
   // The team of these PEs, as this PE sees it. Its rank is -1 if this PE is not among them.
@@ -57,7 +62,12 @@ class TeamTable {
     int contexts_promised = 0;
   };
 
+  // `list` has room for the members, and is used if they need one.
+  Team team_of(u32 slot, const std::vector<Seat>& members, Member* list) const;
+  Hierarchy hierarchy_of(u32 slot, const std::vector<Seat>& members, Member* lists) const;
+
   const Node& node_;
+  bool by_proxy_;  // even within a node
   mutable std::mutex mutex_;
   Pages lists_;
   std::vector<Team> teams_;

@@ -234,6 +234,17 @@ TEST(alltoall_transposes_also_in_place_and_with_strides) {
   });
 }
 
+TEST(members_may_call_on_a_stream_or_in_a_kernel_as_each_likes) {
+  for (const size_t count : {3000, 170000}) {
+    const Setting s{(me() + count / 1000) % 2 == 0 ? kStream : kBlock, kGpuHeap, SHMEM_TEAM_WORLD, me(), pes()};
+    check_reduce<int_sum_reduce, int>(s, count, true, 0, std::plus<>());
+    check<short>(
+        s, count, count * pes(), count * pes(), true, 0,
+        [&](short* dest, short* source) { call<short_fcollect>(s.scope, s.team, dest, source, count); },
+        [&](size_t i) { return value_of<short>(static_cast<int>(i / count), i % count); });
+  }
+}
+
 // Each block is on its own team, and its calls follow each other with nothing in between.
 __global__ void back_to_back(shmem_team_t first, shmem_team_t second, int* arrays, int* line) {
   shmem_team_t team = blockIdx.x == 0 ? first : second;

@@ -28,7 +28,9 @@ struct Copies {
   std::vector<char> source = std::vector<char>(kBytes), heap = source, model = source;
   u64 mark = 0, marks = 0;
   fake::GpuState gpu;
-  ListCopier copier{std::make_unique<fake::Copier>(gpu), [](std::span<char>) { return nullptr; }};
+  bool reachable = true;
+  ListCopier copier{std::make_unique<fake::Copier>(gpu), [this](const void*) { return reachable; },
+                    [](std::span<char>) { return nullptr; }};
 };
 
 }  // namespace
@@ -43,6 +45,14 @@ Test(copy_lists, a_thousand_scattered_records_cost_one_launch_and_a_lone_one_non
   for (u64 i = 0; i < 1000; ++i) copies.write(i * 37 % 1000 * 512, i * 504, 500);
   copies.finish();
   cr_expect(copies.gpu.writes_started == 1 && copies.gpu.lists_launched == 1 && copies.heap == copies.model);
+}
+
+Test(copy_lists, memory_that_the_kernel_cannot_address_is_left_to_the_engines) {
+  Copies copies;
+  copies.reachable = false;
+  for (u64 i = 0; i < 100; ++i) copies.write(i * 1000, i * 500, 500);
+  copies.finish();
+  cr_expect(copies.gpu.lists_launched == 0 && copies.gpu.writes_started == 100 && copies.heap == copies.model);
 }
 
 Test(copy_lists, the_later_of_two_copies_to_the_same_bytes_wins) {
