@@ -17,9 +17,11 @@ libcore_la_SOURCES = \
   src/support/cores.hpp \
   src/support/descriptor.hpp \
   src/support/error.hpp \
+  src/support/limits.hpp \
   src/support/pages.hpp \
   src/support/plugin.cpp \
   src/support/plugin.hpp \
+  src/support/signals.hpp \
   src/support/text.hpp \
   src/support/thread.hpp \
   src/bootstrap/address.cpp \
@@ -46,6 +48,8 @@ libcore_la_SOURCES = \
   src/memory/allocator.cpp \
   src/memory/allocator.hpp \
   src/memory/backing.hpp \
+  src/memory/fork.cpp \
+  src/memory/fork.hpp \
   src/memory/globals.cpp \
   src/memory/globals.hpp \
   src/memory/heap.cpp \
@@ -56,6 +60,8 @@ libcore_la_SOURCES = \
   src/memory/program.cpp \
   src/memory/program.hpp \
   src/memory/segment.hpp \
+  src/memory/shared_memory.cpp \
+  src/memory/shared_memory.hpp \
   src/memory/va_reservation.cpp \
   src/memory/va_reservation.hpp \
   src/net/gpu_locality.cpp \
@@ -153,6 +159,8 @@ libcore_la_SOURCES = \
   src/watchdog/hang_analyzer.hpp \
   src/watchdog/kernel_waits.cpp \
   src/watchdog/kernel_waits.hpp \
+  src/watchdog/link_watch.cpp \
+  src/watchdog/link_watch.hpp \
   src/watchdog/peer_liveness.cpp \
   src/watchdog/peer_liveness.hpp \
   src/watchdog/peer_status.hpp \
@@ -162,10 +170,13 @@ libcore_la_SOURCES = \
   src/watchdog/wait.hpp \
   src/watchdog/watchdog.cpp \
   src/watchdog/watchdog.hpp \
+  src/runtime/departure.hpp \
   src/runtime/gpu_session.cpp \
   src/runtime/gpu_session.hpp \
   src/runtime/observers.cpp \
   src/runtime/observers.hpp \
+  src/runtime/output.cpp \
+  src/runtime/output.hpp \
   src/runtime/process.cpp \
   src/runtime/process.hpp \
   src/runtime/runtime.cpp \
@@ -183,6 +194,8 @@ lib_LTLIBRARIES += libkshmem.la
 libkshmem_la_SOURCES = \
   src/api/added_names.cpp \
   src/api/allocation.cpp \
+  src/api/exit.cpp \
+  src/api/exit.hpp \
   src/api/exports.hpp \
   src/api/hooks.cpp \
   src/api/host_agent.cpp \
@@ -214,7 +227,8 @@ libkshmem_la_SOURCES = \
   src/rpc/server.cpp \
   src/rpc/server.hpp
 libkshmem_la_LIBADD = libcore.la
-libkshmem_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/api/libkshmem.map -Wl,-z,nodelete
+# src/memory/fork.cpp explains initfirst. The library must therefore have no other static constructor.
+libkshmem_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/api/libkshmem.map -Wl,-z,nodelete,-z,initfirst
 EXTRA_libkshmem_la_DEPENDENCIES = src/api/libkshmem.map
 EXTRA_DIST += src/api/libkshmem.map
 

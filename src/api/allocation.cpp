@@ -43,8 +43,9 @@ void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool
 }
 
 void free(const HostAgent& agent, void* block) noexcept {
-  // The destructors of a program's static objects run after our exit handler has ended the runtime.
-  if (block == nullptr || (Process::get().has_run && !Process::get().runtime && !Process::get().launcher)) return;
+  // The destructors of a program's static objects may run after its finalize, or in a forked child.
+  const Process& process = Process::get();
+  if (block == nullptr || process.departure.disowned() || (process.departure.under_way() && !process.runtime)) return;
   guarded(agent.call, [&] {
     const Address address = address_of_block(agent, block);
     Heap& heap = agent.runtime().heap(space_of(address));

@@ -84,7 +84,8 @@ u64 apply_here(Command command, char* word, u64 operand, u64 expected) {
     const u64 size = segment.size.load(std::memory_order_acquire);
     const u64 offset = address_bits(object) - address_bits(segment.base);
     if (offset >= size) continue;
-    char* base = bytes <= size - offset ? segment.of(pe) : nullptr;
+    char* base =
+        bytes <= size - offset && (space != kGlobals || segment.writable(offset, bytes)) ? segment.of(pe) : nullptr;
     return base != nullptr ? base + offset : nullptr;
   }
   return nullptr;
@@ -104,6 +105,7 @@ u64 apply_here(Command command, char* word, u64 operand, u64 expected) {
   const Span span = agent.span(pe, bytes);
   Runtime& job = agent.runtime();
   const Address remote = agent.check(put ? to : from, bytes, pe);
+  agent.check_writable(to, bytes);
   const Local local = classify(agent, job, put ? from : to, bytes);
   if (char* mapped = mapped_address(job, remote, bytes, pe, local)) {
     std::memmove(put ? mapped : local.data, put ? local.data : mapped, bytes);
@@ -118,6 +120,7 @@ u64 apply_here(Command command, char* word, u64 operand, u64 expected) {
   const Span span = agent.span(pe, command.size());
   Channel& channel = agent.runtime().channels[agent.channel];
   const Address address = agent.check_word(word, command.size(), pe);
+  if (command.op() != Atomic::load) agent.check_writable(word, command.size());
   if (char* mapped = mapped_address(agent.runtime(), address, command.size(), pe))
     return apply_here(command, mapped, operand, expected);
   u64 old = 0;
@@ -155,7 +158,10 @@ void HostAgent::fail(Fault fault, u64 first, u64 second) const noexcept {
   if (fault != Fault::global_exit) Process::get().fail(call, describe(fault, first, second));
   // The program's exit handlers run first, and ours then ends the other PEs.
   runtime();
-  while (Process::get().exiting.exchange(true)) ::pause();
+  while (!Process::get().departure.begin_global(static_cast<int>(first))) {
+    if (Process::get().departure.global_on_this_thread()) Process::get().end_job_at_exit();
+    ::pause();
+  }
   std::exit(static_cast<int>(first));
 }
 
@@ -189,6 +195,12 @@ Address HostAgent::check_word(const void* word, u32 size, int pe) const noexcept
   return address;
 }
 
+void HostAgent::check_writable(const void* pointer, u64 bytes) const noexcept {
+  const Spaces& spaces = runtime().spaces;
+  if (const auto address = spaces.find(pointer); address && !spaces.writable(*address, bytes))
+    Process::get().fail(call, describe_constant(text("the destination at ", pointer)));
+}
+
 bool HostAgent::transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
                          Completion completion) const noexcept {
   const Runtime& job = runtime();
@@ -210,6 +222,7 @@ void HostAgent::put_signal(void* to, const void* from, u64 bytes, Signal signal,
   const Span shown = span(pe, bytes);
   Runtime& job = runtime();
   const Address address = check_word(signal.word, sizeof(u64), pe);
+  check_writable(signal.word, sizeof(u64));
   const bool copied = transfer(Direction::put, to, from, bytes, pe, completion);
   const Command command = Command::signal(signal.op, bytes);
   if (char* mapped = mapped_address(job, address, sizeof(u64), pe)) {
@@ -228,6 +241,7 @@ void HostAgent::strided(Direction direction, void* to, const void* from, Strides
   if (strides.extent(remote_stride) == 0) return;
   const Span shown = span(pe, strides.bytes * strides.blocks);
   const Address remote = check(put ? to : from, strides.extent(remote_stride), pe);
+  check_writable(to, strides.extent(strides.dest));
   const Local local = classify(*this, job, put ? from : to, strides.extent(local_stride));
   if (char* mapped = mapped_address(job, remote, strides.bytes * strides.blocks, pe, local)) {
     for (u64 i = 0; i < strides.blocks; ++i) {
@@ -257,6 +271,7 @@ void HostAgent::amo_into(void* result, Command command, const void* word, u64 op
   const Span shown = span(pe, command.size());
   Runtime& job = runtime();
   const Address address = check_word(word, command.size(), pe);
+  if (command.op() != Atomic::load) check_writable(word, command.size());
   const Local local = classify(*this, job, result, command.size());
   if (char* mapped = mapped_address(job, address, command.size(), pe, local)) {
     const u64 old = apply_here(command, mapped, operand, expected);

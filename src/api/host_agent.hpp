@@ -74,6 +74,8 @@ struct HostAgent {
   // Checks the PE, and for a word its alignment too.
   Address check(const void* pointer, u64 bytes, int pe) const noexcept;
   Address check_word(const void* word, u32 size, int pe) const noexcept;
+  // Fails if the range is symmetric, and not all of it may be written.
+  void check_writable(const void* pointer, u64 bytes) const noexcept;
   bool symmetric(const void* pointer) const noexcept;
   bool addressable(const void* pointer) const noexcept;
   void* pointer(const void* object, int pe) const noexcept;

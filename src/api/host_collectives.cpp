@@ -97,6 +97,7 @@ TeamContext<HostAgent> HostAgent::coll(const Team& team, u32 slot) const noexcep
 const Hierarchy& HostAgent::hierarchy(u32 slot) const noexcept { return runtime().teams.hierarchy(slot); }
 
 void HostAgent::sync_team(u32 slot, CollSignature signature, bool complete) const noexcept {
+  if (Process::get().departure.skips_barriers()) return;
   const Span shown(Process::get().observers, call);
   Runtime& job = runtime();
   Process::get().modules.catch_up();
@@ -110,12 +111,14 @@ void HostAgent::collective(Pattern pattern, Reduction reduction, const Team& tea
   const Span shown = span(-1, c.bytes);
   require_one_format(*this, team, reduction);
   if (!check_collective(*this, pattern, team, c)) return;
+  check_writable(c.dest, 1);
   const TeamContext<HostAgent> context = coll(team, c.slot);
   visit(pattern, [&](auto tag) { run_checked(tag, context, HostArithmetic::of(reduction), c, signature); });
 }
 
 void calls::run_on_set(const HostAgent& agent, const ActiveSet& set, Pattern pattern, Reduction reduction,
                        const Collective& c) noexcept {
+  if (is_sync(pattern) && Process::get().departure.skips_barriers()) return;
   guarded(agent.call, [&] {
     const auto staging =
         std::make_unique_for_overwrite<Vector[]>(is_sync(pattern) ? 0 : kLargeScratch / sizeof(Vector));
@@ -127,6 +130,7 @@ void calls::run_on_set(const HostAgent& agent, const ActiveSet& set, Pattern pat
                                 CollSignature::of(pattern, reduction, c.bytes, c.root)};
     require_one_format(agent, coll.team, reduction);
     if (!check_collective(agent, pattern, coll.team, c)) return;
+    agent.check_writable(c.dest, 1);
     if (pattern == Pattern::broadcast) return broadcast_large(coll, c.dest, c.source, c.bytes, c.root, false);
     visit(pattern, [&](auto tag) { run_large(tag, coll, HostArithmetic::of(reduction), c); });
     if (pattern == Pattern::collect) std::fill_n(coll.notes(), 2, 0);

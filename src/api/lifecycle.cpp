@@ -1,14 +1,13 @@
-// Init, finalize, and what happens at a fork and at exit.
-#include <pthread.h>
-
+// Init and finalize.
+#include "exit.hpp"
 #include "host_calls.hpp"
 #include "src/diagnostics/messages.hpp"
 #include "src/runtime/process.hpp"
+#include "src/support/limits.hpp"
+#include "src/support/signals.hpp"
 
 namespace kshmem::calls {
 namespace {
-
-constexpr const char* kAtExit = "exit (without finalize)";
 
 void print_greeting(const Settings& settings) {
   if (settings.print_version || settings.print_info) {
@@ -23,7 +22,7 @@ void print_greeting(const Settings& settings) {
 }
 
 void kernel_fault(const char* call, Fault fault, u64 first, u64 second) {
-  if (fault == Fault::global_exit) Process::get().end_job(static_cast<int>(first));
+  if (fault == Fault::global_exit) Process::get().exit_job(static_cast<int>(first));
   Process::get().fail(text(call, " in a kernel").c_str(), describe(fault, first, second));
 }
 
@@ -33,62 +32,27 @@ void trace_proxy(u32 thread, Clock::time_point from, Clock::time_point to) {
   Process::get().observers.trace.add(Trace::proxy(thread), "at work", from, to);
 }
 
-void shut_down(const HostAgent& agent) {
-  Process& process = Process::get();
-  Runtime& runtime = agent.runtime();
-  process.close_rpc(agent.call);
-  process.kernel_steps = {};
-  if (const GpuSession* session = runtime.gpu()) {
-    const WaitScope scope(Stall::kernels);
-    session->gpu().synchronize();
-    process.kernel_steps = session->steps();
-  }
-  if (runtime.settings.stats) say_counts(runtime.node.my_pe(), "host's", process.observers.counts());
-  if (Triggers* triggers = runtime.triggers()) {
-    triggers->wind_up();
-    if (runtime.settings.stats) triggers->say_statistics();
-  }
-  agent.sync_team(kWorldSlot, signature_of(InternalCollective::finalize));
-  process.watch(runtime.settings, false);
-  agent.quiet();  // the barrier's own signals
-  runtime.stop();
-  process.observers.finish(runtime.node);
-  process.runtime.reset();
-  process.watchdog.reset();
-  process.bootstrap = process.launcher;
-  process.inits = 0;
-}
-
-// A PE that leaves without finalize does so together with the others if all is well, and else takes them with it.
-void at_exit(int status, void* /*unused*/) {
-  Process& process = Process::get();
-  if (process.owner != getpid()) return;
-  if (process.runtime && (status != 0 || process.exiting)) {
-    std::fflush(nullptr);
-    if (process.exiting) process.end_job(status);
-    if (process.bootstrap->size() > 1)
-      process.end_job(status,
-                      text("exit: the program ends with status ", status, " before finalize, and so does the job"));
-    process.rpc_service.reset();
-    process.watchdog.reset();
-    process.runtime->stop();
-    process.observers.finish(process.runtime->node);
-    return;
-  }
-  if (process.runtime) guarded(kAtExit, [] { shut_down(HostAgent{kAtExit}); });
-  process.bootstrap.reset();
-  process.launcher.reset();
-}
-
-// A GPU runtime that starts after init has added its own exit handlers, and ours must run before those.
 void gpu_is_bound() {
-  static const int registered = on_exit(at_exit, nullptr);
-  if (registered != 0) throw Error("cannot register an exit handler");
+  if (!std::exchange(Process::get().has_bound_gpu, true)) watch_for_exit();
+}
+
+// A peer takes a connection or two for each channel and stripe, and the program keeps as many as it had.
+void make_room_for_descriptors(int pes) {
+  constexpr u64 kOwn = 256, kForEachPeer = 64;
+  static const u64 programs = soft_limit(RLIMIT_NOFILE).value_or(0);
+  raise_soft_limit(RLIMIT_NOFILE, programs + kOwn + kForEachPeer * static_cast<u64>(pes));
+}
+
+bool may_pin_variables(const Runtime& runtime) {
+  const Transport* transport = runtime.channels[0].transport();
+  return !runtime.settings.as_nvshmem && transport != nullptr &&
+         (transport->in_hardware() || runtime.settings.registration == "on");
 }
 
 void join_job(const StartUp& how, const Settings& settings) {
   Process& process = Process::get();
   const WaitScope scope(Stall::bootstrap);
+  make_room_for_descriptors(0);
   process.bootstrap = how.bootstrap ? how.bootstrap() : nullptr;
   if (!process.bootstrap) process.bootstrap = process.launcher;
   if (!process.bootstrap) {
@@ -96,6 +60,7 @@ void join_job(const StartUp& how, const Settings& settings) {
     if (process.bootstrap->outlasts_finalize()) process.launcher = process.bootstrap;
   }
   process.my_pe = process.bootstrap->rank();
+  make_room_for_descriptors(process.bootstrap->size());
 }
 
 }  // namespace
@@ -122,7 +87,7 @@ int start(const HostAgent& agent, const StartUp& how) noexcept {
     Settings settings;
     const std::string problem = attempt([&] { process.observers.prepare(settings = Settings::from_environment()); });
     const Span span(process.observers, agent.call);
-    process.watch(settings, false);
+    process.watch(settings, Process::Watched::own_waits);
     settings.as_nvshmem = how.as_nvshmem;
     join_job(how, settings);
     if (!problem.empty()) throw Error(problem);
@@ -133,16 +98,18 @@ int start(const HostAgent& agent, const StartUp& how) noexcept {
     settings.many_threads = settings.private_context;
     Runtime::Handlers handlers{{kernel_fault, proxy_failure, nullptr}, gpu_is_bound};
     if (!settings.trace.empty()) handlers.proxy.worked = trace_proxy;
+    const SignalsBlocked blocked;  // for the threads of the transports and of the GPU's runtime
     process.runtime =
         std::make_unique<Runtime>(std::move(settings), *process.bootstrap, process.globals, process.modules, handlers);
-    process.watch(process.runtime->settings, true);
+    if (may_pin_variables(*process.runtime)) process.globals.expect_pinning();
+    process.watch(process.runtime->settings, Process::Watched::job);
     process.observers.start(process.runtime->settings, process.runtime->node, agent.call);
     if (!first) return;
     if (process.bootstrap->rank() == 0) print_greeting(process.runtime->settings);
-    // Last, so that it runs before the handlers of the GPU runtime and of the transport.
-    on_exit(at_exit, nullptr);
-    pthread_atfork([] { Process::get().globals.before_fork(); }, [] { Process::get().globals.after_fork(false); },
-                   [] { Process::get().globals.after_fork(true); });
+    watch_for_exit();
+    pthread_atfork(nullptr, nullptr, [] {
+      if (Process::get().runtime) Process::get().departure.disown();
+    });
   });
   return 0;
 }
@@ -150,10 +117,12 @@ int start(const HostAgent& agent, const StartUp& how) noexcept {
 void init(const HostAgent& agent) noexcept { start(agent, {}); }
 
 void finalize(const HostAgent& agent) noexcept {
+  Process& process = Process::get();
+  // A program's exit handler may call it a second time, during a global exit, or in a forked child.
+  if (process.departure.global() || process.departure.disowned() || process.has_left ||
+      (process.has_run && !process.runtime))
+    return;
   guarded(agent.call, [&] {
-    Process& process = Process::get();
-    // A program's own exit handler may come after ours, during a global exit, or in a forked child.
-    if (process.exiting || (process.has_run && (!process.runtime || process.owner != getpid()))) return;
     const std::lock_guard lock(process.lifecycle);
     if (process.inits <= 1) return shut_down(agent);
     --process.inits;

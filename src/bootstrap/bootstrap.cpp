@@ -2,18 +2,21 @@
 
 #include "src/diagnostics/wait_scope.hpp"
 #include "src/support/error.hpp"
+#include "src/support/signals.hpp"
 
 namespace kshmem {
 
 std::vector<std::string> Bootstrap::allgather(const std::string& mine) {
   const WaitScope scope(Stall::bootstrap);
   ++rounds_;
+  const SignalsAllowed interruptible;
   return gather(mine);
 }
 
 void Bootstrap::barrier() {
   const WaitScope scope(Stall::bootstrap);
   ++rounds_;
+  const SignalsAllowed interruptible;
   synchronize();
 }
 

@@ -8,6 +8,7 @@
 
 #include "bootstrap.hpp"
 #include "src/support/error.hpp"
+#include "src/support/signals.hpp"
 
 namespace kshmem {
 namespace {
@@ -50,6 +51,7 @@ class Mpi final : public Bootstrap {
       throw Error("MPI is not running; call MPI_Init first, and MPI_Finalize last");
     }
     if (!ask(MPI_Initialized)) {
+      const SignalsBlocked blocked;  // for the threads that MPI starts
       check(MPI_Init(nullptr, nullptr), "MPI_Init");
       started_here_ = true;
     }

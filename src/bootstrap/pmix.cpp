@@ -8,6 +8,7 @@
 
 #include "launcher.hpp"
 #include "src/support/error.hpp"
+#include "src/support/signals.hpp"
 
 // Its name before PMIx 4.
 #ifndef PMIX_ERR_LOST_CONNECTION
@@ -32,6 +33,7 @@ struct ReleaseValue {
 class Pmix final : public Launcher {
  public:
   explicit Pmix(Ending ending) : ending_(std::move(ending)) {
+    const SignalsBlocked blocked;  // for the thread that PMIx starts
     const pmix_status_t status = PMIx_Init(&self_, nullptr, 0);
     if (status != PMIX_SUCCESS) throw Error("cannot reach the launcher's PMIx server: ", PMIx_Error_string(status));
     size_ = static_cast<int>(fetch(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE)->data.uint32);

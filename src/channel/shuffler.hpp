@@ -5,6 +5,7 @@
 #include <list>
 #include <map>
 #include <random>
+#include <span>
 
 #include "op.hpp"
 #include "src/delivery/copy_tracker.hpp"

@@ -2,14 +2,21 @@
 
 #include <unistd.h>
 
+#include "src/support/signals.hpp"
 #include "src/support/text.hpp"
 
 namespace kshmem {
 
 void say(std::string_view level, int pe, std::string_view message) {
   const std::string line = text("kshmem: ", level, ": ", pe >= 0 ? text("PE ", pe, ": ") : "", message, '\n');
+  const SignalsBlocked blocked;  // stderr may be a file that has reached ulimit -f
   // stdio is avoided because a thread that holds its lock may be the one that hangs.
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), line.size());
+}
+
+std::string describe_constant(const std::string& what) {
+  return what +
+         " is a constant of the program, and can only be a source; was a const cast away, or is the count too large?";
 }
 
 void say_counts(int pe, std::string_view whose, std::span<const Count, kPaths> counts) {

@@ -119,6 +119,9 @@ constexpr Setting kTable[] = {
      [](Settings& s, Value v) { s.patience = parse_duration(v); }},
     {"KSHMEM_TIMEOUT", nullptr, "off", "the seconds after which a wait ends the job",
      [](Settings& s, Value v) { s.timeout = parse_duration(v); }},
+    {"KSHMEM_LINK_TIMEOUT", nullptr, "120",
+     "the seconds after which a link that answers nothing ends the job; off for never",
+     [](Settings& s, Value v) { s.link_timeout = parse_duration(v); }},
     {"KSHMEM_TRANSPORT", nullptr, "auto", "the transport: auto, ofi, ofi:PROVIDER, ucx or ucx:rdma",
      [](Settings& s, Value v) { s.transport = transport(v); }},
     {"KSHMEM_REGISTER", nullptr, "auto", "whether the transport reads and writes the GPU heap itself: auto, on or off",
@@ -181,12 +184,31 @@ constexpr Setting kTable[] = {
 
 std::span<const Setting> settings_table() { return kTable; }
 
+const char* variable_for(const char* name) {
+  const auto* setting = std::ranges::find(kTable, std::string_view(name), &Setting::name);
+  const char* given = setting != std::end(kTable) ? setting->given_as(std::getenv) : nullptr;
+  return given != nullptr ? given : name;
+}
+
+std::string restrictions_on(std::string_view transport) {
+  constexpr std::pair<std::string_view, const char*> kVariables[] = {
+      {"ofi", "FI_PROVIDER"},          {"ofi", "FI_PROVIDER_PATH"},         {"ofi:tcp", "FI_TCP_IFACE"},
+      {"ofi:verbs", "FI_VERBS_IFACE"}, {"ofi:sockets", "FI_SOCKETS_IFACE"}, {"ucx", "UCX_TLS"},
+      {"ucx", "UCX_NET_DEVICES"}};
+  std::string list;
+  for (const auto& [family, variable] : kVariables) {
+    if (const char* value = std::getenv(variable); value != nullptr && transport.starts_with(family))
+      list += text(list.empty() ? "" : " and ", variable, '=', std::quoted(value));
+  }
+  return list.empty() ? list : "; the choice is limited by " + list;
+}
+
 std::uint64_t parse_size(std::string_view value) {
   auto [number, unit] = quantity(value);
   const std::size_t prefix = unit.empty() ? std::string_view::npos : std::string_view("kmgt").find(unit[0]);
   if (prefix != std::string_view::npos) {
     number = std::ldexp(number, 10 * static_cast<int>(prefix + 1));
-    unit.erase(0, unit.size() > 1 && unit[1] == 'i' ? 2 : 1);
+    unit.clear();
   }
   if (!(number >= 0 && number < 0x1p62) || !(unit.empty() || unit == "b" || unit == "bytes")) {
     throw Error("use a size such as 4096, 512M or 1.5 GiB");

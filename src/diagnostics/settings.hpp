@@ -22,7 +22,7 @@ struct Settings {
   bool cpu_lock_step = false, private_context = false;
   std::uint64_t symmetric_size = 0;
   bool print_version = false, print_info = false, debug = false, stats = false, mpi_bootstrap = false;
-  double patience = 0, timeout = 0;  // seconds; 0 for never
+  double patience = 0, timeout = 0, link_timeout = 0;  // seconds; 0 for never
   std::optional<std::uint64_t> shuffle;
   std::string trace, nvtx;                        // the latter is auto only under a profiler
   bool as_nvshmem = false, many_threads = false;  // no variable sets these: init does
@@ -56,7 +56,14 @@ struct Setting {
 
 std::span<const Setting> settings_table();
 
-// Reads sizes as people type them: 4096, 2G, 2gb, "1.5 GiB". Every prefix is a power of 1024, as in OpenSHMEM.
+// The variable by which the environment gives that setting, which may be its other name.
+const char* variable_for(const char* name);
+// As in '; the choice is limited by FI_PROVIDER="shm"', for the variables of a transport's own library. It may be
+// empty.
+std::string restrictions_on(std::string_view transport);
+
+// Reads sizes as people type them: 4096, 2G, 2gb, "1.5 GiB". As in OpenSHMEM, every multiplier is a power of 1024, and
+// whatever follows it is ignored.
 std::uint64_t parse_size(std::string_view value);
 // Seconds, from 30, 0.5, 500ms, "2 min" or 1h. "off" is 0.
 double parse_duration(std::string_view value);

@@ -1,11 +1,15 @@
 #include "trace.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+
+#include <tuple>
 
 #include "include/kshmem/version.h"
 #include "messages.hpp"
 #include "src/support/error.hpp"
+#include "src/support/signals.hpp"
 
 namespace kshmem {
 namespace {
@@ -22,12 +26,26 @@ Descriptor open_file(const std::string& path) {
   return file;
 }
 
+// A file that cannot grow keeps only whole lines.
 void write_all(const Descriptor& file, const std::string& path, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(file.get(), bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) throw_system_error("KSHMEM_TRACE: cannot write ", std::quoted(path));
-    bytes.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(written, 0)));
+  const SignalsBlocked blocked;
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t written = write(file.get(), bytes.data() + done, bytes.size() - done);
+    done += static_cast<std::size_t>(std::max<ssize_t>(written, 0));
+    if (written >= 0 || errno == EINTR) continue;
+    const int code = errno;
+    const std::size_t torn = done - (bytes.substr(0, done).rfind('\n') + 1);
+    if (torn != 0) std::ignore = ftruncate(file.get(), lseek(file.get(), 0, SEEK_CUR) - static_cast<off_t>(torn));
+    errno = code;
+    throw_system_error("KSHMEM_TRACE: cannot write ", std::quoted(path), code == EFBIG ? " under ulimit -f" : "");
   }
+}
+
+// Where files cannot be locked, it is taken to be free.
+bool is_taken(const Descriptor& file) {
+  struct stat facts{};
+  return fstat(file.get(), &facts) == 0 && S_ISREG(facts.st_mode) && flock(file.get(), LOCK_EX | LOCK_NB) != 0 &&
+         errno == EWOULDBLOCK;
 }
 
 bool holds_at(const Descriptor& file, off_t offset, std::string_view wanted) {
@@ -42,7 +60,20 @@ std::string microseconds(Clock::duration time) {
 
 }  // namespace
 
-void Trace::start_file(const std::string& path, bool resume) {
+std::string Trace::start_file(const std::string& wanted, bool resume) {
+  if (wanted != asked_for_) {
+    claim_ = Descriptor();
+    claimed_ = wanted;
+    for (int number = 2; is_taken(claim_ = open_file(claimed_)); ++number) claimed_ = text(wanted, ".job", number);
+    if (claimed_ != wanted) {
+      say("note", -1,
+          text("KSHMEM_TRACE: another job is writing ", std::quoted(wanted), ", so this one writes ",
+               std::quoted(claimed_)));
+    }
+    asked_for_ = wanted;
+    resume = false;
+  }
+  const std::string& path = claimed_;
   const Descriptor file = open_file(path);
   struct stat facts{};
   fstat(file.get(), &facts);
@@ -53,6 +84,7 @@ void Trace::start_file(const std::string& path, bool resume) {
   if (facts.st_size != 0 && ftruncate(file.get(), kept) != 0)
     throw_system_error("KSHMEM_TRACE: cannot write ", std::quoted(path));
   if (kept == 0) write_all(file, path, text(kHead, kFormat, R"(,"version":")", KSHMEM_VERSION, "\"}},\n"));
+  return path;
 }
 
 void Trace::finish_file(const std::string& path) { write_all(open_file(path), path, kTail); }

@@ -19,8 +19,9 @@ class Trace {
   static Track proxy(unsigned thread) { return static_cast<Track>(kProxy + thread); }
 
   // For one PE of the machine, before any opens the file and after all have closed it. A file that holds anything but a
-  // trace is refused. With `resume`, a finished trace is kept and goes on.
-  static void start_file(const std::string& path, bool resume);
+  // trace is refused. With `resume`, a finished trace is kept and goes on. It returns the file's name, which is another
+  // if a job that is still running has that file.
+  std::string start_file(const std::string& path, bool resume);
   static void finish_file(const std::string& path);
 
   // `origin` is the moment that is shown as 0.
@@ -41,7 +42,8 @@ class Trace {
   void write_out();
 
   std::mutex mutex_;
-  Descriptor file_;
+  Descriptor file_, claim_;  // the latter holds a lock on the file for as long as the process lives
+  std::string asked_for_, claimed_;
   std::string path_, lines_;
   int pe_ = 0;
   Clock::time_point origin_;

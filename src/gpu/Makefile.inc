@@ -45,7 +45,7 @@ libkshmem_cpu_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/sr
 # It names libkshmem_cpu by hand and looks for it beside and above itself, so that the installed tree can be moved.
 pkglib_LTLIBRARIES += kshmem_cpu.la
 kshmem_cpu_la_SOURCES = src/gpu/cpu/device.cpp src/gpu/cpu/queues.cpp src/gpu/cpu/queues.hpp \
-  src/memory/host_backing.cpp $(plugin_version)
+  src/memory/host_backing.cpp src/memory/shared_memory.cpp $(plugin_version)
 kshmem_cpu_la_CPPFLAGS = $(AM_CPPFLAGS)
 kshmem_cpu_la_LIBADD = src/gpu/cpu/kernels.lo
 kshmem_cpu_la_LDFLAGS = $(plugin_flags) -Wl,.libs/libkshmem_cpu.so -Wl,-rpath,'$$ORIGIN:$$ORIGIN/..'

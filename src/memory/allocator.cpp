@@ -1,62 +1,82 @@
 #include "allocator.hpp"
 
+#include <algorithm>
+#include <bit>
+
 #include "src/support/pages.hpp"
 
 namespace kshmem {
 
-Allocator::Allocator(u64 start, u64 unit) : unit_(unit), end_(round_up(start, unit)) {}
+Allocator::Allocator(u64 start, u64 unit) : unit_(unit), top_(round_up(start, unit)), end_(top_) {}
 
-void Allocator::extend_to(u64 end) {
-  add_gap(end_, end - end_);
-  end_ = end;
+void Allocator::skip_to(u64 end) {
+  list_gap(top_, end_ - top_);
+  top_ = end_ = end;
+}
+
+void Allocator::append(u64 offset, u64 bytes) {
+  skip_to(offset + bytes);
+  blocks_.emplace(offset, bytes);
+}
+
+std::size_t Allocator::class_of(u64 alignment) const {
+  return static_cast<std::size_t>(std::countr_zero(std::max(alignment, unit_)));
+}
+
+template <class Visit>
+void Allocator::for_each_fit(u64 offset, u64 bytes, Visit visit) {
+  for (std::size_t index = class_of(unit_); index < fits_.size(); ++index) {
+    const u64 padding = -offset & ((u64{1} << index) - 1);
+    if (padding >= bytes) return;
+    visit(fits_[index], std::pair{bytes - padding, offset});
+  }
+}
+
+void Allocator::list_gap(u64 offset, u64 bytes) {
+  if (bytes == 0) return;
+  gaps_.emplace(offset, bytes);
+  for_each_fit(offset, bytes, [](Fits& fits, Fits::value_type fit) { fits.insert(fit); });
+}
+
+// Returns its size.
+u64 Allocator::unlist_gap(u64 offset) {
+  const u64 bytes = gaps_.extract(offset).mapped();
+  for_each_fit(offset, bytes, [](Fits& fits, Fits::value_type fit) { fits.erase(fit); });
+  return bytes;
 }
 
 // Joins it with its neighbours.
-void Allocator::add_gap(u64 offset, u64 bytes) {
+void Allocator::give_back(u64 offset, u64 bytes) {
   if (bytes == 0) return;
-  if (const auto next = gaps_.find(offset + bytes); next != gaps_.end()) {
-    bytes += next->second;
-    remove_gap(next->first, next->second);
-  }
+  u64 end = offset + bytes;
+  if (gaps_.contains(end)) end += unlist_gap(end);
   if (auto before = gaps_.lower_bound(offset); before != gaps_.begin()) {
     const auto [start, size] = *--before;
-    if (start + size == offset) {
-      remove_gap(start, size);
-      offset = start;
-      bytes += size;
-    }
+    if (start + size == offset) offset -= unlist_gap(start);
   }
-  gaps_.emplace(offset, bytes);
-  by_size_.emplace(bytes, offset);
-}
-
-void Allocator::remove_gap(u64 offset, u64 bytes) {
-  gaps_.erase(offset);
-  by_size_.erase({bytes, offset});
-}
-
-void Allocator::carve(u64 gap, u64 gap_bytes, u64 offset, u64 bytes) {
-  remove_gap(gap, gap_bytes);
-  add_gap(gap, offset - gap);
-  add_gap(offset + bytes, gap + gap_bytes - offset - bytes);
+  if (end != top_) return list_gap(offset, end - offset);
+  top_ = offset;
 }
 
 std::optional<u64> Allocator::allocate(u64 bytes, u64 alignment) {
   if (bytes > end_) return std::nullopt;
   bytes = round_up(bytes, unit_);
-  for (auto candidate = by_size_.lower_bound({bytes, 0}); candidate != by_size_.end(); ++candidate) {
-    const auto [size, gap] = *candidate;
-    const u64 offset = round_up(gap, alignment);
-    if (offset + bytes > gap + size) continue;
-    carve(gap, size, offset, bytes);
-    blocks_.emplace(offset, bytes);
-    return offset;
+  const Fits& fits = fits_[class_of(alignment)];
+  const auto best = fits.lower_bound({bytes, 0});
+  const u64 start = best != fits.end() ? best->second : top_, offset = round_up(start, alignment);
+  if (best != fits.end()) {
+    list_gap(offset + bytes, start + unlist_gap(start) - offset - bytes);
+  } else {
+    if (offset + bytes > end_) return std::nullopt;
+    top_ = offset + bytes;
   }
-  return std::nullopt;
+  list_gap(start, offset - start);
+  blocks_.emplace(offset, bytes);
+  return offset;
 }
 
 void Allocator::release(u64 offset) {
-  add_gap(offset, blocks_.at(offset));
+  give_back(offset, blocks_.at(offset));
   blocks_.erase(offset);
 }
 
@@ -64,12 +84,16 @@ bool Allocator::resize(u64 offset, u64 bytes) {
   if (bytes > end_) return false;
   bytes = round_up(bytes, unit_);
   u64& size = blocks_.at(offset);
+  const u64 after = offset + size;
   if (bytes <= size) {
-    add_gap(offset + bytes, size - bytes);
+    give_back(offset + bytes, size - bytes);
+  } else if (after == top_) {
+    if (offset + bytes > end_) return false;
+    top_ = offset + bytes;
   } else {
-    const auto next = gaps_.find(offset + size);
+    const auto next = gaps_.find(after);
     if (next == gaps_.end() || next->second < bytes - size) return false;
-    carve(next->first, next->second, next->first, bytes - size);
+    list_gap(offset + bytes, unlist_gap(after) - (bytes - size));
   }
   size = bytes;
   return true;
@@ -81,22 +105,21 @@ std::optional<u64> Allocator::size_of(u64 offset) const {
 }
 
 bool Allocator::overlaps_gap(u64 offset, u64 bytes) const {
+  if (std::max(offset, top_) < std::min(offset + bytes, end_)) return true;
   auto gap = gaps_.lower_bound(offset + bytes);
   if (gap == gaps_.begin()) return false;
   --gap;
   return gap->first + gap->second > offset;
 }
 
-u64 Allocator::free_bytes() const {
-  u64 total = 0;
-  for (const auto& [offset, bytes] : gaps_) total += bytes;
-  return total;
+u64 Allocator::largest_block(u64 alignment, u64 growth) const {
+  const Fits& fits = fits_[class_of(alignment)];
+  const u64 end = end_ + growth;
+  return std::max(fits.empty() ? 0 : fits.rbegin()->first, end - std::min(end, round_up(top_, alignment)));
 }
 
 u64 Allocator::shortfall(u64 bytes, u64 alignment) const {
-  const auto last = gaps_.rbegin();
-  const u64 start = last != gaps_.rend() && last->first + last->second == end_ ? last->first : end_;
-  return round_up(start, alignment) + round_up(bytes, unit_) - end_;
+  return round_up(top_, alignment) + round_up(bytes, unit_) - end_;
 }
 
 }  // namespace kshmem

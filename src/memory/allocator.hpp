@@ -1,10 +1,11 @@
-// Hands out offsets, best fit first. It keeps its books in private memory, and the same calls give the same offsets.
+// Hands out offsets, best fit first, in a time that is logarithmic in the number of blocks. It keeps its books in
+// private memory, and the same calls give the same offsets.
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <set>
-#include <unordered_map>
 
 #include "device/abi/types.hpp"
 
@@ -15,14 +16,12 @@ class Allocator {
   // Offsets begin at `start`. That and every size are rounded up to `unit`, a power of two.
   Allocator(u64 start, u64 unit);
 
-  void extend_to(u64 end);
+  void extend_to(u64 end) { end_ = end; }
   // Leaves out what lies between the old end and the new.
-  void skip_to(u64 end) { end_ = end; }
+  void skip_to(u64 end);
   // Adds a block that is already in use, beyond the end.
-  void append(u64 offset, u64 bytes) {
-    blocks_.emplace(offset, bytes);
-    end_ = offset + bytes;
-  }
+  void append(u64 offset, u64 bytes);
+  // The alignment is a power of two.
   std::optional<u64> allocate(u64 bytes, u64 alignment);
   // The offset must be that of a block.
   void release(u64 offset);
@@ -31,19 +30,25 @@ class Allocator {
 
   std::optional<u64> size_of(u64 offset) const;
   bool overlaps_gap(u64 offset, u64 bytes) const;
-  u64 free_bytes() const;
+  // The largest request that would fit if the end moved by `growth`.
+  u64 largest_block(u64 alignment, u64 growth) const;
   // How far the end must move for a request that did not fit.
   u64 shortfall(u64 bytes, u64 alignment) const;
 
  private:
-  void add_gap(u64 offset, u64 bytes);
-  void remove_gap(u64 offset, u64 bytes);
-  void carve(u64 gap, u64 gap_bytes, u64 offset, u64 bytes);
+  using Fits = std::set<std::pair<u64, u64>>;  // the bytes that a gap has room for, and its offset
 
-  u64 unit_, end_;
-  std::map<u64, u64> gaps_;                // offset to size
-  std::set<std::pair<u64, u64>> by_size_;  // size and offset
-  std::unordered_map<u64, u64> blocks_;
+  std::size_t class_of(u64 alignment) const;
+  template <class Visit>
+  void for_each_fit(u64 offset, u64 bytes, Visit visit);
+  void list_gap(u64 offset, u64 bytes);
+  u64 unlist_gap(u64 offset);
+  void give_back(u64 offset, u64 bytes);
+
+  u64 unit_;
+  u64 top_, end_;                     // all between them is free, and is not listed as a gap
+  std::map<u64, u64> gaps_, blocks_;  // offset to size
+  std::array<Fits, 64> fits_;         // by the alignment's logarithm, the gaps that hold an offset so aligned
 };
 
 }  // namespace kshmem

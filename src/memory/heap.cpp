@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "src/diagnostics/settings.hpp"
 #include "src/support/pages.hpp"
 
 namespace kshmem {
@@ -15,17 +16,33 @@ constexpr u64 kBeyondAnyMachine = u64{1} << 60;
 }  // namespace
 
 Heap::Heap(Segment& segment, Backing& backing, const Node& node, u64 head, u64 initial, bool share,
-           const VaReservation::Veto& veto)
+           const VaReservation::Veto& veto) try
     : segment_(segment),
       backing_(backing),
       reservation_(segment, backing, node, round_up(head + initial + kGranule, kGranule), share, veto),
       allocator_(head, kUnit) {
   allocator_.extend_to(segment.size);
+} catch (const Error& error) {
+  if (initial == 0) throw;
+  throw Error("cannot start with the heap of ", size_text(initial), " that ", variable_for("SHMEM_SYMMETRIC_SIZE"),
+              " asks for: ", error.what(), ". Without that variable, the heap grows on demand");
+}
+
+// Another PE may be the one that lacks room, or something other than room may be lacking.
+std::string Heap::refusal(u64 bytes, u64 alignment, const std::string& problem) const {
+  const u64 largest = allocator_.largest_block(alignment, reservation_.room() / kGranule * kGranule);
+  if (largest >= bytes) return text("asked for ", size_text(bytes), ", and the heap cannot grow (", problem, ")");
+  const auto [asked, free] = distinct_size_texts(bytes, largest);
+  return text("asked for ", asked, ", but only ", free, " is free for this PE in one piece (", problem, ")");
 }
 
 char* Heap::allocate(u64 bytes, u64 alignment) {
   if (!std::has_single_bit(alignment) || alignment > kMaxAlignment) {
     throw Error("alignment ", alignment, " is not a power of two up to ", size_text(kMaxAlignment));
+  }
+  if (alignment > kGranule && alignment > reservation_.common_alignment()) {
+    throw Error("alignment ", alignment, " is more than the ", size_text(reservation_.common_alignment()),
+                " that the heap has room for under ulimit -v; raise that");
   }
   for (;;) {
     if (const auto offset = allocator_.allocate(bytes, alignment)) return segment_.base + *offset;
@@ -34,10 +51,7 @@ char* Heap::allocate(u64 bytes, u64 alignment) {
     const u64 ample = std::max(least, std::min(segment_.size.load(), kLargestStep));
     std::string problem = reservation_.grow(ample);
     if (!problem.empty() && least < ample) problem = reservation_.grow(least);
-    if (!problem.empty()) {
-      throw Error("asked for ", size_text(bytes), ", but only ",
-                  size_text(allocator_.free_bytes() + backing_.available()), " is free for this PE (", problem, ")");
-    }
+    if (!problem.empty()) throw Error(refusal(bytes, alignment, problem));
     allocator_.extend_to(segment_.size);
   }
 }

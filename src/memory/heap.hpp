@@ -32,6 +32,7 @@ class Heap {
   const VaReservation& reservation() const { return reservation_; }
 
  private:
+  std::string refusal(u64 bytes, u64 alignment, const std::string& problem) const;
   u64 offset_of_block(const void* block) const;
 
   Segment& segment_;

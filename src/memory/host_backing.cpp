@@ -1,11 +1,11 @@
 #include "host_backing.hpp"
 
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <fstream>
 
+#include "shared_memory.hpp"
 #include "src/support/pages.hpp"
 
 namespace kshmem {
@@ -41,14 +41,6 @@ u64 group_limit() {
 
 }  // namespace
 
-Descriptor make_memory_file(u64 bytes) {
-  Descriptor file(memfd_create("kshmem", MFD_CLOEXEC));
-  if (!file || fchmod(file.get(), 0600) != 0 || ftruncate(file.get(), static_cast<off_t>(bytes)) != 0) {
-    throw_system_error("cannot create ", size_text(bytes), " of shared memory");
-  }
-  return file;
-}
-
 // Heaps are symmetric, so no PE can have more than an even share.
 u64 HostBacking::capacity() const { return physical_memory() / sharers_; }
 
@@ -62,17 +54,9 @@ char* HostBacking::reserve(u64 bytes) {
 
 void HostBacking::release(char* range, u64 bytes) noexcept { munmap(range, bytes); }
 
-Descriptor HostBacking::create(char* at, u64 bytes) {
-  Descriptor file = make_memory_file(bytes);
-  attach(at, bytes, file.get());
-  return file;
-}
+Descriptor HostBacking::create(char* at, u64 bytes) { return create_shared_memory(at, bytes); }
 
-void HostBacking::attach(char* at, u64 bytes, int fd) {
-  if (mmap(at, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED) {
-    throw_system_error("cannot map ", size_text(bytes), " of shared memory");
-  }
-}
+void HostBacking::attach(char* at, u64 bytes, int fd) { SharedMemory(fd).map(at, bytes); }
 
 void HostBacking::detach(char* at, u64 bytes) noexcept {
   // If it fails, the memory only stays until the whole range is released.

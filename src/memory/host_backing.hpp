@@ -1,4 +1,4 @@
-// Host memory in anonymous files, which need no room in /dev/shm and vanish with the last process that maps them.
+// The host's memory, as the backing of a space.
 #pragma once
 
 #include "backing.hpp"
@@ -21,7 +21,5 @@ class HostBacking : public Backing {
  private:
   u64 sharers_;
 };
-
-Descriptor make_memory_file(u64 bytes);
 
 }  // namespace kshmem

@@ -1,7 +1,9 @@
 #include "program.hpp"
 
+#include <fcntl.h>
 #include <link.h>
 
+#include <algorithm>
 #include <cstring>
 #include <span>
 #include <string_view>
@@ -53,7 +55,73 @@ int identify(dl_phdr_info* program, std::size_t /*size*/, void* result) {
   return 1;
 }
 
+// The first object is the main program.
+dl_phdr_info main_program() {
+  dl_phdr_info program{};
+  dl_iterate_phdr(
+      [](dl_phdr_info* first, std::size_t /*size*/, void* result) {
+        *static_cast<dl_phdr_info*>(result) = *first;
+        return 1;
+      },
+      &program);
+  return program;
+}
+
 }  // namespace
+
+// A linker may make several writable segments, as for the large data of the medium code model.
+Image program_image() {
+  const dl_phdr_info program = main_program();
+  const std::span headers(program.dlpi_phdr, program.dlpi_phnum);
+  const u64 page = page_size();
+  const auto floor = [&](u64 address) { return (program.dlpi_addr + address) / page * page; };
+  u64 protected_start = 0, protected_end = 0;
+  for (const auto& header : headers) {
+    if (header.p_type != PT_GNU_RELRO) continue;
+    protected_start = floor(header.p_vaddr);
+    protected_end = floor(header.p_vaddr + header.p_memsz);
+  }
+  Image image;
+  const auto add = [&](Image::Kind kind, u64 start, u64 end, u64 file_offset) {
+    if (image.parts.empty()) image.start = reinterpret_cast<char*>(start);
+    const u64 offset = start - address_bits(image.start), limit = end - address_bits(image.start);
+    if (start == end) return;
+    // Segments that meet in a page are one range.
+    if (!image.parts.empty() && kind == Image::Kind::variables && image.parts.back().kind == kind &&
+        offset <= image.bytes) {
+      image.parts.back().bytes = limit - image.parts.back().offset;
+    } else {
+      image.parts.push_back({kind, offset, end - start, file_offset});
+    }
+    image.bytes = limit;
+  };
+  for (const auto& header : headers) {
+    if (header.p_type != PT_LOAD || (header.p_flags & PF_R) == 0 || header.p_memsz == 0) continue;
+    const u64 start = floor(header.p_vaddr), end = floor(header.p_vaddr + header.p_memsz + page - 1);
+    if ((header.p_flags & PF_W) == 0) {
+      add(Image::Kind::constants, start, end, header.p_offset / page * page);
+      continue;
+    }
+    const u64 from = std::clamp(protected_start, start, end), to = std::clamp(protected_end, start, end);
+    add(Image::Kind::variables, start, from, 0);
+    add(Image::Kind::relocated, from, to, 0);
+    add(Image::Kind::variables, to, end, 0);
+  }
+  return image;
+}
+
+Descriptor open_executable() {
+  const dl_phdr_info program = main_program();
+  const std::string_view loaded(reinterpret_cast<const char*>(program.dlpi_phdr),
+                                program.dlpi_phnum * sizeof(ElfW(Phdr)));
+  Descriptor file(open("/proc/self/exe", O_RDONLY | O_CLOEXEC));
+  ElfW(Ehdr) head{};
+  std::string stored(loaded.size(), '\0');
+  if (pread(file.get(), &head, sizeof(head), 0) < 0 ||
+      pread(file.get(), stored.data(), stored.size(), static_cast<off_t>(head.e_phoff)) < 0 || stored != loaded)
+    return Descriptor();
+  return file;
+}
 
 std::string program_identity() {
   std::string identity;

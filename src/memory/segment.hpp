@@ -9,6 +9,11 @@
 
 namespace kshmem {
 
+// A range of a space.
+struct Chunk {
+  u64 offset, bytes;
+};
+
 struct Segment {
   char* base = nullptr;
   std::atomic<u64> size = 0;  // the proxy thread reads it while a heap grows; what else is here is written before it
@@ -16,9 +21,16 @@ struct Segment {
   char* first_slot = nullptr;
   std::vector<int> slots;                  // by PE; -1 for one that is not mapped
   int first_mapped = 0, mapped_count = 0;  // the run of PEs around this one that are all mapped
-  bool on_gpu = false;          // if not, the CPU reads, writes and updates it, and the copies that are mapped
-  std::vector<bool> strangers;  // by PE, those that have no such space in common with this one; empty if none
+  bool on_gpu = false;           // if not, the CPU reads, writes and updates it, and the copies that are mapped
+  std::vector<bool> strangers;   // by PE, those that have no such space in common with this one; empty if none
+  std::vector<Chunk> variables;  // all that may be written of a space that also holds constants; empty for a heap
 
+  bool writable(u64 offset, u64 bytes) const {
+    for (const Chunk& range : variables) {
+      if (fits(offset - range.offset, bytes, range.bytes)) return true;
+    }
+    return variables.empty();
+  }
   bool shared_with(int pe) const { return strangers.empty() || !strangers[pe]; }
 
   bool mapped(int pe) const { return !slots.empty() && slots[pe] >= 0; }
@@ -48,6 +60,9 @@ struct Spaces {
   }
 
   bool shared_with(Address address, int pe) const { return segments[space_of(address)].shared_with(pe); }
+  bool writable(Address address, u64 bytes) const {
+    return segments[space_of(address)].writable(offset_of(address), bytes);
+  }
   bool on_gpu(Address address) const { return segments[space_of(address)].on_gpu; }
 
   bool holds(Address address, u64 bytes) const {

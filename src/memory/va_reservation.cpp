@@ -1,7 +1,9 @@
 #include "va_reservation.hpp"
 
-#include <algorithm>
+#include <bit>
+#include <fstream>
 
+#include "src/support/limits.hpp"
 #include "src/support/pages.hpp"
 
 namespace kshmem {
@@ -10,6 +12,14 @@ namespace {
 // A PE whose memory cannot be shared still takes part, with a descriptor that nobody can attach.
 std::vector<Descriptor> exchange(const Node& node, const Descriptor& file) {
   return node.exchange(file ? file.get() : Descriptor(memfd_create("kshmem", MFD_CLOEXEC)).get());
+}
+
+std::optional<u64> address_space_left() {
+  const auto limit = soft_limit(RLIMIT_AS);
+  if (!limit) return std::nullopt;
+  u64 pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  return *limit - std::min<u64>(*limit, pages * page_size());
 }
 
 }  // namespace
@@ -21,10 +31,7 @@ VaReservation::VaReservation(Segment& segment, Backing& backing, const Node& nod
   const int my_slot = share ? static_cast<int>(std::ranges::find(pes, node.my_pe()) - pes.begin()) : 0;
   Descriptor file;
   std::string problem = attempt([&] {
-    segment.reserved = round_up(std::max(backing.capacity(), bytes), kMaxAlignment);
-    range_.bytes = segment.reserved * (share ? pes.size() : 1) + kMaxAlignment;
-    range_.at = backing.reserve(range_.bytes);
-    segment.first_slot = range_.at + (round_up(address_bits(range_.at), kMaxAlignment) - address_bits(range_.at));
+    reserve(bytes, share ? pes.size() : 1);
     segment.slots.assign(static_cast<std::size_t>(node.n_pes()), -1);
     segment.slots[node.my_pe()] = my_slot;
     segment.base = segment.of(node.my_pe());
@@ -46,6 +53,33 @@ VaReservation::VaReservation(Segment& segment, Backing& backing, const Node& nod
   chunks_.push_back({0, bytes});
 }
 
+// Under a limit, a heap takes a third of the address space that is left, since the program and the other heap need
+// some.
+void VaReservation::reserve(u64 bytes, u64 slots) {
+  const u64 most = std::max(backing_.capacity(), bytes);
+  const bool grows = most > bytes;
+  alignment_ = grows ? kMaxAlignment : kGranule;
+  segment_.reserved = round_up(most, alignment_);
+  if (const auto left = address_space_left(); left && grows && *left / 3 / (slots + 1) < segment_.reserved) {
+    const u64 share = std::max(*left / 3 / slots, bytes);
+    limited_ = true;
+    alignment_ = std::clamp(std::bit_floor(share / 8), kGranule, kMaxAlignment);
+    segment_.reserved = round_up(std::min(share, most), alignment_);
+  }
+  if (segment_.reserved > (~u64{0} - alignment_) / slots) throw Error("no address space holds so much");
+  range_.bytes = segment_.reserved * slots + alignment_;
+  range_.at = backing_.reserve(range_.bytes);
+  segment_.first_slot = range_.at + (round_up(address_bits(range_.at), alignment_) - address_bits(range_.at));
+}
+
+u64 VaReservation::common_alignment() {
+  if (common_alignment_ != 0) return common_alignment_;
+  u64 least = alignment_;
+  for (const std::string& theirs : node_.bootstrap().allgather(text(alignment_)))
+    least = std::min<u64>(least, std::stoull(theirs));
+  return common_alignment_ = least;
+}
+
 VaReservation::~VaReservation() { close(); }
 
 void VaReservation::close() noexcept {
@@ -57,8 +91,15 @@ void VaReservation::close() noexcept {
 
 std::string VaReservation::create(u64 offset, u64 bytes, void* memory, Descriptor& file) {
   return attempt([&] {
-    const u64 free = std::min(memory != nullptr ? bytes : backing_.available(), segment_.reserved - offset);
-    if (bytes > free) throw Error(size_text(bytes), " more is needed and ", size_text(free), " is free");
+    const u64 addresses = segment_.reserved - offset;
+    const u64 free = std::min(memory != nullptr ? bytes : backing_.available(), addresses);
+    if (bytes > free) {
+      const auto [needed, had] = distinct_size_texts(bytes, free);
+      throw Error(needed, " more is needed and ", had, " is free",
+                  limited_ && free == addresses
+                      ? " of the addresses that the heap took under ulimit -v; raise that, or set SHMEM_SYMMETRIC_SIZE"
+                      : "");
+    }
     file = memory != nullptr ? backing_.adopt(segment_.base + offset, bytes, memory)
                              : backing_.create(segment_.base + offset, bytes);
     pieces_.push_back({segment_.base + offset, bytes});

@@ -1,6 +1,7 @@
 // One address range with a slot for each PE of the node, into which a symmetric space is mapped as it grows.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <string>
@@ -14,7 +15,8 @@ namespace kshmem {
 
 // Spaces grow by multiples of this, which suits every GPU's mapping granule.
 constexpr u64 kGranule = u64{2} << 20;
-// Slots begin at multiples of this, so that an aligned offset is an aligned address on every PE.
+// A heap's slots begin at multiples of this, so that an aligned offset is an aligned address on every PE. They keep to
+// less where `ulimit -v` leaves little room.
 constexpr u64 kMaxAlignment = u64{1} << 30;
 
 class VaReservation {
@@ -37,10 +39,13 @@ class VaReservation {
   void vacate(u64 offset) noexcept;
 
   // What it has grown by, in order, and without the program's own memory.
-  struct Chunk {
-    u64 offset, bytes;
-  };
+  using Chunk = kshmem::Chunk;
   const std::vector<Chunk>& chunks() const { return chunks_; }
+
+  // What this PE could still grow by.
+  u64 room() const { return std::min(backing_.available(), segment_.reserved - segment_.size); }
+  // That of the slots of every PE. The first call is collective.
+  u64 common_alignment();
 
   bool maps(int pe) const { return segment_.mapped(pe); }
   // Why a PE is not mapped.
@@ -52,6 +57,7 @@ class VaReservation {
     u64 bytes;
   };
 
+  void reserve(u64 bytes, u64 slots);
   std::string create(u64 offset, u64 bytes, void* memory, Descriptor& file);
   void attach(std::size_t slot, u64 offset, u64 bytes, int fd);
   void probe_peers(u64 bytes, const Descriptor& file, const Veto& veto);
@@ -63,6 +69,8 @@ class VaReservation {
   const Node& node_;
   bool share_;
   Piece range_{};
+  u64 alignment_ = 0, common_alignment_ = 0;
+  bool limited_ = false;  // by ulimit -v
   std::vector<Piece> pieces_;
   std::vector<Chunk> chunks_;
   std::map<int, std::string> rejections_;

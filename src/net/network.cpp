@@ -152,7 +152,8 @@ std::unique_ptr<Transport> judge(const std::string& candidate, const NetworkRequ
   std::unique_ptr<Transport> transport;
   const std::string problem =
       attempt([&] { transport = connect(candidate, request, transfers_for(request.settings)); });
-  verdicts.push_back({candidate, problem.empty(), problem.empty() ? transport->description() : problem,
+  verdicts.push_back({candidate, problem.empty(),
+                      problem.empty() ? transport->description() : problem + restrictions_on(candidate),
                       problem.empty() ? "" : cure_for(candidate)});
   return transport;
 }

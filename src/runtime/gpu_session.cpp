@@ -5,6 +5,7 @@
 #include "src/diagnostics/messages.hpp"
 #include "src/diagnostics/wait_scope.hpp"
 #include "src/gpu/list_copier.hpp"
+#include "src/support/signals.hpp"
 
 namespace kshmem {
 
@@ -161,6 +162,7 @@ void GpuSession::use_triggers() {
 
 void GpuSession::isolate() {
   if (isolated_) return;
+  const SignalsBlocked blocked;
   const WaitScope scope(Stall::driver);
   channels_->use_copier(*open_isolated_copier(), true, pinned(), control());
   isolated_ = true;

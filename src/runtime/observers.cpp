@@ -44,8 +44,9 @@ void Observers::start(const Settings& settings, const Node& node, const char* ca
        bootstrap.allgather(text((origin_.value_or(prepared_) + lead).time_since_epoch().count())))
     earliest = std::min(earliest, std::stoll(time));
   bootstrap.together([&] {
-    if (node.rank_on_host() == 0) Trace::start_file(file_, origin_.has_value());
+    if (node.rank_on_host() == 0) file_ = trace.start_file(file_, origin_.has_value());
   });
+  file_ = bootstrap.allgather(file_)[first_pe];
   const Clock::time_point origin = origin_.emplace(Clock::duration(earliest) - lead);
   trace.open(file_, node.my_pe(), origin);
   if (trace.begin(call, {}, prepared_)) trace.end();

@@ -1,40 +1,64 @@
 #include "process.hpp"
 
-#include <cstdio>
-
+#include "output.hpp"
 #include "src/diagnostics/messages.hpp"
 #include "src/watchdog/peer_liveness.hpp"
 
 namespace kshmem {
 namespace {
 
-// Output is saved unless the thread that holds its lock is one that will never come back.
-void save_output() {
-  if (ftrylockfile(stdout) != 0) return;
-  std::fflush(stdout);
-  funlockfile(stdout);
+// The status, if another PE has called shmem_global_exit. That PE is then given the time to end the job.
+std::optional<int> await_global_exit(LivenessWords* own) {
+  const auto status = own != nullptr ? LivenessWords::status_in(own->global_exit) : std::nullopt;
+  if (status) std::this_thread::sleep_for(LivenessWords::kTimeToFlush + std::chrono::seconds(1));
+  return status;
 }
 
 }  // namespace
 
-void Process::fail(const char* call, const std::string& cause) noexcept { end_job(1, text(call, ": ", cause)); }
+void Process::fail(const char* call, const std::string& cause) noexcept {
+  const bool of_descriptors =
+      cause.find("Too many open files") != std::string::npos && cause.find("ulimit -n") == std::string::npos;
+  end_job(departure.status() != 0 ? departure.status() : 1,
+          text(call, ": ", cause, of_descriptors ? "; raise ulimit -n" : ""));
+}
 
 void Process::end_job(int status, const std::string& cause) noexcept {
-  while (failing.exchange(true)) pause();
   const bool is_pe = owner == getpid();
+  const auto given = is_pe && !cause.empty() ? await_global_exit(own_words) : std::nullopt;
+  status = given.value_or(status);
+  while (failing.exchange(true)) pause();
   if (is_pe) observers.trace.flush();
-  u32* word = is_pe ? node_ending.load() : nullptr;
+  LivenessWords* words = is_pe ? node_words.load() : nullptr;
   u32 first = 0;
-  if (word != nullptr && !std::atomic_ref(*word).compare_exchange_strong(first, 256 + static_cast<u8>(status))) {
+  if (words != nullptr &&
+      !std::atomic_ref(words->ending).compare_exchange_strong(first, LivenessWords::notice_of(status))) {
     // What befell this PE may be only a result. The first is given time to say the cause and to tell the launcher.
-    save_output();
+    flush_output();
     std::this_thread::sleep_for(std::chrono::milliseconds(500));
-    _exit(static_cast<int>(first % 256));
+    _exit(static_cast<u8>(first));
   }
-  if (!cause.empty()) say("error", my_pe, cause);
-  save_output();
+  if (!cause.empty() && !given) say("error", my_pe, cause);
+  if (!departure.disowned()) flush_output();  // a child has copies of what its parent has buffered
   if (bootstrap && is_pe) bootstrap->abort(status);
   _exit(status);
+}
+
+void Process::exit_job(int status) noexcept {
+  departure.begin_global(status);
+  LivenessWords* own = owner == getpid() ? own_words.load() : nullptr;
+  if (own == nullptr) end_job(status);
+  flush_output();
+  std::atomic_ref(own->flushed).store(LivenessWords::kFlushed);
+  if (const auto given = await_global_exit(own)) end_job(*given);
+  flush_output_of_job(runtime->spaces, runtime->channels[0], my_pe, status);
+  end_job(status);
+}
+
+void Process::end_job_at_exit() noexcept {
+  const int status = departure.status();
+  if (departure.global()) exit_job(status);
+  end_job(status, text("exit: the program ends with status ", status, " before finalize, and so does the job"));
 }
 
 void Process::close_rpc(const char* call) {
@@ -42,17 +66,25 @@ void Process::close_rpc(const char* call) {
   rpc_service.reset();
 }
 
-void Process::watch(const Settings& settings, bool with_runtime) {
+void Process::watch(const Settings& settings, Watched watched) {
+  const bool with_runtime = watched == Watched::job;
   const Watchdog::Handlers handlers{
       [this] { return my_pe.load(); },
       [this](const std::string& place, const std::string& cause) { fail(place.c_str(), cause); },
-      [this](int status) { end_job(status); }, observers.trace};
+      [this](int status) { end_job(status); },
+      flush_output,
+      [this] { return departure.ends_job(); },
+      [this] { end_job_at_exit(); },
+      observers.trace};
   watchdog.reset();
-  node_ending = with_runtime ? &liveness_of(runtime->spaces, runtime->node.pes().front()).ending : nullptr;
-  if (!with_runtime) return static_cast<void>(watchdog.emplace(long_waits, settings, handlers));
+  node_words = with_runtime ? &liveness_of(runtime->spaces, runtime->node.pes().front()) : nullptr;
+  own_words = with_runtime ? &liveness_of(runtime->spaces, runtime->node.my_pe()) : nullptr;
+  if (watched == Watched::own_waits) return static_cast<void>(watchdog.emplace(long_waits, settings, handlers));
   Runtime& job = *runtime;
+  const LinkWatch links(job.channels, job.node.my_pe(), job.node.n_pes(), Seconds(settings.link_timeout));
+  if (watched == Watched::links) return static_cast<void>(watchdog.emplace(long_waits, settings, handlers, links));
   watchdog.emplace(
-      long_waits, settings, handlers,
+      long_waits, settings, handlers, links,
       WatchdogContext{job.node, job.spaces, job.teams, job.channels, !settings.many_threads,
                       [&job] { return job.gpu() != nullptr ? &job.gpu()->pinned() : nullptr; },
                       [&job] { return job.gpu() != nullptr ? &job.gpu()->gpu() : nullptr; }, kernel_steps});

@@ -1,6 +1,7 @@
 // The one global object. It holds the runtime, and what must outlive a finalize so that init can come again.
 #pragma once
 
+#include "departure.hpp"
 #include "observers.hpp"
 #include "runtime.hpp"
 #include "src/bootstrap/rendezvous.hpp"
@@ -44,8 +45,13 @@ struct Process {
   [[noreturn]] void fail(const char* call, const std::string& cause) noexcept;
   // The same with a cause that may be empty, and any status.
   [[noreturn]] void end_job(int status, const std::string& cause = {}) noexcept;
-  // Starts the watchdog anew, on the runtime if `with_runtime`.
-  void watch(const Settings& settings, bool with_runtime);
+  // For shmem_global_exit: the same with no cause, once every PE has flushed its output.
+  [[noreturn]] void exit_job(int status) noexcept;
+  // In the way that the departure asks for.
+  [[noreturn]] void end_job_at_exit() noexcept;
+  // Starts the watchdog anew. It sees more while the runtime has channels, and most while all PEs have a runtime.
+  enum class Watched : u8 { own_waits, links, job };
+  void watch(const Settings& settings, Watched watched);
   void close_rpc(const char* call);
 
   Modules modules;
@@ -54,19 +60,22 @@ struct Process {
   std::shared_ptr<Bootstrap> launcher;   // neither PMIx nor MPI can be started a second time
   std::shared_ptr<Bootstrap> bootstrap;  // the launcher's, or one that lasts until finalize
   std::unique_ptr<Runtime> runtime;
+  Runtime* abandoned = nullptr;             // one that has been stopped at exit, and cannot be destroyed
   std::unique_ptr<RpcService> rpc_service;  // remote calls
   WaitList long_waits;
   Observers observers;
   std::optional<Watchdog> watchdog;
   std::array<u32, kLargeSlots> kernel_steps{};
-  std::atomic<u32*> node_ending = nullptr;  // see LivenessWords
+  std::atomic<LivenessWords*> node_words = nullptr, own_words = nullptr;  // the former are its first PE's
   std::atomic<int> my_pe = -1;
 
   std::mutex lifecycle, rpc_mutex;
   int inits = 0;         // that no finalize has matched yet
   bool has_run = false;  // for the message about a call that comes too late
   pid_t owner = 0;       // a forked child is no PE
-  std::atomic<bool> exiting = false, failing = false;
+  bool has_bound_gpu = false, gpu_work_complete = false, has_left = false;
+  Departure departure;
+  std::atomic<bool> failing = false;
   std::atomic<const char*> last_warning = nullptr;
   std::atomic<u32> team_ids = 0;
 };
@@ -85,6 +94,7 @@ auto guarded_unseen(const char* call, Action action) noexcept {
 // The same for a step that traces should show.
 template <class Action>
 auto guarded(const char* call, Action action) noexcept {
+  if (Process::get().departure.disowned()) Process::get().fail(call, "called in the child of a fork, which is no PE");
   const Span span(Process::get().observers, call);
   return guarded_unseen(call, action);
 }

@@ -7,6 +7,7 @@
 #include "src/memory/program.hpp"
 #include "src/net/network.hpp"
 #include "src/net/trial.hpp"
+#include "src/support/signals.hpp"
 
 namespace kshmem {
 
@@ -81,6 +82,7 @@ void Runtime::open_globals(Globals& globals) {
                    [&](int pe) { return segment.shared_with(pe) ? "" : "it runs another executable"; });
   if (node.pes().size() == 1) segment.first_slot = globals.start();
   segment.base = globals.start();
+  segment.variables = globals.variables();
 }
 
 // Of the GPU that this PE has, or is likely to choose.
@@ -184,6 +186,7 @@ void Runtime::start_proxy() {
 
 Platform& Runtime::platform(bool may_emulate) {
   if (platform_) return *platform_;
+  const SignalsBlocked blocked;
   const WaitScope scope(Stall::driver);
   return *(platform_ = choose_platform(modules_.platform(), settings.platform, may_emulate, platforms));
 }
@@ -211,6 +214,7 @@ void Runtime::judge_absences(const GpuSession& session) const {
 GpuSession& Runtime::bind_gpu() {
   const std::lock_guard lock(binding_);
   if (gpu_) return *gpu_;
+  const SignalsBlocked blocked;
   const int device = likely_device();
   GpuSession& session = [&]() -> GpuSession& {
     const WaitScope scope(Stall::driver);
@@ -229,6 +233,7 @@ GpuSession& Runtime::bind_gpu() {
 
 GpuSession& Runtime::connect_gpu() {
   if (GpuSession* session = gpu()) return *session;
+  const SignalsBlocked blocked;
   Bootstrap& bootstrap = node.bootstrap();
   GpuSession& session = bind_gpu();
   session.open_heap(settings);

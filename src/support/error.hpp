@@ -19,7 +19,7 @@ class Error : public std::runtime_error {
 template <class... Parts>
 [[noreturn]] void throw_system_error(const Parts&... what) {
   const int code = errno;
-  throw Error(what..., ": ", std::generic_category().message(code));
+  throw Error(what..., ": ", std::generic_category().message(code), code == EMFILE ? "; raise ulimit -n" : "");
 }
 
 // Runs a step that may fail. Returns why it did, or nothing.

@@ -24,7 +24,15 @@ std::filesystem::path find(const std::string& name) {
   return {};
 }
 
+void (*plugin_end_action)() = nullptr;
+
+void plugin_ends() {
+  if (plugin_end_action != nullptr) plugin_end_action();
+}
+
 }  // namespace
+
+void before_any_plugin_ends(void (*action)()) { plugin_end_action = action; }
 
 bool plugin_built(const std::string& name) { return !find(name).empty(); }
 
@@ -38,6 +46,7 @@ void* plugin_entry(const std::string& name, const char* symbol) {
   if (version == nullptr || entry == nullptr || std::strcmp(version, KSHMEM_VERSION) != 0) {
     throw Error(path.string(), " is not from kshmem " KSHMEM_VERSION "; install kshmem again");
   }
+  if (void* hook = dlsym(library, "kshmem_plugin_ends")) *static_cast<void (**)()>(hook) = plugin_ends;
   return entry;
 }
 

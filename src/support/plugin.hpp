@@ -10,4 +10,7 @@ void* plugin_entry(const std::string& name, const char* symbol);
 
 bool plugin_built(const std::string& name);
 
+// When the process exits, a plug-in's destructor comes before those of the libraries that it uses. It calls this.
+void before_any_plugin_ends(void (*action)());
+
 }  // namespace kshmem

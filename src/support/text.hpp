@@ -7,6 +7,7 @@
 #include <iterator>
 #include <sstream>
 #include <string>
+#include <utility>
 
 namespace kshmem {
 
@@ -24,6 +25,12 @@ inline std::string size_text(std::uint64_t bytes) {
   std::size_t unit = 0;
   for (; value >= 1024 && unit + 1 < std::size(kUnits); ++unit) value /= 1024;
   return text(std::setprecision(4), value, ' ', kUnits[unit]);
+}
+
+// For two sizes that a message compares. Rounding must not make them look alike.
+inline std::pair<std::string, std::string> distinct_size_texts(std::uint64_t one, std::uint64_t other) {
+  if (size_text(one) == size_text(other)) return {text(one, " B"), text(other, " B")};
+  return {size_text(one), size_text(other)};
 }
 
 inline std::string json_string(std::string_view value) {

@@ -3,23 +3,19 @@
 
 #include <pthread.h>
 
-#include <csignal>
 #include <thread>
 
 #include "error.hpp"
+#include "signals.hpp"
 
 namespace kshmem {
 
 template <class Body>
 std::jthread start_thread(const char* name, Body body) {
-  // The program's signals are for the program's threads. A new thread inherits the mask.
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const SignalsBlocked blocked;
   std::jthread thread;
   const std::string problem = attempt([&] { thread = std::jthread(body); });
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (!problem.empty()) throw Error("cannot start the thread ", name, ": ", problem);
+  if (!problem.empty()) throw Error("cannot start the thread ", name, ": ", problem, "; see ulimit -u and ulimit -v");
   pthread_setname_np(thread.native_handle(), name);
   return thread;
 }

@@ -95,6 +95,13 @@ bool HangAnalyzer::gpu_is_idle(u64 identity) {
   return false;
 }
 
+// A channel that cannot be asked is taken to have some.
+bool HangAnalyzer::has_operations_under_way() const {
+  return std::ranges::any_of(context_.channels.all(), [](const auto& channel) {
+    return channel->transport() != nullptr && (!channel->unless_blocked([] {}) || channel->backlog().oldest != 0);
+  });
+}
+
 PeerStatus HangAnalyzer::compose(const std::vector<Wait>& waits) {
   PeerStatus status{};
   status.beat = own_.beat + 1;
@@ -109,6 +116,18 @@ PeerStatus HangAnalyzer::compose(const std::vector<Wait>& waits) {
     if (kind == Stall::operations || kind == Stall::kernels || kind == Stall::driver)
       continue;  // they end by themselves
     status.idle = (wait.side == kInKernel || gpu_is_idle(wait.identity)) && wait.age >= kIdleAfter;
+  }
+  // They may be what ends another PE's wait, however long a link holds them up.
+  const auto for_operations = [](const Wait& wait) { return wait.stall.kind() == Stall::operations; };
+  if (status.idle && !status.leaving && (std::ranges::any_of(waits, for_operations) || has_operations_under_way()))
+    status.idle = false;
+  const auto root =
+      std::ranges::max_element(waits, {}, [](const Wait& wait) { return std::pair{wait.root_rank(), wait.age}; });
+  if (root != waits.end() && root->root_rank() != 0) {
+    status.root = {root->root_rank(), static_cast<u32>(std::min(root->age.count() * 1000, 4e9)), {}, {}};
+    root->place().copy(status.root.place.data(), status.root.place.size() - 1);
+    (for_operations(*root) ? explain(*root) : awaited(root->stall))
+        .copy(status.root.awaited.data(), status.root.awaited.size() - 1);
   }
   if (status.leaving) status.steps[kInKernel] = context_.kernel_steps;
   auto* head = reinterpret_cast<HostHead*>(context_.spaces[kHostHeap].base);
@@ -172,6 +191,7 @@ std::optional<HangAnalyzer::Suspicion> HangAnalyzer::desertion(const Wait& wait,
 
 std::optional<HangAnalyzer::Suspicion> HangAnalyzer::survey(const std::vector<Wait>& waits) {
   statuses_.turn();
+  turned_at_ = looks_;
   for (const Wait& wait : waits) {
     const PeerStatus::Wait entry = entry_for(wait);
     for (const int pe : entry.is_collective() ? neighbours(team_of(entry)) : std::vector<int>{}) {
@@ -202,6 +222,29 @@ std::optional<HangAnalyzer::Finding> HangAnalyzer::examine(const std::vector<Wai
   if (!suspicious || suspected_.identity != found->identity) suspected_ = {found->identity, looks_, 0};
   suspected_.last = looks_;
   return found->certain || looks_ - suspected_.first >= kLooksToConfirm ? std::optional(found->finding) : std::nullopt;
+}
+
+std::optional<HangAnalyzer::Root> HangAnalyzer::root_of(const Wait& wait) {
+  if (std::exchange(turned_at_, looks_) != looks_) statuses_.turn();
+  const PeerStatus::Wait mine = entry_for(wait);
+  std::optional<Root> best;
+  bool elsewhere = false;
+  const auto ask = [&](const Team& team) {
+    for (int member = 0; member < team.size; ++member) {
+      const int pe = team.pe(member);
+      const PeerStatus* theirs = pe != context_.node.my_pe() ? statuses_.latest(pe) : nullptr;
+      if (theirs == nullptr || theirs->count == 0) continue;
+      const PeerStatus::Root& root = theirs->root;
+      elsewhere |= std::ranges::none_of(waits_of(*theirs), [&](const auto& other) { return same_step(mine, other); });
+      if (root.rank > wait.root_rank() &&
+          (!best || std::pair{root.rank, root.age_ms} > std::pair{best->wait.rank, best->wait.age_ms}))
+        best = {pe, root};
+    }
+  };
+  if (mine.is_collective()) ask(team_of(mine));
+  // A member that is in another collective may be held up by any PE.
+  if (!best && (elsewhere || !mine.is_collective())) ask(context_.teams[kWorldSlot]);
+  return best;
 }
 
 std::string HangAnalyzer::explain(const Wait& wait) {

@@ -37,6 +37,12 @@ class HangAnalyzer {
   std::optional<Finding> examine(const std::vector<Wait>& waits);
   // What a wait is for, with all that is known of the other PEs.
   std::string explain(const Wait& wait);
+  // The wait of another PE that this one is likely to follow from. It asks the PEs, so the first calls may find none.
+  struct Root {
+    int pe;
+    PeerStatus::Root wait;
+  };
+  std::optional<Root> root_of(const Wait& wait);
 
  private:
   struct Suspicion {
@@ -48,6 +54,7 @@ class HangAnalyzer {
   PeerStatus compose(const std::vector<Wait>& waits);
   PeerStatus::Wait entry_for(const Wait& wait) const;
   Team team_of(const PeerStatus::Wait& wait) const;
+  bool has_operations_under_way() const;
   bool gpu_is_idle(u64 identity);
   std::optional<Suspicion> dispute(const Wait& wait, int pe, const PeerStatus& theirs) const;
   std::optional<Suspicion> desertion(const Wait& wait, int leaver);
@@ -57,7 +64,7 @@ class HangAnalyzer {
   StatusExchange statuses_;
   PeerStatus own_{};
   int leaver_ = 0;
-  u64 looks_ = 0;
+  u64 looks_ = 0, turned_at_ = 0;  // the latter is the look of the last round of reading
   struct {
     u64 identity = 0, first = 0, last = 0;  // looks
   } suspected_;

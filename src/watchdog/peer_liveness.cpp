@@ -34,8 +34,7 @@ std::optional<int> PeerLiveness::dead_pe() const {
 }
 
 std::optional<int> PeerLiveness::ending() const {
-  const u32 word = std::atomic_ref(liveness_of(spaces_, node_.pes().front()).ending).load();
-  return word != 0 ? std::optional<int>(word % 256) : std::nullopt;
+  return LivenessWords::status_in(liveness_of(spaces_, node_.pes().front()).ending);
 }
 
 }  // namespace kshmem

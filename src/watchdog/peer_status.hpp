@@ -4,6 +4,9 @@
 #include <pthread.h>
 
 #include <array>
+#include <atomic>
+#include <chrono>
+#include <optional>
 
 #include "device/abi/stall.hpp"
 #include "device/abi/team.hpp"
@@ -36,17 +39,36 @@ struct PeerStatus {
   bool idle;        // it does nothing but wait, as far as can be told
   bool one_thread;  // makes its host calls
   u32 count;
+  // Its longest wait that is not for the members of a collective, in words. Such a wait is what holds collectives up.
+  struct Root {
+    u32 rank,
+        age_ms;  // the former is 0 if there is none, and higher for a kind that other waits are likelier to follow from
+    std::array<char, 112> place;
+    std::array<char, 200> awaited;
+  } root;
   std::array<Wait, 4> waits;
   // Those that it has begun, on the first team slots. The kernels' are known only once it is leaving.
   std::array<std::array<u32, kLargeSlots>, kSides> steps;
 };
 
-// For the PEs of one node.
+// For the PEs of one node, and for one that calls shmem_global_exit.
 struct LivenessWords {
+  static constexpr u32 kFlushed = 0x666c7573;  // unlike what a late answer to another question may hold
+  static constexpr std::chrono::seconds kTimeToFlush{2};
+
+  // A notice says with which status the job ends.
+  static u32 notice_of(int status) { return 256 + static_cast<u8>(status); }
+  static std::optional<int> status_in(u32& notice) {
+    const u32 word = std::atomic_ref(notice).load();
+    return word != 0 ? std::optional<int>(word % 256) : std::nullopt;
+  }
+
   // Robust, and held by the watchdog, so that the kernel marks it if the process dies.
   alignas(64) pthread_mutex_t alive;
   alignas(64) u32 held;  // at one offset on every architecture, whatever the size of its mutexes
-  u32 ending;            // on the node's first PE: 256 more than the status with which the first to fail ends the job
+  u32 ending;            // on the node's first PE: the notice of the first to fail
+  u32 global_exit;       // the notice of a PE that has called it
+  u32 flushed;           // the answer to that
 };
 
 }  // namespace kshmem

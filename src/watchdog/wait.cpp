@@ -29,6 +29,17 @@ const char* heap_name(u32 space) { return space == kGpuHeap ? "the GPU heap" : "
 
 }  // namespace
 
+u32 Wait::root_rank() const {
+  switch (stall.kind()) {
+    case Stall::operations: return 3;
+    case Stall::word:
+    case Stall::words:
+    case Stall::round: return 2;
+    case Stall::lock: return 1;
+    default: return 0;
+  }
+}
+
 std::string awaited(const Stall& stall) {
   const Shape shape{stall.detail()};
   switch (stall.kind()) {

@@ -18,6 +18,8 @@ struct Wait {
   Seconds age;
   u64 identity;
 
+  // See PeerStatus::Root.
+  u32 root_rank() const;
   // As in "shmem_barrier_all in a kernel".
   std::string place() const { return side == kInKernel ? call + " in a kernel" : call; }
 };

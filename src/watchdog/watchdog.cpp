@@ -1,6 +1,7 @@
 #include "watchdog.hpp"
 
-#include "peer_liveness.hpp"
+#include <cmath>
+
 #include "src/delivery/copy_tracker.hpp"
 #include "src/diagnostics/messages.hpp"
 #include "src/support/thread.hpp"
@@ -11,18 +12,22 @@ namespace {
 constexpr std::chrono::milliseconds kBetweenLooks{100}, kLongWait{kLongWaitMs};
 // The PE that ends the job gets this many looks to do it through the launcher.
 constexpr int kLooksToFollow = 10;
+constexpr Seconds kLongestWaitAtExit{2};
+// Time for a wait to be listed, and for another node to be asked for it.
+constexpr Seconds kTimeToFindRoot{1};
 // A whole grid may wait, each thread for a word of its own.
 constexpr std::size_t kMostReported = 4;
 
 }  // namespace
 
 Watchdog::Watchdog(const WaitList& long_waits, const Settings& settings, Handlers handlers,
-                   std::optional<WatchdogContext> context)
+                   std::optional<LinkWatch> links, std::optional<WatchdogContext> context)
     : long_waits_(long_waits),
       patience_(settings.patience),
       timeout_(settings.timeout),
       handlers_(std::move(handlers)),
       context_(std::move(context)),
+      links_(std::move(links)),
       thread_(start_thread("kshmem-watchdog", [this](const std::stop_token& stop) {
         if (const std::string problem = attempt([&] { run(stop); }); !problem.empty())
           handlers_.fail("the watchdog", problem);
@@ -69,6 +74,30 @@ void Watchdog::trace(const std::vector<Wait>& waits) {
   handlers_.trace.flush();
 }
 
+// A wait for other PEs or for kernels may only follow from another, which gets some time to report itself.
+void Watchdog::apply_timeout(const std::vector<Wait>& waits, HangAnalyzer* analyzer) {
+  constexpr const char* kEnding = ". That is KSHMEM_TIMEOUT, so the job ends";
+  const auto oldest = std::ranges::max_element(waits, {}, &Wait::age);
+  if (timeout_.count() == 0 || oldest == waits.end() || oldest->age < timeout_) return;
+  // Among equals, a kernel's wait explains the host's.
+  const Wait& own = *std::ranges::max_element(
+      waits, {}, [](const Wait& wait) { return std::tuple{wait.root_rank(), wait.side, wait.age}; });
+  const bool follows = own.root_rank() <= 1 && analyzer != nullptr;
+  const auto root = follows ? analyzer->root_of(own) : std::nullopt;
+  const Seconds grace = follows || own.age < timeout_ ? kTimeToFindRoot : Seconds(0);
+  if (oldest->age < timeout_ + grace) return;
+  const auto tenths = [](double seconds) { return std::floor(seconds * 10) / 10; };
+  if (root) {
+    handlers_.fail(text("PE ", root->pe, " in ", root->wait.place.data()),
+                   text("has waited ", tenths(root->wait.age_ms / 1000.0), " s for ", root->wait.awaited.data(),
+                        ", and this PE has waited ", timeout_.count(), " s behind it", kEnding));
+  }
+  const std::string what = analyzer != nullptr ? analyzer->explain(own) : awaited(own.stall);
+  if (own.age >= timeout_) handlers_.fail(own.place(), text("has waited ", timeout_.count(), " s for ", what, kEnding));
+  handlers_.fail(own.place(), text("has waited ", tenths(own.age.count()), " s for ", what,
+                                   ", and another call of this PE has waited ", timeout_.count(), " s", kEnding));
+}
+
 void Watchdog::report(const std::vector<Wait>& waits, HangAnalyzer* analyzer) {
   const auto words = [&](const Wait& wait, Seconds limit) {
     return text("has waited ", limit.count(), " s for ",
@@ -76,12 +105,24 @@ void Watchdog::report(const std::vector<Wait>& waits, HangAnalyzer* analyzer) {
   };
   // A kernel's wait explains the host's, so it comes first.
   for (const Wait& wait : std::vector(waits.rbegin(), waits.rend())) {
-    if (timeout_.count() != 0 && wait.age >= timeout_ + (wait.stall.kind() == Stall::kernels ? kLongWait : Seconds(0)))
-      handlers_.fail(wait.place(), words(wait, timeout_) + ". That is KSHMEM_TIMEOUT, so the job ends");
     if (patience_.count() != 0 && wait.age >= patience_ && reported_.size() < kMostReported &&
         reported_.insert(wait.identity).second)
       say("warning", handlers_.my_pe(), text(wait.place(), ": ", words(wait, patience_), ". It goes on waiting"));
   }
+}
+
+bool Watchdog::job_is_ending(const WatchdogContext& context, const PeerLiveness& liveness) {
+  LivenessWords& own = liveness_of(context.spaces, context.node.my_pe());
+  const auto global_exit = LivenessWords::status_in(own.global_exit), ending = liveness.ending();
+  if (global_exit) {
+    handlers_.flush_output();
+    handlers_.trace.flush();
+    std::atomic_ref(own.flushed).store(LivenessWords::kFlushed);
+    if (++looks_since_global_exit_ == LivenessWords::kTimeToFlush / kBetweenLooks + kLooksToFollow)
+      handlers_.follow(*global_exit);
+  }
+  if (ending && ++looks_since_ending_ == kLooksToFollow) handlers_.follow(*ending);
+  return global_exit || ending;
 }
 
 void Watchdog::run(const std::stop_token& stop) {
@@ -92,18 +133,26 @@ void Watchdog::run(const std::stop_token& stop) {
     analyzer.emplace(*context_);
   }
   std::unique_lock lock(mutex_);
-  for (int ending = 0, calm = 0;
-       !stopping_.wait_for(lock, stop, kBetweenLooks, [&] { return stop.stop_requested(); });) {
-    if (const auto status = liveness ? liveness->ending() : std::nullopt) {
-      if (++ending == kLooksToFollow) handlers_.follow(*status);
-      continue;
-    }
+  for (int calm = 0; !stopping_.wait_for(lock, stop, kBetweenLooks, [&] { return stop.stop_requested(); });) {
+    if (liveness && job_is_ending(*context_, *liveness)) continue;
     if (const auto pe = liveness ? liveness->dead_pe() : std::nullopt)
       handlers_.fail("the job ends", text("PE ", *pe, " has ended without finalizing"));
     const std::vector<Wait> waits = gather();
     trace(waits);
+    // The program's exit handlers may wait for PEs that are not leaving. It posts no status, so that those do not blame
+    // it.
+    if (handlers_.exits()) {
+      if (std::ranges::any_of(waits, [](const Wait& wait) { return wait.age >= kLongestWaitAtExit; }))
+        handlers_.cut_exit_short();
+      continue;
+    }
+    // It comes before the analyzer, which would take the answers to its questions.
+    const auto held = std::ranges::find(waits, Stall::operations, [](const Wait& wait) { return wait.stall.kind(); });
+    if (const auto cause = links_ ? links_->examine(held != waits.end()) : std::nullopt)
+      handlers_.fail(held != waits.end() ? held->place() : "the job ends", *cause);
     if (const auto finding = analyzer ? analyzer->examine(waits) : std::nullopt)
       handlers_.fail(finding->place, finding->cause);
+    apply_timeout(waits, analyzer ? &*analyzer : nullptr);
     report(waits, analyzer ? &*analyzer : nullptr);
     // A kernel's report may come late, so one look without a wait does not show that it is over.
     calm = std::ranges::any_of(waits, [&](const Wait& wait) { return wait.age >= patience_; }) ? 0 : calm + 1;

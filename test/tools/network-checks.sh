@@ -71,12 +71,29 @@ on_two_hosts() {
     --host "${hosts[0]}:$1,${hosts[1]}:$1" "${@:3}" 2>&1
 }
 
+# UCX tells hosts apart by the kernel's boot id, and would go through the memory that the namespaces share.
+apart='UCX_TLS=tcp,self'
+
+bytes_on_cable() { ip netns exec "${hosts[0]}" cat /sys/class/net/cable/statistics/tx_bytes; }
+
+check_the_data_between_two_hosts_crosses_the_cable() {
+  needs cpu ofi ucx
+  local transport before words=1000000
+  make_two_hosts
+  for transport in ofi ucx; do
+    before=$(bytes_on_cable)
+    [[ $(on_two_hosts 1 "$apart KSHMEM_TRANSPORT=$transport" cpu/examples/ring $words 2) == *'matches the one-PE run'* ]]
+    echo "$transport: $(($(bytes_on_cable) - before)) bytes"
+    (($(bytes_on_cable) - before >= 4 * words))
+  done
+}
+
 check_jacobi_runs_on_two_hosts_with_two_pes_each() {
   needs cpu ofi ucx
   local transport output
   make_two_hosts
   for transport in ofi ucx; do
-    output=$(on_two_hosts 2 "KSHMEM_TRANSPORT=$transport SHMEM_DEBUG=1 KSHMEM_TRACE=$scratch/trace" cpu/examples/jacobi 301 12) || true
+    output=$(on_two_hosts 2 "$apart KSHMEM_TRANSPORT=$transport SHMEM_DEBUG=1 KSHMEM_TRACE=$scratch/trace" cpu/examples/jacobi 301 12) || true
     echo "$output"
     [[ $output == *'PE 3: transport: '*cable* && $output == *'each step'*matches*persistent*matches* ]]
   done

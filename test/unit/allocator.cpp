@@ -3,6 +3,7 @@
 
 #include <criterion/criterion.h>
 
+#include <ctime>
 #include <random>
 
 using kshmem::Allocator;
@@ -46,5 +47,52 @@ Test(allocator, a_size_that_would_overflow_is_refused, .timeout = 30) {
   Allocator allocator(0, 256);
   allocator.extend_to(4096);
   cr_assert(!allocator.allocate(~u64{0}, 1));
-  cr_assert(allocator.free_bytes() == 4096);
+  cr_assert(allocator.largest_block(1, 0) == 4096);
+}
+
+// A request is refused only if no place at all would hold it.
+Test(allocator, an_aligned_request_finds_any_gap_that_fits, .timeout = 30) {
+  constexpr u64 kUnit = 256, kUnits = 200;
+  std::mt19937_64 random(2);
+  Allocator allocator(0, kUnit);
+  allocator.extend_to(kUnits * kUnit);
+  std::string used(kUnits, ' ');
+  int refused = 0;
+  for (int step = 0; step < 20000; ++step) {
+    const u64 units = 1 + random() % 9, alignment = u64{1} << random() % 7, place = random() % kUnits;
+    if (const auto size = allocator.size_of(place * kUnit)) {
+      allocator.release(place * kUnit);
+      used.replace(place, *size / kUnit, *size / kUnit, ' ');
+    }
+    cr_assert(allocator.overlaps_gap(place * kUnit, kUnit) == (used[place] == ' '), "step %d", step);
+    u64 largest = 0;
+    for (u64 at = 0; at < kUnits; at += alignment) largest = std::max<u64>(largest, (used + 'x').find('x', at) - at);
+    cr_assert(allocator.largest_block(alignment * kUnit, 0) == largest * kUnit, "step %d", step);
+    const auto offset = allocator.allocate(units * kUnit, alignment * kUnit);
+    cr_assert(offset.has_value() == (largest >= units), "step %d", step);
+    if (offset) used.replace(*offset / kUnit, units, units, 'x');
+    refused += offset ? 0 : 1;
+  }
+  cr_expect(refused > 100 && refused < 19900);
+}
+
+// Each block leaves a gap that is large enough for the next request, and is wrongly aligned for it.
+Test(allocator, a_call_costs_little_more_among_many_blocks_than_among_few, .timeout = 120) {
+  const auto cost_among = [](u64 blocks) {
+    Allocator allocator(0, 256);
+    allocator.extend_to(u64{1} << 40);
+    for (u64 i = 0; i < blocks; ++i) allocator.allocate(300, u64{2048} << i % 3);
+    std::clock_t least = std::numeric_limits<std::clock_t>::max();
+    for (int round = 0; round < 5; ++round) {
+      const std::clock_t start = std::clock();
+      for (int i = 0; i < 500; ++i) {
+        const u64 offset = allocator.allocate(700, 1 << 14).value_or(0);
+        cr_assert(allocator.resize(offset, 100) && allocator.largest_block(4096, 0) != 0);
+        allocator.release(offset);
+      }
+      least = std::min(least, std::clock() - start);
+    }
+    return least + 1;
+  };
+  cr_expect(cost_among(50000) < 10 * cost_among(500));
 }

@@ -2,6 +2,7 @@
 #include "src/net/nic_affinity.hpp"
 
 #include <criterion/criterion.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -37,7 +38,7 @@ Descriptor describe_machine(const std::string& inside, const char* nodes = "0x1"
   std::string machine = text("<?xml version='1.0' encoding='UTF-8'?>\n<topology version='2.0'>",
                              object("Machine", "0x3", inside, "0", nodes), "</topology>\n");
   std::ranges::replace(machine, '\'', '"');
-  Descriptor file = make_memory_file(0);
+  Descriptor file(memfd_create("test", MFD_CLOEXEC));
   const std::string path = text("/proc/self/fd/", file.get());
   std::ofstream(path) << machine;
   setenv("HWLOC_XMLFILE", path.c_str(), 1);

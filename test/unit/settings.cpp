@@ -18,12 +18,13 @@ kshmem::Settings read(std::map<std::string, std::string> variables) {
 }  // namespace
 
 Test(settings, sizes_take_every_common_spelling, .timeout = 30) {
-  for (const char* two_gib : {"2G", "2gb", "2 GiB", " 2048m\n", "2147483648", "0.001953125T", "2.147483648e9"}) {
+  for (const char* two_gib : {"2G", "2gb", "2 GiB", " 2048m\n", "2147483648", "0.001953125T", "2.147483648e9", "2 gigs",
+                              "2Gk", "2048 megabytes!", "2097152kkk"}) {
     cr_expect(kshmem::parse_size(two_gib) == 2ULL << 30, "%s", two_gib);
   }
   cr_expect(kshmem::parse_size("1.5 GiB") == 3ULL << 29);
   cr_expect(kshmem::parse_size(".5k") == 512);
-  for (const char* bad : {"", "G", "-1", "1,5G", "2 GG", "1e30", "nan", "inf", "12 apples"}) {
+  for (const char* bad : {"", "G", "-1", "1,5G", "2 P", "1e30", "nan", "inf", "12 apples"}) {
     cr_expect(!kshmem::attempt([&] { kshmem::parse_size(bad); }).empty(), "%s", bad);
   }
 }

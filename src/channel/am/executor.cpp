@@ -52,6 +52,10 @@ void Executor::check(const Batch& requests) const {
     // The host's calls have been checked, so this comes from a kernel.
     if (space_of(record.address) == kGlobals && !spaces_[kGlobals].shared_with(requests.pe))
       throw Error(describe(Fault::other_program, 0, static_cast<u64>(requests.pe)));
+    const bool writes =
+        record.kind == wire::Kind::put || (record.kind == wire::Kind::amo && record.command.op() != Atomic::load);
+    if (writes && space_of(record.address) == kGlobals && !spaces_.writable(record.address, record.bytes))
+      throw Error(describe_constant(text("the destination of a request from PE ", requests.pe)));
     if (spaces_.holds(record.address, lease ? record.expected : record.bytes)) continue;
     throw Error("a request from PE ", requests.pe, " lies outside symmetric memory (space ", space_of(record.address),
                 ", offset ", offset_of(record.address), ", ", record.bytes,

@@ -1,5 +1,7 @@
 #include "stream.hpp"
 
+#include "src/support/thread.hpp"
+
 #include <algorithm>
 
 namespace kshmem::cpu {
@@ -25,7 +27,7 @@ void Stream::enqueue(std::function<void()> work) {
   {
     const std::lock_guard lock(mutex_);
     work_.push_back(std::move(work));
-    if (!thread_.joinable()) thread_ = std::thread([this] { serve(); });
+    if (!thread_.joinable()) thread_ = start_thread("kshmem-stream", [this] { serve(); });
   }
   work_added_.notify_one();
 }

@@ -41,7 +41,7 @@ class Stream {
   u64 helpers_wanted_ = 0, helpers_busy_ = 0;
   Multiprocessor own_;
   std::vector<std::thread> helpers_;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace kshmem::cpu
