@@ -1,6 +1,5 @@
 #include "node.hpp"
 
-#include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -10,11 +9,13 @@
 #include <cstring>
 #include <fstream>
 #include <map>
-#include <optional>
+#include <span>
+#include <thread>
 
 #include "src/diagnostics/wait_scope.hpp"
 #include "src/support/cores.hpp"
 #include "src/support/error.hpp"
+#include "src/support/signals.hpp"
 
 namespace kshmem {
 namespace {
@@ -40,53 +41,61 @@ std::string bind_somewhere(int socket) {
   return {reinterpret_cast<const char*>(&address), length};
 }
 
+// The most descriptors that the kernel passes in one message.
+constexpr std::size_t kMostDescriptors = 253;
+
+// It carries the descriptors of a run of the node's PEs, and the place of the run's first.
 struct Letter {
-  int pe = -1;
-  iovec body{&pe, sizeof(pe)};
-  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(ucred))] = {};
+  std::uint32_t first = 0;
+  iovec body{&first, sizeof(first)};
+  alignas(cmsghdr) char control[CMSG_SPACE(kMostDescriptors * sizeof(int)) + CMSG_SPACE(sizeof(ucred))] = {};
   msghdr header{nullptr, 0, &body, 1, control, sizeof(control), 0};
 };
 
-// False if the receiver's queue is full.
-bool send_descriptor(int socket, std::string address, int pe, int fd) {
+void send_descriptors(int socket, std::string address, std::size_t first, std::span<const int> fds) {
   Letter letter;
-  letter.pe = pe;
+  letter.first = static_cast<std::uint32_t>(first);
   letter.header.msg_name = address.data();
   letter.header.msg_namelen = static_cast<socklen_t>(address.size());
-  letter.header.msg_controllen = CMSG_SPACE(sizeof(int));
+  letter.header.msg_controllen = CMSG_SPACE(fds.size_bytes());
   cmsghdr* part = CMSG_FIRSTHDR(&letter.header);
   part->cmsg_level = SOL_SOCKET;
   part->cmsg_type = SCM_RIGHTS;
-  part->cmsg_len = CMSG_LEN(sizeof(int));
-  std::memcpy(CMSG_DATA(part), &fd, sizeof(fd));
-  if (sendmsg(socket, &letter.header, MSG_DONTWAIT) >= 0) return true;
-  if (errno == EAGAIN || errno == EINTR || errno == ETOOMANYREFS) return false;
-  throw_system_error("cannot pass memory to another PE of this node");
+  part->cmsg_len = CMSG_LEN(fds.size_bytes());
+  std::memcpy(CMSG_DATA(part), fds.data(), fds.size_bytes());
+  while (sendmsg(socket, &letter.header, 0) < 0) {
+    // A user may have only as many descriptors on their way as ulimit -n allows, so the receivers must catch up.
+    if (errno == ETOOMANYREFS) {
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    } else if (errno != EINTR) {
+      throw_system_error("cannot pass memory to another PE of this node");
+    }
+  }
 }
 
-// Letters from other users are dropped.
-std::optional<std::pair<int, Descriptor>> receive_descriptor(int socket) {
+// Waits for a letter, and puts its descriptors in their places. Those from other users are dropped.
+void receive_descriptors(int socket, std::vector<Descriptor>& all) {
   Letter letter;
-  if (recvmsg(socket, &letter.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) < 0) {
-    if (errno == EAGAIN || errno == EINTR) return std::nullopt;
-    throw_system_error("cannot receive memory from another PE of this node");
+  while (recvmsg(socket, &letter.header, MSG_CMSG_CLOEXEC) < 0) {
+    if (errno != EINTR) throw_system_error("cannot receive memory from another PE of this node");
   }
-  Descriptor received;
+  std::vector<Descriptor> received;
   bool ours = false;
   for (cmsghdr* part = CMSG_FIRSTHDR(&letter.header); part != nullptr; part = CMSG_NXTHDR(&letter.header, part)) {
     if (part->cmsg_type == SCM_RIGHTS) {
-      int fd = -1;
-      std::memcpy(&fd, CMSG_DATA(part), sizeof(fd));
-      received = Descriptor(fd);
+      std::vector<int> fds((part->cmsg_len - CMSG_LEN(0)) / sizeof(int));
+      std::memcpy(fds.data(), CMSG_DATA(part), fds.size() * sizeof(int));
+      for (const int fd : fds) received.emplace_back(fd);
     } else if (part->cmsg_type == SCM_CREDENTIALS) {
       ucred sender{};
       std::memcpy(&sender, CMSG_DATA(part), sizeof(sender));
       ours = sender.uid == getuid();
     }
   }
-  if (!ours) return std::nullopt;
-  if (!received) throw Error("cannot receive memory from PE ", letter.pe, ": too many open files; raise ulimit -n");
-  return std::pair{letter.pe, std::move(received)};
+  if (!ours || letter.first + received.size() > all.size()) return;
+  if ((letter.header.msg_flags & MSG_CTRUNC) != 0)
+    throw Error("cannot receive memory from the other PEs of this node: too many open files; raise ulimit -n");
+  std::ranges::move(received, all.begin() + letter.first);
 }
 
 }  // namespace
@@ -128,23 +137,27 @@ Node::Node(Bootstrap& bootstrap, int node_size)
   }
 }
 
+// The node's first PE collects them and hands them out, so the messages grow with the PEs and not with their square.
 std::vector<Descriptor> Node::exchange(int fd) const {
   const std::size_t count = pes_.size();
-  const auto place = [&](int pe) { return static_cast<std::size_t>(std::ranges::find(pes_, pe) - pes_.begin()); };
+  const auto mine = static_cast<std::size_t>(std::ranges::find(pes_, my_pe()) - pes_.begin());
   std::vector<Descriptor> theirs(count);
   const WaitScope scope(Stall::bootstrap);
-  // Queues are short, so sending and receiving take turns.
-  for (std::size_t sent = 1, received = 1; sent < count || received < count;) {
-    if (sent < count && send_descriptor(socket_.get(), sockets_[(place(my_pe()) + sent) % count], my_pe(), fd)) {
-      ++sent;
-    } else if (auto letter = receive_descriptor(socket_.get())) {
-      const std::size_t from = place(letter->first);
-      if (from == count || theirs[from]) continue;
-      theirs[from] = std::move(letter->second);
-      ++received;
-    } else {
-      pollfd readable{socket_.get(), POLLIN, 0};
-      poll(&readable, 1, 1);
+  const SignalsAllowed interruptible;
+  if (mine != 0) send_descriptors(socket_.get(), sockets_.front(), mine, {&fd, 1});
+  for (std::size_t place = mine == 0 ? 1 : 0; place < count; ++place) {
+    while (!theirs[place]) receive_descriptors(socket_.get(), theirs);
+  }
+  theirs[mine] = Descriptor();
+  if (mine != 0) return theirs;
+
+  std::vector<int> fds(count);
+  std::ranges::transform(theirs, fds.begin(), &Descriptor::get);
+  fds.front() = fd;
+  for (std::size_t place = 1; place < count; ++place) {
+    for (std::size_t first = 0; first < count; first += kMostDescriptors) {
+      send_descriptors(socket_.get(), sockets_[place], first,
+                       std::span(fds).subspan(first, std::min(kMostDescriptors, count - first)));
     }
   }
   return theirs;

@@ -4,6 +4,7 @@
 
 #include "pmi.hpp"
 #include "src/support/error.hpp"
+#include "src/support/signals.hpp"
 
 namespace kshmem {
 namespace {
@@ -20,6 +21,7 @@ void* load_pmi2() {
 class Pmi2 final : public Pmi {
  public:
   Pmi2() : library_(load_pmi2()) {
+    const SignalsBlocked blocked;  // for any thread that the library starts
     int spawned = 0, program = 0;
     call("PMI2_Init", &spawned, &size_, &rank_, &program);
     call("PMI2_Job_GetId", &job_[0], int{sizeof(job_)});

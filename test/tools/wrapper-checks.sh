@@ -110,6 +110,10 @@ check_oshrun_mistakes_no_path_and_succeeds_only_if_the_program_ran() {
   for option in -h -V -info --mpi=list; do ends 2 'no program' "$oshrun" -n 1 "$option" ./plain; done
 }
 
+check_oshrun_ends_when_many_pes_end_at_once() {
+  for _ in 1 2 3; do ends 0 '' bin/oshrun -n 48 true; done
+}
+
 check_oshrun_works_under_a_batch_systems_limits() {
   (ulimit -Sn 48 && ends 0 'a ring of 12' bin/oshrun -n 12 "$ring")
   (ulimit -n 48 && ends 2 'the hard limit of ulimit -n is 48' bin/oshrun -n 12 true)

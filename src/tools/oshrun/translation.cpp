@@ -84,6 +84,8 @@ Words for_open_mpi(const Job& job, const Launcher& launcher) {
   if (job.seconds != 0) words += {"--timeout", text(job.seconds)};
   // Otherwise each failure waits a second for each of two signals. PEs hold nothing that needs the time.
   setenv("OMPI_MCA_odls_base_sigkill_timeout", "0", 0);
+  // From 32 PEs on, Open MPI 4 would start them from several threads, and then often hangs if one ends at once.
+  setenv("OMPI_MCA_odls_base_cutoff", "1000000000", 0);
   // PMIx would keep its keys in files of several MiB, and mpirun would die of the limit on their size.
   if (rlimit size{}; getrlimit(RLIMIT_FSIZE, &size) == 0 && size.rlim_cur < rlim_t{1} << 30)
     setenv("PMIX_MCA_gds", "hash", 0);
