@@ -138,9 +138,11 @@ std::unique_ptr<Bootstrap> detect(const Settings& settings, const Ending& ending
   if (auto found = fallbacks.attempt_with("PMI-2", connect_pmi2, least))
     return bootstrap_over(std::move(found), settings.interface);
   if (has_address() && !sign.empty()) return from_address(settings, ending);
-  if (auto found = !mpi_runs && !by_script ? fallbacks.attempt_with("MPI", world, least) : nullptr) {
-    if (found->rank() == 0) say("note", -1, "the launcher offers no PMIx or PMI, so the job starts from MPI");
-    return found;
+  if (!mpi_runs && !by_script && plugin_built("mpi")) {
+    // Beforehand, since an MPI that cannot start ends the process.
+    if (std::ranges::none_of(kJobVariables, [](JobVariables one) { return whole_number(text_in(one.rank)) > 0; }))
+      say("note", -1, "the launcher offers no PMIx or PMI, so MPI is tried. With srun, add --mpi=pmix or --mpi=pmi2");
+    if (auto found = fallbacks.attempt_with("MPI", world, least)) return found;
   }
   if (sign.empty()) return std::make_unique<Alone>();
   fallbacks.refuse(sign);

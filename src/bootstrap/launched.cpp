@@ -41,12 +41,13 @@ class Launched final : public Tree {
   struct Card {
     Secret secret;
     SocketAddress local;
+    int padding = 0;
   };
 
   // A child's first message. If a PE below it could not connect, the cause follows.
   struct Report {
     Secret secret;
-    int rank;
+    int rank, padding = 0;
   };
 
   // Collective. Returns the key under which each PE's bytes can be had.

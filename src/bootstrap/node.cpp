@@ -41,8 +41,8 @@ std::string bind_somewhere(int socket) {
   return {reinterpret_cast<const char*>(&address), length};
 }
 
-// The most descriptors that the kernel passes in one message.
-constexpr std::size_t kMostDescriptors = 253;
+// In one message. The kernel allows 253, but beyond this many, mapping them costs far more than passing them.
+constexpr std::size_t kMostDescriptors = 32;
 
 // It carries the descriptors of a run of the node's PEs, and the place of the run's first.
 struct Letter {

@@ -37,15 +37,14 @@ class Pmix final : public Launcher {
     const pmix_status_t status = PMIx_Init(&self_, nullptr, 0);
     if (status != PMIX_SUCCESS) throw Error("cannot reach the launcher's PMIx server: ", PMIx_Error_string(status));
     size_ = static_cast<int>(fetch(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE)->data.uint32);
-    pmix_info_t self{};
-    std::strncpy(self.key, PMIX_EVENT_RETURN_OBJECT, PMIX_MAX_KEYLEN);
-    self.value.type = PMIX_POINTER;
-    self.value.data.ptr = this;
-    pmix_status_t lost[] = {PMIX_ERR_LOST_CONNECTION};
-    handler_ = PMIx_Register_event_handler(lost, std::size(lost), &self, 1, on_loss, nullptr, nullptr);
+    std::strncpy(pointer_to_this_.key, PMIX_EVENT_RETURN_OBJECT, PMIX_MAX_KEYLEN);
+    pointer_to_this_.value.type = PMIX_POINTER;
+    pointer_to_this_.value.data.ptr = this;
+    // PMIx 3 has only the form that answers through a callback.
+    PMIx_Register_event_handler(&loss_, 1, &pointer_to_this_, 1, on_loss, on_registered, this);
   }
   ~Pmix() override {
-    if (handler_ >= 0) PMIx_Deregister_event_handler(static_cast<std::size_t>(handler_), nullptr, nullptr);
+    if (handler_ >= 0) PMIx_Deregister_event_handler(static_cast<std::size_t>(handler_.load()), nullptr, nullptr);
     PMIx_Finalize(nullptr, 0);
   }
 
@@ -80,6 +79,10 @@ class Pmix final : public Launcher {
   }
 
  private:
+  static void on_registered(pmix_status_t status, std::size_t handler, void* self) {
+    if (status == PMIX_SUCCESS) static_cast<Pmix*>(self)->handler_ = static_cast<long>(handler);
+  }
+
   // PEs whose launcher is killed would else run on for ever.
   static void on_loss(std::size_t /*handler*/, pmix_status_t /*status*/, const pmix_proc_t* /*source*/,
                       pmix_info_t* info, std::size_t count, pmix_info_t* /*results*/, std::size_t /*result_count*/,
@@ -103,7 +106,9 @@ class Pmix final : public Launcher {
 
   Ending ending_;
   std::atomic<bool> lost_ = false;
-  pmix_status_t handler_ = -1;
+  std::atomic<long> handler_ = -1;
+  pmix_status_t loss_ = PMIX_ERR_LOST_CONNECTION;  // PMIx reads these two after the call that names them
+  pmix_info_t pointer_to_this_{};
   pmix_proc_t self_{};
   int size_ = 0;
 };

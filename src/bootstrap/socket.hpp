@@ -26,7 +26,7 @@ std::string bytes_of(const T& value) {
 template <class T>
 T value_of(std::string_view bytes) {
   T value{};
-  std::memcpy(&value, bytes.data(), std::min(sizeof(T), bytes.size()));
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof(T));
   return value;
 }
 

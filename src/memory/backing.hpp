@@ -21,6 +21,8 @@ class Backing {
   // Address space only.
   virtual char* reserve(u64 bytes) = 0;
   virtual void release(char* range, u64 bytes) noexcept = 0;
+  // Whether that also undoes all that is mapped in the range, which saves a call for each peer.
+  virtual bool release_detaches() const { return false; }
 
   // Maps new memory into a reserved range. Returns what another process needs to attach it, if it can be shared.
   virtual Descriptor create(char* at, u64 bytes) = 0;

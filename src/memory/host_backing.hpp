@@ -14,6 +14,7 @@ class HostBacking : public Backing {
   u64 available() const override;
   char* reserve(u64 bytes) override;
   void release(char* range, u64 bytes) noexcept override;
+  bool release_detaches() const override { return true; }
   Descriptor create(char* at, u64 bytes) override;
   void attach(char* at, u64 bytes, int fd) override;
   void detach(char* at, u64 bytes) noexcept override;

@@ -85,6 +85,7 @@ VaReservation::~VaReservation() { close(); }
 void VaReservation::close() noexcept {
   segment_.size = 0;
   segment_.slots.clear();
+  if (backing_.release_detaches()) pieces_.clear();
   detach_after(0);
   if (range_.at != nullptr) backing_.release(range_.at, range_.bytes);
 }

@@ -270,7 +270,7 @@ check_a_job_runs_under_slurm() {
   SHMEM_DEBUG=1 KSHMEM_BOOTSTRAP=pmi2 ends 0 'bootstrap: PMI-2*a ring of 4' srun --mpi=pmi2 -N 2 -n 4 "$ring" grow
   ends ! '' srun --mpi=pmi2 -N 2 -n 4 "$ring" exit
   MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 ends 0 'a ring of 3' srun --mpi=none -N 2 -n 3 "$ring"
-  ends ! '' srun --mpi=none -n 2 "$ring"
+  ends ! 'offers no PMIx or PMI' srun --mpi=none -n 2 "$ring"
   [[ $output != *'a ring'* ]]
 }
 

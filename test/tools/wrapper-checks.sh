@@ -78,14 +78,14 @@ check_each_program_gets_the_jobs_settings_and_its_own_on_other_hosts() {
   mkdir "$scratch/venv"
   printf '#!/bin/sh\necho "$1 $(hostname) $KSHMEM_PATIENCE $OWN ${LD_LIBRARY_PATH##*/}"\n' >"$scratch/venv/perl"
   # As ssh does, it passes no variables on.
-  printf '#!/bin/sh\n[ "$1" != -x ] || shift\nexec env -i PATH=/usr/sbin:/usr/bin:/bin %s "$@"\n' "$scratch/on-host" >"$scratch/ssh"
+  printf '#!/bin/sh\n[ "$1" != -x ] || shift\nexec env -i HOME="$HOME" PATH=/usr/sbin:/usr/bin:/bin %s "$@"\n' "$scratch/on-host" >"$scratch/ssh"
   chmod +x "$scratch/venv/perl" "$scratch/ssh"
   printf '%s:1\r\n' "${hosts[1]}" "${hosts[0]}" >"$scratch/hosts"
   local agent
   for agent in "--mca plm_rsh_agent $scratch/ssh" "-launcher ssh -launcher-exec $scratch/ssh -iface cable"; do
     PATH=$scratch/venv:$PATH KSHMEM_PATIENCE=77 ends 0 '' "$scratch/on-host" "${hosts[0]}" bin/oshrun "$agent" \
       -f "$scratch/hosts" -x OWN=1 -n 2 perl first : -hosts "${hosts[1]}" -env OWN 2 -n 1 perl second
-    diff <(sort <<<"$output") - <<END
+    diff <(grep -E '^(first|second)' <<<"$output" | sort) - <<END
 first ${hosts[0]} 77 1 .libs
 first ${hosts[1]} 77 1 .libs
 second ${hosts[1]} 77 2 .libs
@@ -115,7 +115,7 @@ check_oshrun_ends_when_many_pes_end_at_once() {
 }
 
 check_oshrun_works_under_a_batch_systems_limits() {
-  (ulimit -Sn 48 && ends 0 'a ring of 12' bin/oshrun -n 12 "$ring")
+  (ulimit -Sn 64 && ends 0 'a ring of 35' bin/oshrun -n 35 "$ring")
   (ulimit -n 48 && ends 2 'the hard limit of ulimit -n is 48' bin/oshrun -n 12 true)
   (ulimit -n 80 && ends 0 '' bin/oshrun -n 12 true)
   (ulimit -f 1000 && ends 0 '' bin/oshrun -n 2 true)

@@ -40,7 +40,7 @@ std::string open_mpi_host_file(const Hosts& hosts) {
 }
 
 // Open MPI would add up the slots that the programs give a host, and let the first program take them all. So where
-// several name hosts, each gets a file with a line for each of its PEs.
+// several name hosts, each gets a list with the host of each of its PEs.
 bool maps_in_sequence(const Job& job) {
   return std::ranges::any_of(job.programs | std::views::drop(1),
                              [](const Program& one) { return !one.hosts.empty(); }) &&
@@ -80,7 +80,7 @@ Words for_open_mpi(const Job& job, const Launcher& launcher) {
   }
   if (geteuid() == 0) words += {"--allow-run-as-root"};
   words += open_mpi_placement(job, launcher);
-  if (job.label) words += {"--tag-output"};
+  if (job.label) words += launcher.name() == "prterun" ? Words{"--output", "tag"} : Words{"--tag-output"};
   if (job.seconds != 0) words += {"--timeout", text(job.seconds)};
   // Otherwise each failure waits a second for each of two signals. PEs hold nothing that needs the time.
   setenv("OMPI_MCA_odls_base_sigkill_timeout", "0", 0);
@@ -91,15 +91,14 @@ Words for_open_mpi(const Job& job, const Launcher& launcher) {
     setenv("PMIX_MCA_gds", "hash", 0);
 
   const Words placement = maps_in_sequence(job) ? job.placement() : Words{};
-  std::size_t placed = 0;
+  auto placed = placement.begin();
   for (const Program& program : job.programs) {
     if (&program != job.programs.data()) words += {":"};
     for (const std::string& name : local ? Words{} : forwarded_names(job)) words += {"-x", name};
     words += {"-n", text(program.pes)};
     if (!placement.empty()) {
-      Hosts own;
-      for (int pe = 0; pe < program.pes; ++pe) own.push_back({placement[placed++], 0, {}});
-      words += {"--hostfile", open_mpi_host_file(own)};
+      words += {"--host", join({placed, placed + program.pes}, ",")};
+      placed += program.pes;
     } else if (program.hosts_from_file) {
       words += {"--hostfile", open_mpi_host_file(program.hosts)};
     } else if (!program.hosts.empty()) {
@@ -150,7 +149,7 @@ Words slurm_cores(const Job& job, const Words& placement) {
   int crowd = job.pes_per_node() != 0 ? job.pes_per_node() : (job.pes() + nodes - 1) / nodes;
   if (!placement.empty()) crowd = 0;
   for (const Host& run : runs_of(placement)) crowd = std::max<int>(crowd, std::ranges::count(placement, run.name));
-  const int share = std::ranges::min(cores) / crowd;
+  const int share = std::ranges::min(cores) / std::max(1, crowd);
   if (share == 0) return {"--overcommit"};
   const int asked = whole_number(text_in("SLURM_CPUS_PER_TASK"));
   return {text("--cpus-per-task=", asked > 0 ? std::min(asked, share) : share)};

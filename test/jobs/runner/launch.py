@@ -88,7 +88,8 @@ def run(test: Test) -> Result:
         output = Path(log.name).read_text(errors="replace")
 
     if status == SKIP_STATUS and not test.launcher:
-        return skip(test.name, output.strip().rpartition("\n")[2])
+        reason = output.strip().rpartition("\n")[2]
+        return skip(test.name, reason, allowed=reason.startswith("KSHMEM_TEST_"))  # it waits for a variable
     problems = []
     if status is None:
         problems.append(f"it did not end within {time_limit(test):g} s")
