@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # Checks that jobs start under each real launcher, and under none. `checks` reads this.
 # shellcheck disable=SC2016 # the PEs' shells expand what is in single quotes
-: "${scratch:?}" "${sources:?}" "${hosts[0]=}"
+: "${scratch:?}" "${sources:?}"
+declare -a hosts # make_two_hosts sets them
 ring=$PWD/host/test/programs/host/launched
 
 # ends STATUS PATTERN COMMAND...: the output is left in `output`. A status of ! is any failure but a timeout.
@@ -114,6 +115,7 @@ check_one_of_many_processes_never_runs_alone() {
   for sign in WORLD_SIZE=2 FLUX_JOB_SIZE=3 SLURM_STEP_NUM_TASKS=4 PALS_RANKID=5; do
     ends 1 "one of many ($sign)*offers no PMIx" env "$sign" "$ring"
   done
+  ends 0 'a ring of 3' env TORCHELASTIC_RUN_ID=x RANK=0 WORLD_SIZE=1 bin/oshrun -n 3 "$ring"
   ends 0 'a ring of 1' env WORLD_SIZE=2 KSHMEM_BOOTSTRAP=none "$ring"
   ends 0 'a ring of 1' env WORLD_SIZE=1 RANK=0 MASTER_ADDR=localhost MASTER_PORT=29500 "$ring"
   ends 0 'a ring of 1' env SLURM_NTASKS=4 SLURM_PROCID=0 RANK=3 "$ring" # a batch script

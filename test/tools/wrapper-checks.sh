@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # Checks of what oshrun and oshcc make of their command lines. `checks` reads this.
 # shellcheck disable=SC2016 # the PEs' shells expand what is in single quotes
-: "${scratch:?}" "${sources:?}" "${ring=}" "${output=}" "${hosts[0]=}"
+: "${scratch:?}" "${sources:?}" "${ring=}" "${output=}"
+declare -a hosts # make_two_hosts sets them
 
 # The launcher's command for these arguments.
 translated() { KSHMEM_LAUNCHER=$1 bin/oshrun --showme "${@:2}"; }

@@ -94,6 +94,7 @@ int start(const Words& arguments) {
   // Outside an allocation, srun asks for nodes of its own.
   const bool here = job.is_local() && (launcher.dialect != kSlurm || !text_in("SLURM_JOB_ID").empty());
   add_library_folder(job);
+  unsetenv("TORCHELASTIC_RUN_ID");  // or the PEs of a job that a torchrun worker starts would take that worker's rank
   const Words command = translate(job, launcher);
   if (job.only_show) return std::puts(for_shell(command).c_str()) < 0 ? 1 : 0;
   make_room_for_descriptors(job, here && launcher.dialect != kSlurm);
