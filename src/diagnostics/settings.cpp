@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "src/support/error.hpp"
+#include "src/support/limits.hpp"
 
 namespace kshmem {
 namespace {
@@ -200,6 +201,9 @@ std::string restrictions_on(std::string_view transport) {
     if (const char* value = std::getenv(variable); value != nullptr && transport.starts_with(family))
       list += text(list.empty() ? "" : " and ", variable, '=', std::quoted(value));
   }
+  // These two keep their shared memory in files.
+  if (soft_limit(RLIMIT_FSIZE) && (transport == "ofi:shm" || transport == "ucx"))
+    list += list.empty() ? "ulimit -f" : " and ulimit -f";
   return list.empty() ? list : "; the choice is limited by " + list;
 }
 

@@ -2,6 +2,7 @@
 
 #include "output.hpp"
 #include "src/diagnostics/messages.hpp"
+#include "src/support/limits.hpp"
 #include "src/watchdog/peer_liveness.hpp"
 
 namespace kshmem {
@@ -14,13 +15,20 @@ std::optional<int> await_global_exit(LivenessWords* own) {
   return status;
 }
 
+// Other libraries pass the system's error on, and do not name the limit that has caused it.
+const char* limit_behind(const std::string& cause) {
+  const auto says = [&](const char* words) { return cause.find(words) != std::string::npos; };
+  if (says("ulimit")) return "";
+  if (says("Too many open files")) return "; raise ulimit -n";
+  if (soft_limit(RLIMIT_AS) && (says("Cannot allocate memory") || says("bad_alloc") || says("ut of memory")))
+    return "; raise ulimit -v";
+  return "";
+}
+
 }  // namespace
 
 void Process::fail(const char* call, const std::string& cause) noexcept {
-  const bool of_descriptors =
-      cause.find("Too many open files") != std::string::npos && cause.find("ulimit -n") == std::string::npos;
-  end_job(departure.status() != 0 ? departure.status() : 1,
-          text(call, ": ", cause, of_descriptors ? "; raise ulimit -n" : ""));
+  end_job(departure.status() != 0 ? departure.status() : 1, text(call, ": ", cause, limit_behind(cause)));
 }
 
 void Process::end_job(int status, const std::string& cause) noexcept {

@@ -60,7 +60,8 @@ std::optional<std::string> LinkWatch::find_silent_link(Seconds step) {
   for (const Link& link : suspects()) {
     const auto [channel, pe] = link;
     Silence& silence = silences_[link] = before[link];
-    if ((silence.length += step) < limit_ / 2) continue;
+    silence.length += step;
+    if (silence.length < limit_ / 2) continue;
     PeerStatus answer{};
     const bool answered = channel->peek(pe, make_address(kHostHeap, offsetof(HostHead, status)),
                                         {reinterpret_cast<char*>(&answer), sizeof(answer)});

@@ -83,7 +83,8 @@ void Watchdog::apply_timeout(const std::vector<Wait>& waits, HangAnalyzer* analy
   const Wait& own = *std::ranges::max_element(
       waits, {}, [](const Wait& wait) { return std::tuple{wait.root_rank(), wait.side, wait.age}; });
   const bool follows = own.root_rank() <= 1 && analyzer != nullptr;
-  const auto root = follows ? analyzer->root_of(own) : std::nullopt;
+  const bool for_own_gpu = own.stall.kind() == Stall::kernels || own.stall.kind() == Stall::driver;
+  const auto root = follows && !for_own_gpu ? analyzer->root_of(own) : std::nullopt;
   const Seconds grace = follows || own.age < timeout_ ? kTimeToFindRoot : Seconds(0);
   if (oldest->age < timeout_ + grace) return;
   const auto tenths = [](double seconds) { return std::floor(seconds * 10) / 10; };
@@ -134,7 +135,7 @@ void Watchdog::run(const std::stop_token& stop) {
   }
   std::unique_lock lock(mutex_);
   for (int calm = 0; !stopping_.wait_for(lock, stop, kBetweenLooks, [&] { return stop.stop_requested(); });) {
-    if (liveness && job_is_ending(*context_, *liveness)) continue;
+    if (context_ && liveness && job_is_ending(*context_, *liveness)) continue;
     if (const auto pe = liveness ? liveness->dead_pe() : std::nullopt)
       handlers_.fail("the job ends", text("PE ", *pe, " has ended without finalizing"));
     const std::vector<Wait> waits = gather();

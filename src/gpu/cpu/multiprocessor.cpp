@@ -23,6 +23,15 @@ thread_local Multiprocessor* active = nullptr;
 struct Stack : boost::context::protected_fixedsize_stack {
   Stack() : basic_protected_fixedsize_stack(kStackBytes) {}
 
+  boost::context::stack_context allocate() {
+    try {
+      return basic_protected_fixedsize_stack::allocate();
+    } catch (const std::bad_alloc&) {
+      std::fputs("kshmem: error: there is no room for the stacks of a kernel's threads; raise ulimit -v\n", stderr);
+      std::_Exit(1);
+    }
+  }
+
   void deallocate(boost::context::stack_context& stack) noexcept {
     if (__asan_unpoison_memory_region != nullptr)
       __asan_unpoison_memory_region(static_cast<char*>(stack.sp) - stack.size, stack.size);

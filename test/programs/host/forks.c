@@ -57,10 +57,9 @@ static void* make_children(void* seat) {
   char* arguments[] = {"true", NULL};
   for (long turn = 1; turn <= 12; ++turn) {
     *mine = turn;
-    pid_t child = -1;
-    if (turn % 6 == 0) {
-      EXPECT(posix_spawnp(&child, "true", NULL, NULL, arguments, environ) == 0);
-    } else if ((child = fork()) == 0) {
+    pid_t child = turn % 6 != 0 ? fork() : -1;
+    if (turn % 6 == 0) EXPECT(posix_spawnp(&child, "true", NULL, NULL, arguments, environ) == 0);
+    if (child == 0) {
       const int right = *mine == turn && pages[511][511] == 9;
       *mine = pages[511][511] = -1;
       _exit(right ? 0 : 1);
@@ -82,7 +81,7 @@ TEST(threads_fork_and_spawn_at_once_and_no_update_is_lost) {
 }
 
 TEST(vfork_leaves_the_parent_alone) {
-  const pid_t child = vfork(); /* NOLINT(*vfork) */
+  const pid_t child = vfork(); /* NOLINT(*vfork,*unsafe-functions) */
   if (child == 0) {
     execl("/bin/sh", "sh", "-c", "exit 0", (char*)NULL);
     _exit(1);
