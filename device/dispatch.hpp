@@ -44,6 +44,9 @@ KSHMEM_APART u64 find_route(const char* call, const void* pointer, u64 bytes, in
 KSHMEM_APART u64 find_word_route(const char* call, const void* word, u32 size, int pe) {
   const u64 route = find_route(call, word, size, pe, true);
   if ((address_bits(word) & (size - 1)) != 0) fail(call, Fault::misaligned, address_bits(word), size);
+  const u64 offset = offset_in(kGpuHeap, word);
+  if (Route{route}.direct() && offset - platform::state().hinted_offset < platform::state().hinted_bytes)
+    return Route::kProxied | Route::kBesideDirect | make_address(kGpuHeap, offset);
   return route;
 }
 

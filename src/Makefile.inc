@@ -64,8 +64,12 @@ libcore_la_SOURCES = \
   src/memory/shared_memory.hpp \
   src/memory/va_reservation.cpp \
   src/memory/va_reservation.hpp \
+  src/net/endpoints.cpp \
+  src/net/endpoints.hpp \
   src/net/gpu_locality.cpp \
   src/net/gpu_locality.hpp \
+  src/net/host_registration.cpp \
+  src/net/host_registration.hpp \
   src/net/limits.cpp \
   src/net/limits.hpp \
   src/net/network.cpp \
@@ -83,6 +87,7 @@ libcore_la_SOURCES = \
   src/channel/channel.hpp \
   src/channel/channels.cpp \
   src/channel/channels.hpp \
+  src/channel/channels_rma.cpp \
   src/channel/completion_tracker.hpp \
   src/channel/link_monitor.cpp \
   src/channel/link_monitor.hpp \
@@ -108,6 +113,11 @@ libcore_la_SOURCES = \
   src/channel/am/stripes.hpp \
   src/channel/am/wire.cpp \
   src/channel/am/wire.hpp \
+  src/channel/rma/atomics.hpp \
+  src/channel/rma/bounce_pool.hpp \
+  src/channel/rma/hinted_blocks.hpp \
+  src/channel/rma/initiator.cpp \
+  src/channel/rma/initiator.hpp \
   src/channel/rma/queue.cpp \
   src/channel/rma/queue.hpp \
   src/channel/rma/registry.cpp \

@@ -1,6 +1,6 @@
 # Programs, unit tests and job tables are found by their folders, so a new one needs no line here.
 found = $(patsubst $(srcdir)/%,%,$(wildcard $(addprefix $(srcdir)/test/,$(1))))
-EXTRA_DIST += test/gpu-suite test/jobs test/tools test/released test/fakes test/hip-on-nvidia \
+EXTRA_DIST += test/gpu-suite test/soft-roce test/jobs test/tools test/released test/fakes test/hip-on-nvidia \
   $(call found,unit/*.?pp $(foreach type,c cpp cu h hpp,programs/*.$(type) programs/*/*.$(type)))
 
 kernel_tests = $(basename $(call found,programs/*.cu programs/random/*.cu programs/nvshmem/*.cu))
@@ -63,7 +63,7 @@ if HAVE_CUDA
 fakes += host/fake-profiler.so
 endif
 host/fake-profiler.so: test/fakes/profiler.cpp
-host/fake-fabric.so: test/fakes/fabric.cpp test/fakes/preload.hpp
+host/fake-fabric.so: test/fakes/fabric.cpp test/fakes/nic.hpp test/fakes/providers.hpp test/fakes/preload.hpp
 host/fake-cxi-triggers.so: test/fakes/cxi_triggers.cpp test/fakes/preload.hpp
 host/gdrcopy/libgdrapi.so.2: test/fakes/gdrapi.cpp
 $(fakes):
@@ -77,6 +77,11 @@ host/fake-hip/kshmem_cpu.so: test/fakes/hip.cpp $(lib_LTLIBRARIES) $(pkglib_LTLI
 	  $(CXXCOMPILE) $(HIP_CPPFLAGS) -shared -fPIC -Wl,--no-undefined $< src/gpu/hip/.libs/kshmem_hip_la-*.o \
 	    src/support/.libs/kshmem_hip_la-*.o src/gpu/cpu/.libs/kernels.o .libs/libkshmem_cpu.so -o $@
 endif
+
+# What test/jobs/tables/soft-roce.toml runs.
+.PHONY: soft-roce-programs
+soft-roce-programs: all test/contract cpu/examples/ring cpu/examples/offload/server host/examples/offload/client \
+  $(addprefix cpu/test/programs/,rdma transfers atomics ordering collectives random/program)
 
 check_PROGRAMS = test/contract
 test_contract_SOURCES = test/programs/contract.cpp

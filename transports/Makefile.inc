@@ -2,7 +2,9 @@ EXTRA_DIST += transports/transport.hpp transports/deferred.hpp transports/device
 
 if HAVE_OFI
 pkglib_LTLIBRARIES += kshmem_ofi.la
-kshmem_ofi_la_SOURCES = transports/ofi/endpoint.cpp transports/ofi/fabric.cpp transports/ofi/fabric.hpp \
+kshmem_ofi_la_SOURCES = transports/ofi/connections.cpp transports/ofi/connections.hpp transports/ofi/domain.cpp \
+  transports/ofi/domain.hpp transports/ofi/transfers.cpp transports/ofi/transfers.hpp \
+  transports/ofi/endpoint.cpp transports/ofi/fabric.cpp transports/ofi/fabric.hpp \
   transports/ofi/cxi.hpp transports/ofi/deferred.cpp transports/ofi/port.cpp transports/ofi/port.hpp \
   transports/ofi/regions.cpp transports/ofi/regions.hpp transports/ofi/sweeper.cpp transports/ofi/sweeper.hpp \
   $(plugin_version)
@@ -13,7 +15,9 @@ endif
 
 if HAVE_UCX
 pkglib_LTLIBRARIES += kshmem_ucx.la
-kshmem_ucx_la_SOURCES = transports/ucx/context.cpp transports/ucx/context.hpp transports/ucx/worker.cpp $(plugin_version)
+kshmem_ucx_la_SOURCES = transports/ucx/context.cpp transports/ucx/context.hpp transports/ucx/devices.cpp \
+  transports/ucx/devices.hpp transports/ucx/handles.hpp transports/ucx/nic_atomics.cpp transports/ucx/nic_atomics.hpp \
+  transports/ucx/worker.cpp $(plugin_version)
 kshmem_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CFLAGS:-I%=-isystem %)
 kshmem_ucx_la_LIBADD = $(UCX_LIBS)
 kshmem_ucx_la_LDFLAGS = $(plugin_flags)

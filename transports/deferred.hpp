@@ -9,7 +9,7 @@ namespace kshmem {
 class DeferredQueue {
  public:
   struct Facts {
-    std::string description;
+    std::string description, device;
     bool in_hardware;
     bool in_order;     // work for one PE that shares a threshold takes effect in the order queued
     bool has_atomics;  // that are atomic with the CPU's

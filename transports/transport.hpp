@@ -38,21 +38,42 @@ class AddressBook {
 
 struct NetworkDevice {
   std::string name;
-  std::string bus;  // as in 0000:3b:00.0; may be empty
+  std::string bus{};  // as in 0000:3b:00.0; may be empty
 };
 
 class Transport {
  public:
   // When to prepare for transfers of GPU memory, which may cost messages some speed. With `never`, for none at all.
-  enum class Transfers { never, in_hardware, always };
+  enum class Transfers { never, with_nic, always };
+
+  // What one endpoint needs for itself.
+  struct Buffers {
+    std::span<char> memory;  // those of all messages lie in here; it is empty if there will be only transfers
+    std::size_t in_flight;   // at most this many sends, this many receives, and this many transfers
+    bool for_bulk = false;   // bandwidth matters more than the order of writes
+  };
 
   struct Options {
     std::string provider;
-    bool one_host;           // every PE is on this machine, so nothing should leave it
-    std::span<char> memory;  // the buffers of all messages lie in here
-    std::size_t in_flight;   // at most this many sends, this many receives, and this many transfers
+    bool one_host;  // every PE is on this machine, so nothing should leave it
+    int n_pes;
+    Buffers buffers;
     Transfers transfers;
-    std::function<std::size_t(const std::vector<NetworkDevice>&)> choose;  // among those that would do alike
+    std::function<std::size_t(const std::vector<NetworkDevice>&)> choose;  // it is called if there are RDMA NICs
+  };
+
+  // What the provider's attributes say. The runtime relies on those about the NIC only after a trial.
+  struct Facts {
+    std::string device;
+    const void* domain = nullptr;  // endpoints for which this is equal can use each other's local regions
+    bool has_nic = false;          // if not, the library copies, and calls the GPU's runtime to do so
+    bool offloads = false;         // transfers need nothing of the target's CPU, once the two are connected
+    bool has_atomics = false;      // of that kind
+    bool orders_writes = false;    // writes to one PE land in the order in which they were posted
+    // Though it copies, transfers are the fastest way between hosts, and take any host memory, with no local region.
+    bool suits_hosts = false;
+    std::size_t largest_transfer = 0;
+    std::size_t least_gpu_transfer = 1;  // for less, it would copy this PE's GPU memory with the GPU's runtime
   };
 
   // A send's buffer may be reused, a receive's has been filled with `bytes` bytes, or a transfer is over.
@@ -75,14 +96,21 @@ class Transport {
     std::string way;  // for people: how it was registered
   };
 
+  // An atomic's `data`. It works on an aligned word of 8 bytes.
+  struct AtomicWords {
+    std::uint64_t operand, expected, old;
+  };
+
   struct Transfer {
-    bool write;
+    enum class Kind : std::uint8_t { write, read, fetch_add, compare_swap };
+    Kind kind;
     int pe;
     const LocalRegion* local;
     char* data;
     const Region* remote;
     std::uint64_t offset;  // into the remote region
     std::size_t bytes;
+    bool more = false;  // another to that PE is posted at once, so the two may share a doorbell
   };
 
   Transport() = default;
@@ -92,6 +120,9 @@ class Transport {
 
   // For people: the provider and the device in use.
   virtual std::string description() const = 0;
+  virtual const Facts& facts() const = 0;
+  // Another endpoint on the same device, for another thread. It shares what it can, and may outlive this one.
+  virtual std::unique_ptr<Transport> sibling(const Buffers& buffers) const = 0;
   virtual std::string address() const = 0;
   // Connections are made on first use.
   virtual void set_peers(AddressBook addresses) = 0;
@@ -100,7 +131,7 @@ class Transport {
   // sender's messages take up those in the order sent, but their events may come in any order.
   virtual bool send(int pe, std::span<const char> message, std::uint32_t label, void* tag) = 0;
   virtual bool receive(std::span<char> buffer, std::uint32_t label, void* tag) = 0;
-  // A transfer is over once its data has arrived. It keeps no order with anything else.
+  // A transfer is over once its data has arrived. It keeps no order, but as Facts::orders_writes says.
   virtual bool transfer(const Transfer& transfer, void* tag) = 0;
 
   // Makes progress, and returns how many events it has filled in. There must be room for two.
@@ -109,11 +140,6 @@ class Transport {
   // Ends any threads of its own. It is not polled afterwards.
   virtual void halt() {}
 
-  // Whether a NIC carries out transfers by itself. If not, the library copies, and calls the GPU's runtime to do so.
-  virtual bool in_hardware() const = 0;
-  // Whether transfers are the fastest way between hosts too, and take any host memory, with no local region.
-  virtual bool suits_hosts() const { return false; }
-  virtual std::size_t largest_transfer() const = 0;
   virtual std::unique_ptr<LocalRegion> register_memory(const DeviceMemory& memory) = 0;
   virtual std::unique_ptr<Region> unpack_rkey(int pe, std::string_view key) = 0;
 };
@@ -131,9 +157,8 @@ class TransportWrapper : public Transport {
   }
   bool transfer(const Transfer& transfer, void* tag) override { return inner_->transfer(transfer, tag); }
   void halt() override { inner_->halt(); }
-  bool in_hardware() const override { return inner_->in_hardware(); }
-  bool suits_hosts() const override { return inner_->suits_hosts(); }
-  std::size_t largest_transfer() const override { return inner_->largest_transfer(); }
+  const Facts& facts() const override { return inner_->facts(); }
+  std::unique_ptr<Transport> sibling(const Buffers& buffers) const override { return inner_->sibling(buffers); }
   std::unique_ptr<LocalRegion> register_memory(const DeviceMemory& memory) override {
     return inner_->register_memory(memory);
   }

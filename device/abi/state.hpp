@@ -40,7 +40,7 @@ struct State {
   u32 scratch_bytes;  // as is this
   // These PEs' heaps are mapped one reservation apart, in order, so that their routes need no load from memory.
   int first_mapped, mapped_count;
-  int inline_count;  // the same, but 0 if calls are counted, which only the slow route does
+  int inline_count;  // the same, but 0 if calls are counted or blocks are hinted, which only the slow route heeds
   u32 rings, team_slots;
   // Whether any GPU heap is reached by proxy. Only then may the proxy touch GPU memory, do waiters poll eagerly, and
   // does a call return with work left in the ring.
@@ -50,7 +50,8 @@ struct State {
   bool triggered;  // whether ordinary calls look for an armed slot
   bool counting;   // operations by path
   Extent spaces[kSpaces];
-  const long long* routes;  // null if all that are not mapped go by proxy
+  u64 hinted_offset, hinted_bytes;  // atomics in this part of the GPU heap go by proxy, which leaves some to the NIC
+  const long long* routes;          // null if all that are not mapped go by proxy
   Pinned* pinned;
   HostRing* host_rings;
   GpuRing* gpu_rings;

@@ -139,6 +139,7 @@
 
 #define KSHMEM_ADDED_CALLS \
   KSHMEM_MANAGE(void*, shmemx_malloc_gpu, (size_t size), (size), malloc_gpu) \
+  KSHMEM_MANAGE(void*, shmemx_malloc_gpu_with_hints, (size_t size, long hints), (size, hints), malloc_gpu) \
   KSHMEM_MANAGE(void*, shmemx_calloc_gpu, (size_t count, size_t size), (count, size), calloc<kshmem::kGpuHeap>) \
   KSHMEM_MANAGE(void*, shmemx_align_gpu, (size_t alignment, size_t size), (alignment, size), align<kshmem::kGpuHeap>) \
   KSHMEM_SIMPLE(int, shmemx_team_barrier, (shmem_team_t team), (team), sync_team<kshmem::Pattern::barrier>) \

@@ -23,18 +23,35 @@ Address address_of_block(const HostAgent& agent, const void* block) {
   return *address;
 }
 
+// The NIC then carries out the block's atomics, where it can.
+void add_hint(const HostAgent& agent, const void* block, u64 bytes) {
+  Runtime& runtime = agent.runtime();
+  runtime.channels.hint_atomics(address_of_block(agent, block), bytes);
+  if (GpuSession* session = runtime.gpu()) session->update_hints();
+}
+
+// Returns whether it had one. The block's atomics must be complete.
+bool remove_hint(const HostAgent& agent, Address block) {
+  Runtime& runtime = agent.runtime();
+  if (!runtime.channels.hinted().remove(block)) return false;
+  if (GpuSession* session = runtime.gpu()) session->update_hints();
+  return true;
+}
+
 }  // namespace
 
-void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool zeroed) noexcept {
+void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool zeroed, long hints) noexcept {
   return guarded(agent.call, [&]() -> void* {
     Runtime& runtime = agent.runtime();
     if (bytes == 0) return nullptr;
+    const bool hinted = (hints & (SHMEM_MALLOC_ATOMICS_REMOTE | SHMEM_MALLOC_SIGNAL_REMOTE)) != 0;
     // It comes first, since PEs that disagree would go different ways when the heap must grow.
     const CollSignature signature =
-        signature_of(InternalCollective::allocate, bytes, alignment << 2 | (zeroed ? 2 : 0) | space);
+        signature_of(InternalCollective::allocate, bytes, (hinted ? 0 : alignment << 2) | (zeroed ? 2 : 0) | space);
     agent.sync_team(kWorldSlot, signature);
     const u64 size = runtime.spaces[space].size;
     char* block = take(agent, space, bytes, alignment);
+    if (block != nullptr && hinted) add_hint(agent, block, bytes);
     if (block != nullptr && zeroed && space == kGpuHeap) runtime.gpu()->gpu().clear(block, bytes);
     if (block != nullptr && zeroed && space == kHostHeap) std::memset(block, 0, bytes);
     if (zeroed || runtime.spaces[space].size != size) agent.sync_team(kWorldSlot, signature);
@@ -52,6 +69,7 @@ void free(const HostAgent& agent, void* block) noexcept {
     agent.runtime().giving_back(block, heap.size_of(block));
     heap.release(block);  // only the books, so it may come first
     agent.sync_team(kWorldSlot, signature_of(InternalCollective::free, address));
+    remove_hint(agent, address);
   });
 }
 
@@ -69,12 +87,17 @@ void* realloc(const HostAgent& agent, void* block, size_t size) noexcept {
     const u64 old_size = heap.size_of(block);
     agent.runtime().giving_back(block, old_size);
     agent.sync_team(kWorldSlot, signature);
-    if (heap.resize(block, size)) return block;
+    const bool hinted = remove_hint(agent, address);
+    if (heap.resize(block, size)) {
+      if (hinted) add_hint(agent, block, size);
+      return block;
+    }
     void* moved = take(agent, space, size, 1);
     if (moved != nullptr) {
       agent.transfer(Direction::get, moved, block, old_size, agent.world().rank, Completion::blocking);
       heap.release(block);
     }
+    if (hinted) add_hint(agent, moved != nullptr ? moved : block, moved != nullptr ? size : old_size);
     agent.sync_team(kWorldSlot, signature);
     return moved;
   });

@@ -13,7 +13,9 @@ namespace {
 constexpr const char* kAtExit = "exit (without finalize)";
 
 void say_host_counts(const Runtime& runtime) {
-  if (runtime.settings.stats) say_counts(runtime.node.my_pe(), "host's", Process::get().observers.counts());
+  if (!runtime.settings.stats) return;
+  say_counts(runtime.node.my_pe(), "host's", Process::get().observers.counts());
+  for (const std::string& line : runtime.channels.statistics()) say("stats", runtime.node.my_pe(), line);
 }
 
 // Collective. Afterwards no PE needs this one's GPU.

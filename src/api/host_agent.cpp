@@ -20,6 +20,13 @@ char* mapped_address(const Runtime& runtime, Address address, u64 bytes, int pe,
   return base != nullptr ? base + offset_of(address) : nullptr;
 }
 
+// The same for an atomic or a signal.
+char* mapped_word(const Runtime& runtime, Address address, u64 bytes, int pe, Local local = {}) {
+  if (!runtime.channels.hinted().contains(address)) return mapped_address(runtime, address, bytes, pe, local);
+  Process::get().observers.count(kProxy, bytes);
+  return nullptr;
+}
+
 Local classify(const HostAgent& agent, Runtime& runtime, const void* buffer, u64 bytes) {
   if (buffer == nullptr) agent.fail(Fault::null_buffer, bytes, 0);
   Local local{const_cast<char*>(static_cast<const char*>(buffer)), false};
@@ -91,6 +98,11 @@ u64 apply_here(Command command, char* word, u64 operand, u64 expected) {
   return nullptr;
 }
 
+[[gnu::always_inline]] inline bool is_hinted(const Runtime& runtime, const void* word) {
+  const rma::HintedBlocks& hinted = runtime.channels.hinted();
+  return !hinted.empty() && hinted.contains(runtime.spaces.find(word).value_or(0));
+}
+
 // These are out of line, so that the shortcuts need no stack frame.
 [[gnu::noinline, noreturn]] void fail_outside_job(const char* call) {
   Process& process = Process::get();
@@ -121,13 +133,13 @@ u64 apply_here(Command command, char* word, u64 operand, u64 expected) {
   Channel& channel = agent.runtime().channels[agent.channel];
   const Address address = agent.check_word(word, command.size(), pe);
   if (command.op() != Atomic::load) agent.check_writable(word, command.size());
-  if (char* mapped = mapped_address(agent.runtime(), address, command.size(), pe))
+  if (char* mapped = mapped_word(agent.runtime(), address, command.size(), pe))
     return apply_here(command, mapped, operand, expected);
   u64 old = 0;
   const Local result{reinterpret_cast<char*>(&old), false};
   guarded(agent.call, [&] {
     // A copy engine reads an aligned word whole, and sooner than a kernel would start.
-    if (command.op() == Atomic::load && space_of(address) == kGpuHeap) {
+    if (command.op() == Atomic::load && space_of(address) == kGpuHeap && !is_hinted(agent.runtime(), word)) {
       channel.get(pe, address, result, command.size(), Completion::blocking);
     } else {
       channel.amo(pe, command, address, operand, expected, result, Completion::blocking);
@@ -225,7 +237,7 @@ void HostAgent::put_signal(void* to, const void* from, u64 bytes, Signal signal,
   check_writable(signal.word, sizeof(u64));
   const bool copied = transfer(Direction::put, to, from, bytes, pe, completion);
   const Command command = Command::signal(signal.op, bytes);
-  if (char* mapped = mapped_address(job, address, sizeof(u64), pe)) {
+  if (char* mapped = mapped_word(job, address, sizeof(u64), pe)) {
     if (!copied) guarded(call, [&] { job.channels[channel].quiet(pe); });
     release();  // pairs with the waiter's acquire
     apply_here(command, mapped, signal.value, 0);
@@ -261,7 +273,7 @@ void HostAgent::strided(Direction direction, void* to, const void* from, Strides
 
 u64 HostAgent::amo(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept {
   char* mapped = shortcut(runtime(), word, command.size(), pe);
-  if (mapped == nullptr || (address_bits(word) & (command.size() - 1)) != 0)
+  if (mapped == nullptr || (address_bits(word) & (command.size() - 1)) != 0 || is_hinted(runtime(), word))
     return amo_the_long_way(*this, command, word, operand, expected, pe);
   return apply_here(command, mapped, operand, expected);
 }
@@ -273,7 +285,7 @@ void HostAgent::amo_into(void* result, Command command, const void* word, u64 op
   const Address address = check_word(word, command.size(), pe);
   if (command.op() != Atomic::load) check_writable(word, command.size());
   const Local local = classify(*this, job, result, command.size());
-  if (char* mapped = mapped_address(job, address, command.size(), pe, local)) {
+  if (char* mapped = mapped_word(job, address, command.size(), pe, local)) {
     const u64 old = apply_here(command, mapped, operand, expected);
     std::memcpy(result, &old, command.size());
   } else if (local.on_gpu && job.gpu() == nullptr) {

@@ -38,14 +38,15 @@ int pe_accessible(const HostAgent& agent, int pe) noexcept;
 int addr_accessible(const HostAgent& agent, const void* addr, int pe) noexcept;
 
 // allocation.cpp
-void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool zeroed) noexcept;
+void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool zeroed, long hints = 0) noexcept;
 void* realloc(const HostAgent& agent, void* block, size_t size) noexcept;
 void free(const HostAgent& agent, void* block) noexcept;
-// Every part of the heap suits atomics and signals alike, so the hints change nothing.
-inline void* malloc(const HostAgent& agent, size_t size, long /*hints*/ = 0) {
-  return allocate(agent, kHostHeap, size, 1, false);
+inline void* malloc(const HostAgent& agent, size_t size, long hints = 0) {
+  return allocate(agent, kHostHeap, size, 1, false, hints);
 }
-inline void* malloc_gpu(const HostAgent& agent, size_t size) { return allocate(agent, kGpuHeap, size, 1, false); }
+inline void* malloc_gpu(const HostAgent& agent, size_t size, long hints = 0) {
+  return allocate(agent, kGpuHeap, size, 1, false, hints);
+}
 template <Space S>
 void* calloc(const HostAgent& agent, size_t count, size_t size) {
   return allocate(agent, S, times(count, size), 1, true);

@@ -46,7 +46,7 @@ void make_room_for_descriptors(int pes) {
 bool may_pin_variables(const Runtime& runtime) {
   const Transport* transport = runtime.channels[0].transport();
   return !runtime.settings.as_nvshmem && transport != nullptr &&
-         (transport->in_hardware() || runtime.settings.registration == "on");
+         (transport->facts().has_nic || runtime.settings.registration == "on");
 }
 
 void join_job(const StartUp& how, const Settings& settings) {

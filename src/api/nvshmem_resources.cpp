@@ -19,17 +19,31 @@ int add_code(const HostAgent& agent, LoadedCode code) {
 
 int add_buffer(const HostAgent& agent, void* buffer, size_t bytes) noexcept {
   if (buffer == nullptr || bytes == 0) return refuse(agent, "the buffer is NULL or empty");
-  return status_of(agent, [&] { agent.runtime().bind_gpu().add_buffer(buffer, bytes); });
+  return status_of(agent, [&] {
+    GpuSession& session = agent.runtime().bind_gpu();
+    session.add_buffer(buffer, bytes);
+    const Gpu::Facts facts = session.gpu().facts();
+    const bool on_gpu = session.gpu().classify(buffer) == Gpu::Memory::device;
+    const Descriptor dmabuf = on_gpu ? session.gpu().export_dmabuf(static_cast<char*>(buffer), bytes) : Descriptor();
+    agent.runtime().channels.add_buffer({static_cast<char*>(buffer), bytes,
+                                         on_gpu ? facts.kind : DeviceMemory::Kind::host, facts.ordinal, dmabuf.get()});
+  });
 }
 
 int remove_buffer(const HostAgent& agent, void* buffer) noexcept {
   agent.quiet();
-  return status_of(agent, [&] { agent.runtime().bind_gpu().remove_buffer(buffer); });
+  return status_of(agent, [&] {
+    agent.runtime().bind_gpu().remove_buffer(buffer);
+    agent.runtime().channels.remove_buffer(buffer);
+  });
 }
 
 void remove_buffers(const HostAgent& agent) noexcept {
   agent.quiet();
-  guarded(agent.call, [&] { agent.runtime().bind_gpu().remove_buffers(); });
+  guarded(agent.call, [&] {
+    agent.runtime().bind_gpu().remove_buffers();
+    agent.runtime().channels.remove_buffer(nullptr);
+  });
 }
 
 void* adopt(const HostAgent& agent, void* memory, size_t bytes, int /*flags*/) noexcept {

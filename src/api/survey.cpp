@@ -43,7 +43,7 @@ SurveySection engines(const std::vector<Verdict>& verdicts) {
 SurveySection transports(const Runtime& runtime) {
   std::vector<Verdict> verdicts = runtime.transports;
   const Pages memory(std::size_t{1} << 20);
-  survey_network({runtime.node, runtime.settings, {}, {memory.data(), memory.size()}, 2}, verdicts);
+  survey_network({runtime.node, runtime.settings, {}, {{memory.data(), memory.size()}, 2}}, verdicts);
   return judged("transports", verdicts, runtime.transports.size());
 }
 
@@ -104,6 +104,7 @@ void kshmem_survey(std::vector<kshmem::SurveySection>& sections) {
                   {"free memory", size_text(gpu.gpu().available())},
                   {"aperture", gpu.isolated() ? "private context" : "the application's context"}}},
                 transports(runtime),
+                judged("host spaces", {runtime.host_registration.verdict()}, 1),
                 judged("GPU heap", {gpu.registration().rdma(), gpu.registration().gdrcopy()}, 2),
                 engines(runtime.triggers()->verdicts()),
                 routes(runtime, gpu),

@@ -133,19 +133,24 @@ Channel::Channel(Common& common, Role role)
       pool_(buffers_for(role, common.n_pes)),
       aggregator_(common.my_pe, common.n_pes, pool_, copier_),
       initiator_(common.n_pes, aggregator_, copier_),
-      rma_(common.my_pe, common.n_pes, registry_, aggregator_, initiator_, copier_),
-      executor_(common.my_pe, common.n_pes, common.spaces, aggregator_, copier_, common.inbox, registry_),
-      send_queue_(common.n_pes, aggregator_, initiator_, rma_) {
+      rma_(common.my_pe, common.n_pes, aggregator_, copier_),
+      rma_initiator_(common.n_pes, common.hinted, rma_, registry_, aggregator_, initiator_),
+      executor_(common.my_pe, common.n_pes, common.spaces, aggregator_, copier_, common.inbox),
+      send_queue_(common.n_pes, aggregator_, initiator_, rma_, rma_initiator_) {
   executor_.set_lease_handler(common.lease);
 }
 
-std::array<std::span<char>, 2> Channel::memory_to_pin() const {
-  return {{{pinned_.data(), pinned_.size()}, transport() != nullptr ? pool_.memory() : pool_.memory_for_sending()}};
+std::vector<std::span<char>> Channel::memory_to_pin() const {
+  std::vector<std::span<char>> all{{pinned_.data(), pinned_.size()},
+                                   transport() != nullptr ? pool_.memory() : pool_.memory_for_sending()};
+  if (const auto& bounce = rma_.pool()) all.push_back(bounce->memory_to_pin());
+  return all;
 }
 
 void Channel::set_transport(std::unique_ptr<Transport> transport) {
   const Call call(*this);
   aggregator_.set_transport(monitor_links(std::move(transport), common_.my_pe, common_.n_pes));
+  rma_.add_first_rail(*aggregator_.transport());
   transport_.store(aggregator_.transport(), std::memory_order_release);
 }
 
@@ -200,33 +205,9 @@ void Channel::detach_gpu() {
   registry_.clear();
 }
 
-const Transport::LocalRegion& Channel::register_chunk(Address address, const DeviceMemory& memory) {
+void Channel::with_rma(const std::function<void(Rma)>& step) {
   const Call call(*this);
-  return *registry_.add(*transport(), address, memory).region;
-}
-
-void Channel::try_transfers(int pe, const std::string& key, Address address, u64 bytes) {
-  const u64 offset = offset_of(address);
-  constexpr std::chrono::seconds kPatience{10};
-  Call call(*this);
-  const rma::Registry::Chunk& chunk = *registry_.at(address);
-  rma::Registry::RemoteChunk& theirs = registry_.of(pe, chunk);
-  theirs.region = transport()->unpack_rkey(pe, key);
-  theirs.asked = true;
-  const auto deadline = Clock::now() + kPatience;
-  for (const bool write : {true, false}) {
-    char* here = chunk.start + offset + (write ? 0 : 2 * bytes);
-    rma_.start_trial({write, pe, chunk.region.get(), here, theirs.region.get(), offset + bytes, bytes},
-                     common_.spaces.on_gpu(address), trials_);
-    call.drive_until([&] { return trials_.done() || Clock::now() > deadline; });
-    const std::string failure = trials_.done() ? rma_.take_trial_failure() : "no answer within 10 s";
-    if (!failure.empty()) throw Error("a trial ", write ? "write" : "read", " failed: ", failure);
-  }
-}
-
-void Channel::use_registered_chunks(u32 space) {
-  const Call call(*this);
-  rma_.use_for(space);
+  step({registry_, rma_, rma_initiator_});
 }
 
 bool Channel::advance_parts() {
@@ -234,6 +215,7 @@ bool Channel::advance_parts() {
   moved |= aggregator_.poll(arrived_, transferred_);
   for (const Transport::Event& event : transferred_) rma_.finish(event);
   transferred_.clear();
+  moved |= rma_.poll();
   for (am::Batch* batch : arrived_) {
     if (batch->header.message_class == wire::MessageClass::requests) {
       executor_.accept(batch);
@@ -317,7 +299,10 @@ Channel::Backlog Channel::backlog() {
   unless_blocked([&] {
     tracker_.cut();  // or a steady stream would look like one old operation
     backlog.oldest = tracker_.oldest();
-    if (backlog.oldest != 0 || role_ == Role::bulk) backlog.pes = aggregator_.debtors();
+    if (backlog.oldest == 0 && role_ != Role::bulk) return;
+    backlog.pes = aggregator_.debtors();
+    std::ranges::copy_if(rma_.busy_pes(), std::back_inserter(backlog.pes),
+                         [&](int pe) { return rma_.count(pe) != 0 && aggregator_.unacknowledged(pe) == 0; });
   });
   return backlog;
 }

@@ -22,6 +22,7 @@ class Channel {
     const Spaces& spaces;
     bool own_cores;  // whether a proxy thread and the program's have a core each
     Inbox inbox{my_pe};
+    rma::HintedBlocks hinted{};
     // A thread that waits on one channel calls this, holding no lock. It returns whether anything happened.
     std::function<bool(const Channel& waited_on)> assist{};
     am::Executor::LeaseHandler lease{};
@@ -34,7 +35,7 @@ class Channel {
   // Set-up.
   const am::BufferPool& buffers() const { return pool_; }
   // The GPU must be able to address these before it is attached.
-  std::array<std::span<char>, 2> memory_to_pin() const;
+  std::vector<std::span<char>> memory_to_pin() const;
   Transport* transport() const { return transport_.load(std::memory_order_acquire); }
   void set_transport(std::unique_ptr<Transport> transport);
   void use_transport_for(int pe);
@@ -49,12 +50,13 @@ class Channel {
   // Also forgets what is registered.
   void detach_gpu();
 
-  // Registers a chunk of a heap, or throws. Returns its region, for a trial.
-  const Transport::LocalRegion& register_chunk(Address address, const DeviceMemory& memory);
-  // Writes `bytes` at an address in the first chunk to the next `bytes` of a PE's, and reads them into the next of
-  // ours.
-  void try_transfers(int pe, const std::string& key, Address address, u64 bytes);
-  void use_registered_chunks(u32 space);
+  // For setting up and looking at what goes by the transport's own transfers. `step` runs under the lock.
+  struct Rma {
+    rma::Registry& registry;
+    rma::Queue& queue;
+    rma::Initiator& initiator;
+  };
+  void with_rma(const std::function<void(Rma)>& step);
 
   // The host's operations.
   void put(int pe, Address to, Local from, u64 bytes, Completion completion);
@@ -149,9 +151,10 @@ class Channel {
   CompletionTracker tracker_;
   CopyTracker copier_;
   am::Aggregator aggregator_;
-  rma::Registry registry_;
   am::Initiator initiator_;
   rma::Queue rma_;
+  rma::Registry registry_;  // its regions go before the endpoints do
+  rma::Initiator rma_initiator_;
   am::Executor executor_;
   SendQueue send_queue_;
   std::optional<Shuffler> shuffler_;
@@ -166,7 +169,6 @@ class Channel {
     bool asked = false;
   };
   std::map<int, Peek> peeks_;
-  CompletionCounter trials_;  // a member, since one that has timed out may yet end
 };
 
 }  // namespace kshmem

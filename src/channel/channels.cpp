@@ -68,24 +68,6 @@ void Channels::detach_gpu() {
   common_.inbox.detach();
 }
 
-bool Channels::takes(const Channel& channel, u32 space) const {
-  return &channel == all_[0].get() || space == kGpuHeap || channel.transport()->suits_hosts();
-}
-
-const Transport::LocalRegion& Channels::register_chunk(Address address, const DeviceMemory& memory) {
-  const Transport::LocalRegion& region = all_[0]->register_chunk(address, memory);
-  for (const auto& channel : all().subspan(1)) {
-    if (takes(*channel, space_of(address))) channel->register_chunk(address, memory);
-  }
-  return region;
-}
-
-void Channels::use_registered_chunks(u32 space) {
-  for (const auto& channel : all()) {
-    if (takes(*channel, space)) channel->use_registered_chunks(space);
-  }
-}
-
 u32 Channels::assign() {
   if (count() == 1) return 0;
   const std::lock_guard lock(mutex_);

@@ -44,11 +44,35 @@ class Channels {
   // Each channel gets a sibling of the copier. It may be called again, with one that is isolated.
   void use_copier(GpuCopier& copier, bool isolated, Pinned& pinned, Control* control);
   void detach_gpu();
-  // With every channel that would move such memory itself. Throws if one fails, and else returns the default one's
-  // region.
-  const Transport::LocalRegion& register_chunk(Address address, const DeviceMemory& memory);
-  void use_registered_chunks(u32 space);
   void set_client(ChannelClient* client) { client_.store(client, std::memory_order_release); }
+
+  // Registered memory. These are in channels_rma.cpp.
+  // One endpoint for each channel, before anything is registered. PEs of a host begin at different rails, by `rank`.
+  void add_rail(std::vector<std::unique_ptr<Transport>> endpoints, int rank);
+  void open_bounce_buffers();
+  // Returns its keys, or throws.
+  std::string register_memory(const DeviceMemory& memory);
+  void make_symmetric(const char* start, Address address, AddressBook keys);
+  void deregister_memory(const char* start);
+  void use_for(u32 space, rma::Use use);
+  rma::Use use_of(u32 space) const { return uses_[space]; }
+  // In a small job, connects to every remote PE on every rail, so that no operation has to wait for that.
+  void connect_ahead();
+  // The NIC then reaches a buffer of the program's in place, if it can. Null removes all.
+  void add_buffer(const DeviceMemory& memory);
+  void remove_buffer(const void* start);
+
+  void allow_atomics(u32 space) { atomics_[space] = true; }
+  bool has_atomics(u32 space) const { return atomics_[space]; }
+  // Has the NIC carry out a block's atomics, if it can. All PEs come to the same.
+  void hint_atomics(Address block, u64 bytes);
+  rma::HintedBlocks& hinted() { return common_.hinted; }
+  const rma::HintedBlocks& hinted() const { return common_.hinted; }
+
+  std::vector<rma::Traffic> traffic() const;  // by rail
+  // For people.
+  std::string describe_rails(u32 space) const;
+  std::vector<std::string> statistics() const;
 
   // A new context gets the channel that the fewest share.
   u32 assign();
@@ -78,7 +102,7 @@ class Channels {
 
  private:
   void await_learnt_slots();
-  bool takes(const Channel& channel, u32 space) const;
+  void for_each_rma(const std::function<void(Channel::Rma)>& step) const;
 
   Channel::Common common_;
   std::array<std::unique_ptr<Channel>, kMaxRings + 1> all_;
@@ -90,6 +114,9 @@ class Channels {
   std::optional<u64> seed_;
   std::mutex mutex_;
   std::array<u32, kMaxRings> sharers_{};
+  std::array<rma::Use, kSpaces> uses_{};
+  std::array<bool, kSpaces> atomics_{};
+  std::vector<const char*> buffers_;
 };
 
 }  // namespace kshmem

@@ -14,7 +14,7 @@ SendQueue::Step SendQueue::issue_transfer(Op& op) {
   const bool put = op.request() == Request::put;
   for (Step step = Step::blocked; op.bytes != 0; step = Step::partly) {
     const u64 before = op.bytes;
-    const std::optional<bool> by_rma = rma_.issue(op);
+    const std::optional<bool> by_rma = rma_.in_use() ? rma_.issue(op) : std::nullopt;
     if (!(by_rma ? *by_rma : put ? initiator_.put(op) : initiator_.get(op))) return step;
     if (put && !by_rma && !op.local.on_gpu && op.bytes != 0 && before - op.bytes >= wire::kMaxPayload)
       return Step::partly;
@@ -24,7 +24,7 @@ SendQueue::Step SendQueue::issue_transfer(Op& op) {
 
 // Replies carry no order, so it waits for them in front of the PE's later operations.
 SendQueue::Step SendQueue::issue_flush(const Op& op) {
-  if (initiator_.awaits_reply_from(op.pe) || rma_.has_transfers_with(op.pe)) return Step::blocked;
+  if (initiator_.awaits_reply_from(op.pe) || transfers_.count(op.pe) != 0) return Step::blocked;
   aggregator_.count_until_acknowledged(op.pe, op.remote_done);
   if (bulk_ != nullptr && bulk_->has_any_for(op.pe)) bulk_->forward(op);
   return Step::wholly;
@@ -35,17 +35,20 @@ inline SendQueue::Step SendQueue::issue(Op& op) {
   if (request == Request::flush) [[unlikely]]
     return issue_flush(op);
   if (request == Request::lease) [[unlikely]]
-    return initiator_.ask_for_key(wire::Kind::lease, op) ? Step::wholly : Step::blocked;
+    return initiator_.ask_for_lease(op) ? Step::wholly : Step::blocked;
   if (bulk_ != nullptr && bulk_->takes(op) && aggregator_.remote(op.pe)) [[unlikely]] {
     // The two channels keep no order between them, so it first waits for what it must follow on this one.
     const bool clear = BulkForwarder::is_bulk(op) ? aggregator_.completed(op.pe, initiator_.last_batch_before(op))
                                                   : aggregator_.unacknowledged(op.pe) == 0;
-    if (!clear || !bulk_->has_room_for(op.pe)) return Step::blocked;
+    if (!clear || transfers_.must_precede(op) || !bulk_->has_room_for(op.pe)) return Step::blocked;
     bulk_->forward(op);
     return Step::wholly;
   }
-  if (request == Request::amo) return initiator_.amo(op) ? Step::wholly : Step::blocked;
-  return issue_transfer(op);
+  if (request != Request::amo) return issue_transfer(op);
+  if (rma_.concerns_atomics()) [[unlikely]] {
+    if (const std::optional<bool> by_rma = rma_.issue(op)) return *by_rma ? Step::wholly : Step::blocked;
+  }
+  return initiator_.amo(op) ? Step::wholly : Step::blocked;
 }
 
 void SendQueue::keep(const Op& op) {

@@ -5,14 +5,18 @@
 #include <map>
 
 #include "bulk_forwarder.hpp"
-#include "src/channel/rma/queue.hpp"
+#include "src/channel/rma/initiator.hpp"
 
 namespace kshmem {
 
 class SendQueue final : public OpSink {
  public:
-  SendQueue(int n_pes, am::Aggregator& aggregator, am::Initiator& initiator, rma::Queue& rma)
-      : aggregator_(aggregator), initiator_(initiator), rma_(rma), waits_(static_cast<std::size_t>(n_pes)) {}
+  SendQueue(int n_pes, am::Aggregator& aggregator, am::Initiator& initiator, rma::Queue& transfers, rma::Initiator& rma)
+      : aggregator_(aggregator),
+        initiator_(initiator),
+        transfers_(transfers),
+        rma_(rma),
+        waits_(static_cast<std::size_t>(n_pes)) {}
 
   void forward_bulk_to(BulkForwarder& bulk) { bulk_ = &bulk; }
 
@@ -44,7 +48,8 @@ class SendQueue final : public OpSink {
 
   am::Aggregator& aggregator_;
   am::Initiator& initiator_;
-  rma::Queue& rma_;
+  rma::Queue& transfers_;
+  rma::Initiator& rma_;
   BulkForwarder* bulk_ = nullptr;
   u32 epoch_ = 0;
   std::map<int, Backlog> backlogs_;

@@ -125,8 +125,11 @@ constexpr Setting kTable[] = {
      [](Settings& s, Value v) { s.link_timeout = parse_duration(v); }},
     {"KSHMEM_TRANSPORT", nullptr, "auto", "the transport: auto, ofi, ofi:PROVIDER, ucx or ucx:rdma",
      [](Settings& s, Value v) { s.transport = transport(v); }},
-    {"KSHMEM_REGISTER", nullptr, "auto", "whether the transport reads and writes the GPU heap itself: auto, on or off",
+    {"KSHMEM_REGISTER", nullptr, "auto",
+     "whether the transport reads and writes symmetric memory itself: auto, on or off",
      [](Settings& s, Value v) { s.registration = switch_or_auto(v); }},
+    {"KSHMEM_MAX_NICS", nullptr, "4", "how many equally near RDMA NICs a PE uses at most: 1 to 16",
+     [](Settings& s, Value v) { s.max_nics = count(v, 1, 16); }},
     {"KSHMEM_PROXY_THREADS", nullptr, "auto",
      "how many threads serve the channels and carry large batches: auto, or 1 to 9",
      [](Settings& s, Value v) { s.proxy_threads = v == "auto" ? 0 : count(v, 1, 9); }},
@@ -286,7 +289,7 @@ Settings Settings::from_environment() { return read(std::getenv); }
 std::string Settings::shared() const {
   return text("KSHMEM_PATH=", path, " KSHMEM_TRIGGER=", trigger, " KSHMEM_STATS=", stats,
               " KSHMEM_TRANSPORT=", transport, " KSHMEM_REGISTER=", registration, " KSHMEM_NODE_SIZE=", node_size,
-              " KSHMEM_CHANNELS=", channels, " KSHMEM_MAX_TEAMS=", max_teams,
+              " KSHMEM_CHANNELS=", channels, " KSHMEM_MAX_NICS=", max_nics, " KSHMEM_MAX_TEAMS=", max_teams,
               " KSHMEM_SHUFFLE=", shuffle ? "on" : "off", " KSHMEM_TRACE=", trace.empty() ? "off" : "on",
               " SHMEM_SYMMETRIC_SIZE=", symmetric_size, as_nvshmem ? " (started by nvshmem_init)" : "");
 }

@@ -17,7 +17,7 @@ struct Settings {
   int node_size = 0;
   int proxy_threads = 0;  // 0 leaves it to the runtime
   unsigned channels = 0;  // for contexts
-  unsigned max_teams = 0;
+  unsigned max_teams = 0, max_nics = 0;
   int cpu_warp = 0, cpu_multiprocessors = 0;
   bool cpu_lock_step = false, private_context = false;
   std::uint64_t symmetric_size = 0;

@@ -88,6 +88,8 @@ class Gpu : public Backing {
   virtual int multiprocessors(int sharers) const = 0;
   // Makes it the calling thread's GPU.
   virtual void enter() = 0;
+  // The same for any thread, for as long as the result lives. It waits for nothing.
+  virtual std::shared_ptr<void> enter_briefly() const { return nullptr; }
   virtual void synchronize() = 0;
   virtual void synchronize(void* stream) = 0;
 

@@ -21,7 +21,7 @@ struct TeamRendezvous {
 
 // What the host heap begins with. The teams' areas follow it.
 struct HostHead {
-  char trial[kTrialBytes];
+  alignas(128) u64 first_word;  // other PEs touch it to make their connections
   TeamRendezvous rendezvous;
   alignas(128) PeerStatus status;
   LivenessWords liveness;

@@ -1,21 +1,23 @@
 #include "network.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 
+#include "endpoints.hpp"
 #include "limits.hpp"
 #include "nic_affinity.hpp"
 #include "src/channel/am/stripes.hpp"
-#include "src/support/backoff.hpp"
 #include "src/support/error.hpp"
+#include "src/support/limits.hpp"
 #include "src/support/plugin.hpp"
 
 namespace kshmem {
 namespace {
 
-constexpr std::size_t kProbeBytes = 128 << 10;  // past the size at which providers change their protocol
-constexpr std::chrono::seconds kTrialTime{20};
-constexpr int kDescriptorsOfAnEndpoint = 24;
+// Where the nearest NICs do not reach each other, so many are tried, each by all PEs.
+constexpr std::size_t kMostFurtherTries = 4;
 
 struct Candidate {
   const char* name;
@@ -34,7 +36,23 @@ constexpr Candidate kCandidates[] = {
     {"ucx", "check the firewall, or name the network device with UCX_NET_DEVICES"},
 };
 
-std::string cure_for(const std::string& name) {
+// FI_PROVIDER lists the providers to keep, or after ^ those to leave out.
+bool is_hidden(const std::string& name) {
+  const char* value = std::getenv("FI_PROVIDER");
+  if (value == nullptr || *value == '\0' || !name.starts_with("ofi:")) return false;
+  std::string list = text(',', value + (*value == '^' ? 1 : 0), ',');
+  std::ranges::transform(list, list.begin(), [](unsigned char c) { return c == ';' ? ',' : std::tolower(c); });
+  return (list.find(text(',', name.substr(4, name.find(';') - 4), ',')) != std::string::npos) == (*value == '^');
+}
+
+std::string cure_for(const std::string& name, const std::string& problem) {
+  if (problem.find("`ulimit -") != std::string::npos) return "raise that limit";
+  if (is_hidden(name) && problem.find("has no provider") != std::string::npos)
+    return text("FI_PROVIDER=", std::getenv("FI_PROVIDER"), " hides it; unset that, or let it allow ", name.substr(4));
+  if (name == "ofi:cxi" && problem.find("fi_domain failed") != std::string::npos &&
+      std::getenv("SLINGSHOT_VNIS") == nullptr)
+    return "the job has no VNI, as SLINGSHOT_VNIS is not set; start it with srun, and on one node add "
+           "--network=single_node_vni";
   const auto* known = std::ranges::find(kCandidates, name, &Candidate::name);
   return known != std::end(kCandidates) ? known->cure : "fi_info -l lists the providers";
 }
@@ -50,7 +68,7 @@ std::vector<std::string> candidates(const std::string& wanted, bool one_host) {
   return names;
 }
 
-std::unique_ptr<Transport> open(const std::string& candidate, Transport::Options options) {
+void prepare_environment(const std::string& candidate) {
   // These libraries would otherwise take over the program's signal handlers, or hook its memory calls for a cache.
   for (const char* variable : {"IPATH_NO_BACKTRACE", "HFI_NO_BACKTRACE"}) setenv(variable, "1", 0);
   // ofi:tcp may be libfabric's provider net, which has its own names for these.
@@ -62,123 +80,176 @@ std::unique_ptr<Transport> open(const std::string& candidate, Transport::Options
          {std::pair{"UCX_ERROR_SIGNALS", ""}, {"UCX_DEBUG_SIGNO", "0"}, {"UCX_MEMTYPE_CACHE", "n"}})
       setenv(variable, value, 0);
   }
+  // cxi would otherwise call the GPU's runtime from the proxy, change the program's context, and stop the flow when
+  // many PEs send to one.
+  if (candidate == "ofi:cxi") {
+    for (const char* name : {"HOST_REGISTER", "HMEM_DEV_REGISTER", "CUDA_SYNC_MEMOPS"})
+      setenv(text("FI_CXI_DISABLE_", name).c_str(), "1", 0);
+    setenv("FI_CXI_RX_MATCH_MODE", "hybrid", 0);
+  }
+  // Before Linux 5.13, efa would abort a process that forks. It reads this at libfabric's first call.
+  if (candidate.starts_with("ofi") && access("/sys/module/efa", F_OK) == 0) setenv("FI_EFA_FORK_SAFE", "1", 0);
+}
+
+std::unique_ptr<Transport> open(const std::string& candidate, Transport::Options options) {
+  prepare_environment(candidate);
   const std::size_t colon = candidate.find(':');
   if (colon != std::string::npos) options.provider = candidate.substr(colon + 1);
   auto* entry = plugin_entry(candidate.substr(0, colon), "kshmem_open_transport");
   return std::unique_ptr<Transport>(reinterpret_cast<decltype(&kshmem_open_transport)>(entry)(options));
 }
 
-char trial_byte(int pe, std::size_t index) { return static_cast<char>(static_cast<std::size_t>(pe) + index % 251); }
-
-// Each PE sends to the next.
-void try_out(Transport& transport, const Node& node, std::span<char> memory) {
-  const int next = (node.my_pe() + 1) % node.n_pes(), previous = (node.my_pe() + node.n_pes() - 1) % node.n_pes();
-  const std::span<char> out = memory.first(kProbeBytes), in = memory.subspan(kProbeBytes, kProbeBytes);
-  for (std::size_t i = 0; i < kProbeBytes; ++i) out[i] = trial_byte(node.my_pe(), i);
-  std::ranges::fill(in, 0);
-
-  const auto deadline = Clock::now() + kTrialTime;
-  Backoff backoff;
-  bool receiving = false, sending = false;
-  for (std::size_t done = 0; done < 2; backoff.pause()) {
-    receiving = receiving || transport.receive(in, 0, nullptr);
-    sending = sending || transport.send(next, out, 0, nullptr);
-    Transport::Event events[2];
-    for (const Transport::Event& event : std::span(events, transport.poll(events))) {
-      if (event.failure != nullptr)
-        throw Error("a message from PE ", previous, " or to PE ", next, " failed: ", event.failure);
-      ++done;
-    }
-    if (Clock::now() > deadline) {
-      throw Error("no message came from PE ", previous, " or went to PE ", next, " within ", kTrialTime.count(), " s");
-    }
-  }
-  for (std::size_t i = 0; i < kProbeBytes; ++i) {
-    if (in[i] != trial_byte(previous, i)) throw Error("a message from PE ", previous, " arrived damaged");
-  }
+Transport::Transfers transfers_for(const Settings& settings) {
+  if (settings.registration == "auto") return Transport::Transfers::with_nic;
+  return settings.registration == "on" ? Transport::Transfers::always : Transport::Transfers::never;
 }
 
-// Collective. Throws on every PE if the step has on any.
-void together_naming_limits(Bootstrap& bootstrap, const std::function<void()>& step) {
-  bootstrap.together([&] {
-    const std::string problem = attempt(step);
-    if (problem.empty()) return;
-    const std::string shortage = descriptor_shortage(kDescriptorsOfAnEndpoint);
-    throw Error(problem, problem.ends_with(shortage) ? "" : "; " + shortage);
-  });
+// What one PE has seen of its NICs.
+struct Seen {
+  std::size_t all = 0, equals = 0;
+  bool usual = true;  // it has taken the one that it would with `by_nearness` off
+};
+
+// PEs that use fewer NICs than are equally near take turns at them.
+std::size_t pick(const std::vector<NetworkDevice>& devices, const NetworkRequest& request, const NetworkChoice& choice,
+                 std::size_t number, std::size_t width, Seen& seen) {
+  const DeviceRanking common = rank_devices(devices, {});
+  const DeviceRanking near = request.gpu.empty() ? common : rank_devices(devices, request.gpu);
+  const std::size_t turn = static_cast<std::size_t>(request.node.rank_on_host()) * std::min(width, near.equals);
+  const std::size_t picked = choice.by_nearness ? near.order[(turn + number) % near.equals]
+                                                : common.order[(choice.first_nic + number) % devices.size()];
+  seen = {devices.size(), near.equals, picked == common.order[0]};
+  return picked;
 }
 
-// Collective. Throws on every PE or on none.
-std::unique_ptr<Transport> connect(const std::string& candidate, const NetworkRequest& request,
-                                   Transport::Transfers transfers) {
+std::size_t most_nics(const Settings& settings) { return settings.registration == "off" ? 1 : settings.max_nics; }
+
+// Throws on one PE alone.
+std::unique_ptr<Transport> open_on(const NetworkRequest& request, const NetworkChoice& choice, std::size_t number,
+                                   Transport::Transfers transfers, Seen& seen) {
   const Node& node = request.node;
-  Bootstrap& bootstrap = node.bootstrap();
+  if (choice.candidate == "ofi:shm" && !node.one_host()) throw Error("it reaches only the PEs of one machine");
+  if (choice.candidate == "ofi:shm" && !node.one_architecture()) throw Error("it reaches only PEs of one architecture");
+  require_descriptors();
+  const auto choose = [&](const auto& devices) {
+    raise_soft_limit(RLIMIT_MEMLOCK, RLIM_INFINITY);
+    return pick(devices, request, choice, number, most_nics(request.settings), seen);
+  };
+  std::unique_ptr<Transport> transport;
+  const std::string problem = attempt([&] {
+    transport = open(choice.candidate, {"", node.one_host(), node.n_pes(), request.buffers, transfers, choose});
+  });
+  if (problem.empty()) return transport;
+  const std::string limit = seen.all != 0 ? locked_memory_limit(problem) : "";
+  throw Error(problem, limit.empty() ? "" : "; ", limit);
+}
+
+// Collective. Throws on every PE or on none. Either way, `seen` is then the least that any has.
+std::unique_ptr<Transport> connect(const NetworkRequest& request, NetworkChoice& choice, Transport::Transfers transfers,
+                                   Seen& seen) {
   std::unique_ptr<Transport> transport;
   std::string address;
-  together_naming_limits(bootstrap, [&] {
-    if (candidate == "ofi:shm" && !node.one_host()) throw Error("it reaches only the PEs of one machine");
-    if (candidate == "ofi:shm" && !node.one_architecture()) throw Error("it reaches only PEs of one architecture");
-    // UCX may abort the process if they run out while it connects.
-    if (const std::string shortage = descriptor_shortage(kDescriptorsOfAnEndpoint); !shortage.empty())
-      throw Error(shortage);
-    const auto choose = [&](const auto& devices) { return nearest_device(devices, request.gpu, node.rank_on_host()); };
-    transport = open(candidate, {"", node.one_host(), request.memory, request.in_flight, transfers, choose});
+  const std::string problem = attempt([&] {
+    transport = open_on(request, choice, 0, transfers, seen);
     address = transport->address();
   });
-  AddressBook addresses(bootstrap.allgather(address));
-  bootstrap.together([&] { transport->set_peers(std::move(addresses)); });
-  together_naming_limits(bootstrap, [&] { try_out(*transport, node, request.memory); });
+  const Transport::Facts facts = problem.empty() ? transport->facts() : Transport::Facts{};
+  const std::vector<std::string> all = exchange_or_throw(request.node, [&] {
+    const std::string shortage = problem.empty() ? "" : descriptor_shortage(kDescriptorsOfAnEndpoint);
+    return join({address, problem + (problem.ends_with(shortage) ? "" : "; " + shortage),
+                 text(seen.all, ' ', seen.equals, ' ', seen.usual, ' ', facts.has_nic, ' ', facts.suits_hosts)});
+  });
+  choice.has_nic = choice.suits_hosts = true;
+  for (const std::string& numbers : column(all, 2)) {
+    Seen theirs;
+    bool has_nic = false, suits_hosts = false;
+    std::istringstream(numbers) >> theirs.all >> theirs.equals >> theirs.usual >> has_nic >> suits_hosts;
+    seen = {std::min(seen.all, theirs.all), std::min(seen.equals, theirs.equals), seen.usual && theirs.usual};
+    choice.has_nic &= has_nic;
+    choice.suits_hosts &= suits_hosts;
+  }
+  const std::vector<std::string> problems = column(all, 1);
+  for (std::size_t pe = 0; pe < problems.size(); ++pe) {
+    if (!problems[pe].empty()) throw Error(all.size() > 1 ? text("on PE ", pe, ", ") : "", problems[pe]);
+  }
+  try_messages(*transport, request.node, request.buffers.memory,
+               [&] { transport->set_peers(AddressBook(column(all, 0))); });
   return transport;
 }
 
 // Collective. A NIC needs no help with copying, and threads with no core of their own would only be in the way.
-int count_stripes(const NetworkRequest& request, const Transport& transport) {
+int count_stripes(const NetworkRequest& request, const NetworkChoice& choice) {
   constexpr int kUsual = 2;
+  if (choice.has_nic) return 0;
   int count = request.settings.proxy_threads - 1;
-  if (count < 0) count = !transport.in_hardware() && request.node.cores() >= 2 + kUsual ? kUsual : 0;
+  if (count < 0) count = request.node.cores() >= 2 + kUsual ? kUsual : 0;
   for (const std::string& theirs : request.node.bootstrap().allgather(text(count)))
     count = std::min(count, std::stoi(theirs));
   return count;
 }
 
-Transport::Transfers transfers_for(const Settings& settings) {
-  if (settings.registration == "auto") return Transport::Transfers::in_hardware;
-  return settings.registration == "on" ? Transport::Transfers::always : Transport::Transfers::never;
-}
-
 // Null if it does not work.
-std::unique_ptr<Transport> judge(const std::string& candidate, const NetworkRequest& request,
-                                 std::vector<Verdict>& verdicts) {
+std::unique_ptr<Transport> judge(const NetworkRequest& request, NetworkChoice& choice, std::vector<Verdict>& verdicts) {
   std::unique_ptr<Transport> transport;
-  const std::string problem =
-      attempt([&] { transport = connect(candidate, request, transfers_for(request.settings)); });
-  verdicts.push_back({candidate, problem.empty(),
-                      problem.empty() ? transport->description() : problem + restrictions_on(candidate),
-                      problem.empty() ? "" : cure_for(candidate)});
-  return transport;
+  Seen seen;
+  const auto try_it = [&] {
+    return attempt([&] { transport = connect(request, choice, transfers_for(request.settings), seen); });
+  };
+  choice.by_nearness = true;
+  choice.first_nic = 0;
+  const std::string problem = try_it();
+  for (std::size_t next = seen.usual ? 1 : 0; !transport && next < std::min(seen.all, kMostFurtherTries); ++next) {
+    choice.by_nearness = false;
+    choice.first_nic = next;
+    try_it();
+  }
+  if (transport) {
+    choice.nics = std::min({most_nics(request.settings), seen.equals, seen.all - choice.first_nic});
+    verdicts.push_back(
+        {choice.candidate, true,
+         transport->description() + (problem.empty() ? "" : ", since the nearest NICs failed: " + problem), ""});
+    return transport;
+  }
+  const Verdict& verdict = verdicts.emplace_back(Verdict{
+      choice.candidate, false, problem + restrictions_on(choice.candidate), cure_for(choice.candidate, problem)});
+  if (seen.all != 0 && choice.setback.empty())
+    choice.setback = text(verdict.candidate, ": ", verdict.detail, ". Cure: ", verdict.cure);
+  return nullptr;
 }
 
 }  // namespace
 
-std::unique_ptr<Transport> open_network(const NetworkRequest& request, std::vector<Verdict>& verdicts) {
+std::unique_ptr<Transport> open_network(const NetworkRequest& request, NetworkChoice& choice,
+                                        std::vector<Verdict>& verdicts) {
   std::string tried;
   for (const std::string& candidate : candidates(request.settings.transport, request.node.one_host())) {
-    if (std::unique_ptr<Transport> transport = judge(candidate, request, verdicts)) return transport;
+    choice.candidate = candidate;
+    if (std::unique_ptr<Transport> transport = judge(request, choice, verdicts)) return transport;
     tried += text("\n  ", candidate, ": ", verdicts.back().detail, ". Cure: ", verdicts.back().cure);
   }
   throw Error("no transport works. Tried:", tried);
 }
 
-std::unique_ptr<Transport> open_endpoint(const NetworkRequest& request, const std::string& candidate) {
-  return connect(candidate, request, transfers_for(request.settings));
+std::unique_ptr<Transport> open_further_nic(const NetworkRequest& request, const NetworkChoice& choice,
+                                            std::size_t number) {
+  std::unique_ptr<Transport> transport;
+  exchange_or_throw(request.node, [&] {
+    Seen seen;
+    transport = open_on({request.node, request.settings, request.gpu, {{}, 2}}, choice, number,
+                        transfers_for(request.settings), seen);
+    return std::string();
+  });
+  return transport;
 }
 
 std::unique_ptr<Transport> with_stripes(std::unique_ptr<Transport> transport, const NetworkRequest& request,
-                                        Verdict& verdict) {
+                                        const NetworkChoice& choice, Verdict& verdict) {
   std::vector<std::unique_ptr<Transport>> stripes;
   const std::string problem = attempt([&] {
-    for (int left = count_stripes(request, *transport); left > 0; --left)
-      stripes.push_back(connect(verdict.candidate, request, Transport::Transfers::never));
+    NetworkChoice same = choice;
+    Seen seen;
+    for (int left = count_stripes(request, choice); left > 0; --left)
+      stripes.push_back(connect(request, same, Transport::Transfers::never, seen));
   });
   if (!stripes.empty()) verdict.detail += text(", and ", stripes.size(), " more threads for large batches");
   if (!problem.empty()) verdict.detail += "; no further thread: " + problem;
@@ -186,25 +257,28 @@ std::unique_ptr<Transport> with_stripes(std::unique_ptr<Transport> transport, co
   return add_stripes(std::move(transport), std::move(stripes), request.node.rank_on_host());
 }
 
-std::unique_ptr<DeferredQueue> open_deferred(const NetworkRequest& request, const std::string& provider) {
+std::unique_ptr<DeferredQueue> open_deferred(const NetworkRequest& request, const std::string& provider, int& sharers) {
   const Node& node = request.node;
   std::unique_ptr<DeferredQueue> queue;
-  std::string address;
-  node.bootstrap().together([&] {
-    const auto choose = [&](const auto& devices) { return nearest_device(devices, request.gpu, node.rank_on_host()); };
+  const std::vector<std::string> all = exchange_or_throw(node, [&] {
+    Seen seen;
+    const auto choose = [&](const auto& devices) { return pick(devices, request, {}, 0, 1, seen); };
     auto* entry = reinterpret_cast<decltype(&kshmem_open_deferred)>(plugin_entry("ofi", "kshmem_open_deferred"));
-    queue.reset(entry({provider, node.one_host(), {}, 0, Transport::Transfers::always, choose}));
-    address = queue->address();
+    queue.reset(entry({provider, node.one_host(), node.n_pes(), {}, Transport::Transfers::always, choose}));
+    return join({queue->address(), node.host() + ' ' + queue->facts().device});
   });
-  AddressBook addresses(node.bootstrap().allgather(address));
-  node.bootstrap().together([&] { queue->set_peers(std::move(addresses)); });
+  const std::vector<std::string> nics = column(all, 1);
+  sharers = static_cast<int>(std::ranges::count(nics, nics[node.my_pe()]));
+  node.bootstrap().together([&] { queue->set_peers(AddressBook(column(all, 0))); });
   return queue;
 }
 
 void survey_network(const NetworkRequest& request, std::vector<Verdict>& verdicts) {
   for (const Candidate& candidate : kCandidates) {
     if (std::ranges::find(verdicts, candidate.name, &Verdict::candidate) != verdicts.end()) continue;
-    const auto transport = judge(candidate.name, request, verdicts);
+    NetworkChoice choice;
+    choice.candidate = candidate.name;
+    const auto transport = judge(request, choice, verdicts);
     request.node.bootstrap().barrier();
   }
 }

@@ -1,6 +1,8 @@
 #include "nic_affinity.hpp"
 
 #include <algorithm>
+#include <fstream>
+#include <numeric>
 
 #include "topology.hpp"
 
@@ -25,20 +27,37 @@ int closeness(hwloc_obj* gpu, hwloc_obj* device) {
   return count;
 }
 
+// Its speed in Gb/s, and whether it is InfiniBand. Devices that the kernel's RDMA layer does not know are all alike.
+std::pair<double, bool> kind_of(const NetworkDevice& device, const std::string& sysfs) {
+  const std::size_t colon = device.name.find(':');
+  const std::string port = sysfs + '/' + device.name.substr(0, colon) + "/ports/" +
+                           (colon != std::string::npos ? device.name.substr(colon + 1) : "1");
+  double speed = 0;
+  std::string state, layer;
+  std::ifstream(port + "/rate") >> speed;
+  std::ifstream(port + "/link_layer") >> layer;
+  std::getline(std::ifstream(port + "/state"), state);
+  if (!state.empty() && !state.ends_with("ACTIVE")) return {-1, false};
+  return {speed, layer == "InfiniBand"};
+}
+
 }  // namespace
 
-std::size_t nearest_device(const std::vector<NetworkDevice>& devices, const std::string& gpu, int rank) {
-  std::vector<int> scores(devices.size());
-  if (devices.size() > 1 && !gpu.empty()) {
-    const Topology topology = read_topology();
-    for (std::size_t i = 0; topology && i < devices.size(); ++i)
-      scores[i] = closeness(find(topology.get(), {{}, gpu}), find(topology.get(), devices[i]));
+DeviceRanking rank_devices(const std::vector<NetworkDevice>& devices, const std::string& gpu,
+                           const std::string& sysfs) {
+  const Topology topology = devices.size() > 1 && !gpu.empty() ? read_topology() : Topology(nullptr, nullptr);
+  std::vector<std::pair<std::pair<double, bool>, int>> scores;
+  scores.reserve(devices.size());
+  for (const NetworkDevice& device : devices) {
+    scores.emplace_back(kind_of(device, sysfs),
+                        topology ? closeness(find(topology.get(), {{}, gpu}), find(topology.get(), device)) : 0);
   }
-  std::vector<std::size_t> best;
-  for (std::size_t i = 0; i < devices.size(); ++i) {
-    if (scores[i] == std::ranges::max(scores)) best.push_back(i);
-  }
-  return best.at(static_cast<std::size_t>(rank) % best.size());
+  DeviceRanking ranking{std::vector<std::size_t>(devices.size())};
+  std::iota(ranking.order.begin(), ranking.order.end(), 0);
+  std::ranges::sort(ranking.order,
+                    [&](std::size_t a, std::size_t b) { return std::tie(scores[b], a) < std::tie(scores[a], b); });
+  ranking.equals = static_cast<std::size_t>(std::ranges::count(scores, scores.at(ranking.order.at(0))));
+  return ranking;
 }
 
 }  // namespace kshmem

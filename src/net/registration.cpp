@@ -1,5 +1,6 @@
 #include "registration.hpp"
 
+#include "host_registration.hpp"
 #include "src/diagnostics/messages.hpp"
 #include "trial.hpp"
 
@@ -39,11 +40,49 @@ GpuCopier& Registration::try_gdrcopy(GpuCopier& plain, const std::string& wanted
   return plain;
 }
 
-const Transport::LocalRegion& Registration::register_chunk(VaReservation::Chunk chunk) {
+template <class Step>
+auto Registration::with_memory(VaReservation::Chunk chunk, Step step) const {
   const Gpu::Facts facts = gpu_.facts();
-  const Descriptor dmabuf = gpu_.export_dmabuf(heap_ + chunk.offset, chunk.bytes);
-  return channels_.register_chunk(make_address(kGpuHeap, chunk.offset),
-                                  {heap_ + chunk.offset, chunk.bytes, facts.kind, facts.ordinal, dmabuf.get()});
+  const Descriptor dmabuf = by_address_ ? Descriptor() : gpu_.export_dmabuf(heap_ + chunk.offset, chunk.bytes);
+  return step(DeviceMemory{heap_ + chunk.offset, chunk.bytes, facts.kind, facts.ordinal, dmabuf.get()});
+}
+
+std::string Registration::register_chunk(VaReservation::Chunk chunk) {
+  return with_memory(chunk, [&](const DeviceMemory& memory) {
+    return register_everywhere(channels_, node_, make_address(kGpuHeap, chunk.offset), memory);
+  });
+}
+
+// Throws on every PE or on none.
+void Registration::open_to_transport(bool forced) {
+  const VaReservation::Chunk first = reservation_.chunks().front();
+  TransferTrial::Findings findings{};
+  bool has_dmabuf = false;
+  const auto run_trial = [&] {
+    with_memory(first, [&](const DeviceMemory& memory) {
+      has_dmabuf = memory.dmabuf >= 0;
+      const auto copy = [&](void* to, const void* from, std::size_t bytes) { gpu_.copy(to, from, bytes); };
+      findings = TransferTrial{memory, kTrialOffset, copy, channels_.has_atomics(kHostHeap)}.run(
+          *channels_[0].transport(), node_);
+      // The library would then copy with calls into the program's GPU context.
+      if (findings.claims_offload && !findings.offloads && !forced) throw Error("its transfers need the target's CPU");
+    });
+  };
+  if (const std::string problem = attempt(run_trial); !problem.empty()) {
+    // A provider may take a dma-buf that its NIC then cannot use.
+    by_address_ = node_.bootstrap().any(has_dmabuf);
+    if (!by_address_ || !attempt(run_trial).empty()) throw Error(problem);
+  }
+  if (const std::string problem = register_chunk(first); !problem.empty()) throw Error(problem);
+
+  const bool offloads = findings.offloads && channels_.use_of(kHostHeap) == rma::Use::all;
+  const bool alone = offloads && node_.bootstrap().all(gpu_.facts().sees_network_writes);
+  channels_.use_for(kGpuHeap, alone ? rma::Use::all : rma::Use::large);
+  if (alone && findings.has_atomics) channels_.allow_atomics(kGpuHeap);
+  rdma_verdict_.detail = text("the transport reads and writes it, ", findings.way, "; ",
+                              alone      ? channels_.describe_rails(kGpuHeap)
+                              : offloads ? "the target's CPU flushes each write into its GPU"
+                                         : "the target's CPU takes part");
 }
 
 void Registration::try_registration(const std::string& wanted, bool needed) {
@@ -52,18 +91,14 @@ void Registration::try_registration(const std::string& wanted, bool needed) {
     verdict.detail = wanted == "off" ? "KSHMEM_REGISTER=off" : "every GPU heap is reached directly";
     return;
   }
-  if (wanted == "auto" && !node_.bootstrap().all(channels_[0].transport()->in_hardware())) {
+  if (wanted == "auto" && !node_.bootstrap().all(channels_[0].transport()->facts().has_nic)) {
     verdict.detail =
         "with no RDMA NIC the transport would copy by itself, which is slower than staging, and with calls into the "
         "program's GPU context, which can deadlock";
     verdict.cure = "KSHMEM_REGISTER=on uses it all the same";
     return;
   }
-  const TransferTrial trial{make_address(kGpuHeap, kTrialOffset), heap_ + kTrialOffset,
-                            [&](void* to, const void* from, u64 bytes) { gpu_.copy(to, from, bytes); },
-                            [&]() -> const auto& { return register_chunk(reservation_.chunks().front()); }};
-  const std::string problem =
-      attempt([&] { verdict.detail = "the transport reads and writes it, " + trial.run(channels_, node_); });
+  const std::string problem = attempt([&] { open_to_transport(wanted == "on"); });
   verdict.works = problem.empty();
   if (verdict.works) return;
   verdict.detail = problem;
@@ -75,9 +110,9 @@ void Registration::try_registration(const std::string& wanted, bool needed) {
 void Registration::catch_up() {
   for (; chunks_ < reservation_.chunks().size(); ++chunks_) {
     const VaReservation::Chunk chunk = reservation_.chunks()[chunks_];
-    const std::string problem = rdma_verdict_.works ? attempt([&] { register_chunk(chunk); }) : "";
-    if (!problem.empty() && !std::exchange(warned_, true)) {
-      say("note", node_.my_pe(),
+    const std::string problem = rdma_verdict_.works ? register_chunk(chunk) : "";
+    if (!problem.empty() && !std::exchange(warned_, true) && node_.my_pe() == 0) {
+      say("note", -1,
           text("a further ", size_text(chunk.bytes),
                " of the GPU heap cannot be registered, so its data is staged: ", problem));
     }

@@ -19,14 +19,17 @@ class Registration {
   GpuCopier& try_gdrcopy(GpuCopier& plain, const std::string& wanted);
   // Collective, once every PE's channels have their copiers. `wanted` is the value of KSHMEM_REGISTER.
   void try_registration(const std::string& wanted, bool needed);
-  // Takes in the chunks that the heap has grown by.
+  // Collective. Takes in the chunks that the heap has grown by.
   void catch_up();
 
   const Verdict& gdrcopy() const { return gdrcopy_verdict_; }
   const Verdict& rdma() const { return rdma_verdict_; }
 
  private:
-  const Transport::LocalRegion& register_chunk(VaReservation::Chunk chunk);
+  template <class Step>
+  auto with_memory(VaReservation::Chunk chunk, Step step) const;
+  std::string register_chunk(VaReservation::Chunk chunk);
+  void open_to_transport(bool forced);
 
   Gpu& gpu_;
   Channels& channels_;
@@ -36,7 +39,7 @@ class Registration {
   std::unique_ptr<GdrCopier> gdrcopy_;
   Verdict gdrcopy_verdict_{"GDRCopy", false, {}, {}}, rdma_verdict_{"registered", false, {}, {}};
   std::size_t chunks_ = 1;
-  bool warned_ = false;
+  bool warned_ = false, by_address_ = false;
 };
 
 }  // namespace kshmem

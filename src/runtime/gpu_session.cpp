@@ -181,6 +181,16 @@ void GpuSession::update_sizes() {
   if (grown) modules_.publish(*gpu_, state_);
 }
 
+// Only the slow route looks for them.
+void GpuSession::update_hints() {
+  const auto [offset, bytes] = channels_->hinted().extent(kGpuHeap);
+  if (offset == state_.hinted_offset && bytes == state_.hinted_bytes) return;
+  state_.hinted_offset = offset;
+  state_.hinted_bytes = bytes;
+  state_.inline_count = state_.counting || bytes != 0 ? 0 : state_.mapped_count;
+  modules_.publish(*gpu_, state_);
+}
+
 const char* GpuSession::name_for_kernels(const char* call) {
   const std::lock_guard lock(mutex_);
   const char*& copy = names_[call];

@@ -50,6 +50,8 @@ class GpuSession {
   // Tell kernels of a heap that may have grown, and of a team slot that has been filled or emptied.
   void update_sizes();
   void update_team(u32 slot);
+  // And of the blocks whose atomics are the NIC's.
+  void update_hints();
 
   // How many steps of collectives the kernels have taken, on the first team slots.
   std::array<u32, kLargeSlots> steps() const;

@@ -5,8 +5,7 @@
 #include "src/diagnostics/wait_scope.hpp"
 #include "src/gpu/choice.hpp"
 #include "src/memory/program.hpp"
-#include "src/net/network.hpp"
-#include "src/net/trial.hpp"
+#include "src/net/endpoints.hpp"
 #include "src/support/signals.hpp"
 
 namespace kshmem {
@@ -97,7 +96,7 @@ int Runtime::likely_device() {
 
 NetworkRequest Runtime::request_for(const am::BufferPool& buffers, const std::string& gpu) {
   locality_.place(buffers.memory());
-  return {node, settings, gpu, buffers.memory(), buffers.count()};
+  return {node, settings, gpu, {buffers.memory(), buffers.count()}};
 }
 
 void Runtime::open_transport(bool has_remote_pes) {
@@ -109,17 +108,21 @@ void Runtime::open_transport(bool has_remote_pes) {
       for (int pe = 0; pe < node.n_pes(); ++pe) {
         if (settings.forbids_direct() || !spaces[kHostHeap].mapped(pe)) channels.use_transport_for(pe);
       }
-      return open_network(request_for(buffers, gpu), transports);
+      return open_network(request_for(buffers, gpu), network_, transports);
     });
   }
   const Transport& transport = *channels[0].transport();
-  if (first && settings.transport == "auto" && !node.one_host() && !transport.in_hardware() && node.my_pe() == 0)
-    say("note", -1, "no RDMA network works, so the job uses " + transport.description() + "; kshmem-info says why");
+  if (first && settings.transport == "auto" && !node.one_host() && !network_.has_nic && node.my_pe() == 0) {
+    say("note", -1,
+        text("no RDMA network works, so the job uses ", transport.description(), "; ",
+             network_.setback.empty() ? "kshmem-info says why" : network_.setback));
+  }
 
   const auto connect = [&](const am::BufferPool& buffers, Channel::Role role) {
-    const NetworkRequest request = request_for(buffers, gpu);
-    auto endpoint = open_endpoint(request, transports.back().candidate);
-    return role == Channel::Role::bulk ? with_stripes(std::move(endpoint), request, transports.back())
+    NetworkRequest request = request_for(buffers, gpu);
+    request.buffers.for_bulk = role == Channel::Role::bulk;
+    auto endpoint = std::move(open_siblings(transport, node, {&request.buffers, 1}).front());
+    return role == Channel::Role::bulk ? with_stripes(std::move(endpoint), request, network_, transports.back())
                                        : std::move(endpoint);
   };
   const std::string problem = attempt([&] {
@@ -131,30 +134,14 @@ void Runtime::open_transport(bool has_remote_pes) {
   start_proxy();
   debug(text("transport: ", transports.back().detail, "; ", channels.all().size(), " channels, ", proxy_->count(),
              " proxy threads, ", node.cores(), " cores"));
-  if (first && node.bootstrap().all(transport.suits_hosts())) try_host_transfers();
-}
-
-const Transport::LocalRegion& Runtime::register_host_chunk() {
-  const auto [offset, bytes] = host_heap_.reservation().chunks()[host_chunks_++];
-  return channels.register_chunk(make_address(kHostHeap, offset),
-                                 {spaces[kHostHeap].base + offset, bytes, DeviceMemory::Kind::host, 0, -1});
-}
-
-// They spare large puts and gets two copies. Without them, those go in batches like the small ones.
-void Runtime::try_host_transfers() {
-  char* scratch = head().trial;
-  const TransferTrial trial{make_address(kHostHeap, static_cast<u64>(scratch - spaces[kHostHeap].base)), scratch,
-                            [](void* to, const void* from, u64 bytes) { std::memcpy(to, from, bytes); },
-                            [&]() -> const auto& { return register_host_chunk(); }};
-  const std::string problem = attempt([&] { trial.run(channels, node); });
-  debug(problem.empty() ? "host heap: registered" : "host heap: not registered: " + problem);
-  if (!problem.empty()) host_chunks_ = 0;
-  heap_may_have_grown();
+  if (!has_remote_pes || host_registration.started()) return;
+  host_registration.start({node, settings, gpu, {}}, network_);
+  const Verdict& verdict = host_registration.verdict();
+  debug(text("host heap: ", verdict.works ? "" : "not ", "registered: ", verdict.detail));
 }
 
 void Runtime::heap_may_have_grown() {
-  while (host_chunks_ != 0 && host_chunks_ < host_heap_.reservation().chunks().size())
-    attempt([&] { register_host_chunk(); });
+  host_registration.catch_up();
   if (GpuSession* session = gpu()) session->update_sizes();
   if (triggers() != nullptr) triggers_->heap_has_grown();
 }
@@ -170,7 +157,7 @@ void Runtime::open_triggers(GpuSession& session) {
                             [this, &session] { session.isolate(); }, handlers_.proxy.failure},
       session.heap().reservation());
   const bool all_direct = !channels.has_transport() || (node.whole_job() && !settings.forbids_direct());
-  triggers_->choose_backends({node, settings, gpu_address(), {}, 0}, all_direct ? "" : transports.back().candidate);
+  triggers_->choose_backends({node, settings, gpu_address(), {}}, all_direct ? "" : transports.back().candidate);
   for (const Verdict& verdict : triggers_->verdicts())
     debug(text(verdict.works ? "" : "no ", "engine ", verdict.candidate, ": ", verdict.detail));
   if (triggers_->learns()) session.use_triggers();

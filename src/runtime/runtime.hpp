@@ -8,6 +8,7 @@
 #include "src/gpu/loaded_drivers.hpp"
 #include "src/memory/globals.hpp"
 #include "src/memory/host_head.hpp"
+#include "src/net/host_registration.hpp"
 #include "src/trigger/triggers.hpp"
 
 namespace kshmem {
@@ -63,15 +64,13 @@ class Runtime {
   // Collective. A job in which all PEs map each other needs only the default channel.
   void open_transport(bool has_remote_pes);
   NetworkRequest request_for(const am::BufferPool& buffers, const std::string& gpu);
-  void try_host_transfers();
-  const Transport::LocalRegion& register_host_chunk();
   // Anew, if they are running.
   void start_proxy();
   void open_triggers(GpuSession& session);
 
   Modules& modules_;
   Handlers handlers_;
-  std::size_t host_chunks_ = 0;  // that are registered
+  NetworkChoice network_;
   HostBacking host_memory_;
   Heap host_heap_;
   std::optional<VaReservation> globals_;
@@ -80,6 +79,7 @@ class Runtime {
  public:
   TeamTable teams;
   Channels channels;
+  HostRegistration host_registration{channels, node, spaces, host_heap_.reservation()};
   std::vector<Verdict> platforms, transports;
 
  private:

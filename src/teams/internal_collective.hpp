@@ -8,7 +8,8 @@ namespace kshmem {
 // Each names what it keeps as the amount and as the root.
 enum class InternalCollective : u8 {
   none,
-  allocate,  // the bytes; from the high bits down, the alignment, whether they are zeroed, and the space
+  allocate,  // the bytes; from the high bits down, the alignment (0 with a hint), whether they are zeroed, and the
+             // space
   free,      // the Address
   resize,    // the bytes; the low bits of the Address
   adopt,

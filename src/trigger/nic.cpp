@@ -10,6 +10,7 @@ using Work = DeferredQueue::Work;
 // A counter is set back to 0 before it passes this. That is far below any provider's width, so every long job tries it.
 constexpr u64 kCounterSpan = 1 << 14;
 constexpr u64 kDeepest = 16;
+constexpr u64 kLeastEntries = 3;  // for one round of a put with a signal
 constexpr std::size_t kMostPieces = 256, kMostLeases = 1 << 14;
 
 Work::Kind kind_of(const Step& step) {
@@ -31,26 +32,37 @@ DeviceMemory on_host(void* start, u64 bytes) {
 
 u64 NicBackend::ArmedSlot::last_before_rewind() const { return origin + kCounterSpan / (entries() + 1); }
 
-NicBackend::NicBackend(const TriggerContext& context, std::unique_ptr<DeferredQueue> queue)
+NicBackend::NicBackend(const TriggerContext& context, std::unique_ptr<DeferredQueue> queue, int sharers)
     : context_(context),
       gpu_(context->gpu.facts()),
       queue_(std::move(queue)),
       doorbell_words_(queue_->register_memory(on_host(context->pinned.doorbells, sizeof(Pinned::doorbells)), true)),
       doorbell_rkey_(queue_->unpack_rkey(doorbell_words_->key)),
       taken_(queue_->facts().counters),
-      budget_(queue_->facts().entries / static_cast<u64>(context->node.pes_on_host())) {
+      budget_(queue_->facts().entries / static_cast<u64>(sharers)) {
   if (!gpu_.sees_network_writes)
     throw Error("this GPU's kernels see a NIC's writes only after the host has flushed them");
-  for (std::size_t counter = 0; counter < taken_.size(); ++counter) {
+  if (budget_ < kLeastEntries) {
+    throw Error("the job has reserved ", queue_->facts().entries, " of the NIC's entries for triggered work, for ",
+                sharers, " PEs; under Slurm, pass --network=res_tles=1024");
+  }
+  doorbells_.resize(taken_.size());
+  for (std::size_t counter = 0; counter < taken_.size() && why_relayed_.empty(); ++counter) {
     const std::span<char> page = queue_->doorbell(counter);
-    doorbells_.push_back(page.empty() ? 0 : address_bits(context->gpu.map_doorbell(page.data(), page.size())));
-    if (!page.empty()) pages_.emplace_back(page.data(), Unmap{&context->gpu});
+    if (page.empty()) break;
+    why_relayed_ = attempt([&] {
+      doorbells_[counter] = address_bits(context->gpu.map_doorbell(page.data(), page.size()));
+      pages_.emplace_back(page.data(), Unmap{&context->gpu});
+    });
   }
 }
 
 std::string NicBackend::description() const {
+  const char* cure =
+      gpu_.kind == DeviceMemory::Kind::cuda ? "; NVIDIA's driver needs the option PeerMappingOverride=1" : "";
   return text(queue_->facts().description, ", with ", taken_.size(), " counters and ", budget_, " entries; ",
-              pages_.empty() ? "the proxy relays the doorbell" : "kernels ring the NIC's doorbells");
+              relays_doorbells() ? "the proxy relays the doorbell" : "kernels ring the NIC's doorbells",
+              why_relayed_.empty() ? "" : text(", since it cannot be mapped: ", why_relayed_, cure));
 }
 
 DeviceMemory NicBackend::in_heap(Address address, u64 bytes) const {
@@ -63,7 +75,12 @@ const rma::Registry::PackedKey& NicBackend::lease(int pe, u32 id, Address addres
   if (bytes == 0) leases_.erase({pe, id});
   if (bytes == 0 || space_of(address) != kGpuHeap || leases_.size() == kMostLeases) return kNone;
   Lease lease;
-  if (!attempt([&] { lease.region = queue_->register_memory(in_heap(address, bytes), true); }).empty()) return kNone;
+  const std::string problem = attempt([&] {
+    // cxi asks the GPU's runtime about the range, and a proxy thread has no context of its own accord.
+    const auto entered = context_->gpu.enter_briefly();
+    lease.region = queue_->register_memory(in_heap(address, bytes), true);
+  });
+  if (!problem.empty()) return kNone;
   lease.key.length = static_cast<u32>(lease.region->key.copy(lease.key.bytes.data(), lease.key.bytes.size()));
   return leases_.try_emplace({pe, id}, std::move(lease)).first->second.key;
 }

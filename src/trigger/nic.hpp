@@ -11,10 +11,11 @@ namespace kshmem {
 
 class NicBackend final : public TriggerBackend {
  public:
-  NicBackend(const TriggerContext& context, std::unique_ptr<DeferredQueue> queue);
+  // `sharers` PEs use the same NIC.
+  NicBackend(const TriggerContext& context, std::unique_ptr<DeferredQueue> queue, int sharers);
 
   const char* name() const override { return "ofi"; }
-  bool in_hardware() const override { return queue_->facts().in_hardware; }
+  bool in_hardware() const override { return queue_->facts().in_hardware && !relays_doorbells(); }
   bool can_do(const Program& program) const override;
   std::optional<Wiring> arm(u32 slot, const Program& program, u64 done) override;
   u64 retire(u32 slot) override;
@@ -61,6 +62,7 @@ class NicBackend final : public TriggerBackend {
     const std::lock_guard lock(mutex_);
     return step();
   }
+  bool relays_doorbells() const { return pages_.size() != taken_.size(); }
   DeviceMemory in_heap(Address address, u64 bytes) const;
   void open_pieces(ArmedSlot& armed, const std::vector<Step>& steps);
   void close_leases(const ArmedSlot& armed);
@@ -74,6 +76,7 @@ class NicBackend final : public TriggerBackend {
   std::unique_ptr<DeferredQueue> queue_;
   std::vector<std::unique_ptr<void, Unmap>> pages_;
   std::vector<u64> doorbells_;  // by counter, as kernels see them; 0 where the proxy relays the doorbell
+  std::string why_relayed_;
   std::unique_ptr<Transport::LocalRegion> doorbell_words_;
   std::unique_ptr<Transport::Region> doorbell_rkey_;
   std::vector<bool> taken_;

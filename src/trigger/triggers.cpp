@@ -57,9 +57,10 @@ std::string Triggers::try_queue() {
 
 std::string Triggers::try_nic(const NetworkRequest& request, const std::string& provider) {
   const Node& node = context_->node;
-  auto queue = open_deferred(request, provider);
+  int sharers = 1;
+  auto queue = open_deferred(request, provider, sharers);
   std::unique_ptr<NicBackend> made;
-  node.bootstrap().together([&] { made = std::make_unique<NicBackend>(context_, std::move(queue)); });
+  node.bootstrap().together([&] { made = std::make_unique<NicBackend>(context_, std::move(queue), sharers); });
   NicBackend& backend = *made;
   backends_.set_nic(std::move(made));
   node.bootstrap().barrier();

@@ -148,15 +148,19 @@ int doorbell_of(fid* counter, void** page, std::size_t* bytes) {
   return 0;
 }
 
+// It takes its own entries off those that the job has reserved, in an int.
 int depth_of(fid* /*domain*/, std::size_t* depth) {
-  *depth = kPool;
+  const char* reserved = std::getenv("FAKE_CXI_RESERVED_ENTRIES");
+  *depth = static_cast<std::size_t>((reserved != nullptr ? std::stoi(reserved) : static_cast<int>(kPool)) - 8);
   return 0;
 }
 
 // The tables are laid out as in fi_cxi(7).
 int open_extension(fid* object, const char* name, std::uint64_t /*flags*/, void** calls, void* /*context*/) {
   static void* of_counter[] = {nullptr, reinterpret_cast<void*>(doorbell_of)};
-  static void* of_domain[] = {nullptr, nullptr, nullptr, nullptr, reinterpret_cast<void*>(depth_of)};
+  int (*const enable_hybrid)(fid*, bool) = [](fid*, bool) { return 0; };
+  static void* of_domain[] = {nullptr, nullptr, reinterpret_cast<void*>(enable_hybrid), nullptr,
+                              reinterpret_cast<void*>(depth_of)};
   const bool counter = object->fclass == FI_CLASS_CNTR;
   *calls = static_cast<void*>(counter ? &of_counter[0] : &of_domain[0]);
   return std::string_view(name) == (counter ? "cxi_counter_ops" : "dom_ops_v5") ? 0 : -FI_EINVAL;
@@ -266,6 +270,7 @@ int fi_getinfo(std::uint32_t version, const char* node, const char* service, std
   set_name(info->fabric_attr->prov_name, "cxi");
   set_name(info->fabric_attr->name, kFabric);
   set_name(info->domain_attr->name, "cxi0");
+  info->nic = some_nic();
   info->caps |= hints->caps;
   info->domain_attr->mr_mode = FI_MR_ENDPOINT | FI_MR_ALLOCATED;
   info->domain_attr->mr_key_size = 4;

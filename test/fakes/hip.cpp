@@ -187,6 +187,9 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int /*device*/) {
   std::snprintf(properties->name, sizeof(properties->name), "a fake, emulated on the CPU");
   properties->totalGlobalMem = std::size_t{4} << 30;
   properties->multiProcessorCount = kshmem_cpu_multiprocessors();
+  const char* architecture = std::getenv("FAKE_HIP_ARCH");
+  std::snprintf(properties->gcnArchName, sizeof(properties->gcnArchName), "%s",
+                architecture != nullptr ? architecture : "gfx908");
   properties->hdpMemFlushCntl = &runtime.flush_register;
   return hipSuccess;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <rdma/fabric.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -25,6 +26,20 @@ void swap_table(Table*& table, Table& real, Table& fake, Change change) {
 inline void set_name(char*& name, const std::string& to) {
   std::free(name);
   name = strdup(to.c_str());
+}
+
+// For an fi_info. libfabric copies and frees it through its calls, which here leave it where it is.
+inline fid_nic* some_nic() {
+  static fi_ops calls{};
+  static fid_nic nic{};
+  calls.size = sizeof(calls);
+  calls.close = [](fid*) { return 0; };
+  calls.control = [](fid*, int, void* copy) {
+    *static_cast<fid_nic**>(copy) = &nic;
+    return 0;
+  };
+  nic.fid.ops = &calls;
+  return &nic;
 }
 
 template <class Function>

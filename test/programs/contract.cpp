@@ -17,6 +17,8 @@ using namespace kshmem;
 
 namespace {
 
+using Kind = Transport::Transfer::Kind;
+
 constexpr std::size_t kSlots = 8, kSlotBytes = 260 << 10;
 
 struct End {
@@ -36,9 +38,10 @@ class Pair {
     std::vector<std::unique_ptr<Transport>> made[2];
     for (int i = 0; i <= stripes; ++i) {
       for (int pe = 0; pe < 2; ++pe) {
-        const Pages& memory = ends[pe].memory;
-        made[pe].emplace_back(
-            open({provider, true, {memory.data(), memory.size()}, kSlots, Transport::Transfers::always, nullptr}));
+        const Transport::Buffers buffers{{ends[pe].memory.data(), ends[pe].memory.size()}, kSlots};
+        made[pe].emplace_back(i == 0 ? std::unique_ptr<Transport>(
+                                           open({provider, true, 2, buffers, Transport::Transfers::always, nullptr}))
+                                     : made[pe][0]->sibling(buffers));
       }
       for (auto& mine : made) mine[i]->set_peers(AddressBook({made[0][i]->address(), made[1][i]->address()}));
     }
@@ -119,11 +122,16 @@ void a_transfer_has_arrived_when_it_is_over(Pair& pair, DeviceMemory::Kind kind)
   const auto theirs = pair.ends[1].transport->register_memory({there.data(), there.size(), kind, 3, -1});
   const auto remote = transport.unpack_rkey(1, theirs->key);
   std::printf("registered %s and %s\n", local->way.c_str(), theirs->way.c_str());
-  for (const std::size_t bytes : {std::size_t{9}, std::size_t{5000}, kBytes - 100}) {
+  for (const std::size_t bytes :
+       {kind == DeviceMemory::Kind::host ? 9 : std::max<std::size_t>(9, transport.facts().least_gpu_transfer),
+        std::size_t{5000}, kBytes - 100}) {
     fill({here.data(), kBytes}, bytes);
     for (const bool write : {true, false}) {
       char* data = here.data() + (write ? 13 : kBytes);
-      pair.until([&] { return transport.transfer({write, 1, local.get(), data, remote.get(), 77, bytes}, data); });
+      pair.until([&] {
+        return transport.transfer({write ? Kind::write : Kind::read, 1, local.get(), data, remote.get(), 77, bytes},
+                                  data);
+      });
       const Transport::Event event = pair.await(0, 1).front();
       EXPECT(event.tag == data && event.failure == nullptr);
       EXPECT(std::memcmp(write ? there.data() + 77 : data, here.data() + 13, bytes) == 0);
@@ -132,12 +140,33 @@ void a_transfer_has_arrived_when_it_is_over(Pair& pair, DeviceMemory::Kind kind)
   }
 }
 
+// Returns whether it says that it has them.
+bool atomics_fetch_the_old_value(Pair& pair) {
+  Transport& transport = *pair.ends[0].transport;
+  if (!transport.facts().has_atomics) return false;
+  const Pages here(1), there(1);
+  const auto local = transport.register_memory({here.data(), here.size(), DeviceMemory::Kind::host, 0, -1});
+  const auto theirs =
+      pair.ends[1].transport->register_memory({there.data(), there.size(), DeviceMemory::Kind::host, 0, -1});
+  const auto remote = transport.unpack_rkey(1, theirs->key);
+  const auto apply = [&](Kind kind, std::uint64_t operand, std::uint64_t expected) {
+    const auto* words = new (here.data()) Transport::AtomicWords{operand, expected, 0};
+    pair.until([&] { return transport.transfer({kind, 1, local.get(), here.data(), remote.get(), 24, 8}, nullptr); });
+    EXPECT(pair.await(0, 1).front().failure == nullptr);
+    return words->old;
+  };
+  EXPECT(apply(Kind::fetch_add, 255, 0) == 0 && apply(Kind::fetch_add, 2, 0) == 255);
+  EXPECT(apply(Kind::compare_swap, 9, 256) == 257 && apply(Kind::compare_swap, 9, 257) == 257);
+  EXPECT(there.data()[24] == 9 && there.data()[25] == 0);
+  return true;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   if (argc < 3) return 2;
-  using Kind = DeviceMemory::Kind;
-  const Kind kind = argc == 3 ? Kind::host : std::string(argv[3]) == "cuda" ? Kind::cuda : Kind::rocr;
+  using Memory = DeviceMemory::Kind;
+  const Memory kind = argc == 3 ? Memory::host : std::string(argv[3]) == "cuda" ? Memory::cuda : Memory::rocr;
   const std::string problem = attempt([&] {
     for (const int stripes : {0, 2}) {
       Pair pair(argv[1], argv[2], stripes);
@@ -145,6 +174,8 @@ int main(int argc, char** argv) {
       messages_take_up_buffers_in_order(pair, false);
       if (stripes == 0) labels_keep_messages_apart_and_a_pe_can_send_to_itself(pair);
       a_transfer_has_arrived_when_it_is_over(pair, kind);
+      if (stripes == 0 && atomics_fetch_the_old_value(pair)) std::printf("it has atomics\n");
+      if (pair.ends[0].transport->facts().has_nic) break;  // which gets no stripes
     }
   });
   std::printf("%s\n", problem.empty() ? "the contract is kept" : problem.c_str());

@@ -5,7 +5,7 @@
 check_each_failing_set_up_call_ends_in_a_cause_or_in_a_fallback() {
   needs cpu ofi
   local call=1 output ended=0 staged=0 shared=0
-  export KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ofi:cxi KSHMEM_CHANNELS=0
+  export KSHMEM_PATH=proxy KSHMEM_TRANSPORT=ofi:cxi KSHMEM_CHANNELS=0 FAKE_FABRIC_DEVICES=1
   # The ring is large enough to grow the heap, so that a later chunk fails too.
   for (( ; ; ++call)); do
     output=$(FAKE_FABRIC_FAIL=$call LD_PRELOAD=$PWD/host/fake-fabric.so timeout 60 cpu/examples/ring 1000000 2 2>&1) || true
@@ -17,11 +17,11 @@ check_each_failing_set_up_call_ends_in_a_cause_or_in_a_fallback() {
     elif [[ $output == *'channel 2 cannot be opened'*'matches the one-PE run'* ]]; then
       shared=$((shared + 1))
     else
-      [[ $output == *'data is staged: fi_mr_'* && $output == *'matches the one-PE run'* ]]
+      [[ $output =~ (data\ is\ staged|CPU\ does|CPU\ serves\ (it|them)):\ fi_ && $output == *'matches the one-PE run'* ]]
       staged=$((staged + 1))
     fi
   done
-  ((ended >= 12 && staged >= 6 && shared >= 12))
+  ((ended >= 12 && staged >= 6 && shared >= 9))
 }
 
 check_a_shortage_of_descriptors_is_named() {

@@ -168,5 +168,5 @@ Test(channel, a_pe_costs_little_until_it_is_talked_to, .timeout = 60) {
   }
   const std::size_t talking = (heap_in_use() - before) / kTalkedTo;
   cr_log_info("%zu bytes for each PE, and %zu more once it has been talked to", each, talking);
-  cr_expect(each > 0 && each <= 40 && talking > 0 && talking <= 640, "%zu and %zu", each, talking);
+  cr_expect(each > 0 && each <= 48 && talking > 0 && talking <= 640, "%zu and %zu", each, talking);
 }

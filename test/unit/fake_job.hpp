@@ -29,7 +29,7 @@ struct Network {
   std::mutex mutex;
   std::mt19937 random{4};
   std::map<std::pair<int, int>, Port> ports;  // by PE and by the channel's place in Channels::all()
-  bool transfers_held = false;
+  bool transfers_held = false, orders_writes = false;
   int transfers_started = 0;
 
   Port& port(int pe, int channel = 0) { return ports[{pe, channel}]; }
@@ -37,12 +37,16 @@ struct Network {
 
 class Endpoint final : public Transport {
  public:
-  Endpoint(Network& network, int pe, int channel) : network_(network), pe_(pe), channel_(channel) {}
+  Endpoint(Network& network, int pe, int channel) : network_(network), pe_(pe), channel_(channel) {
+    facts_.domain = &network;
+    facts_.largest_transfer = 1 << 20;
+    facts_.orders_writes = network.orders_writes;
+  }
   std::string description() const override { return "fake"; }
   std::string address() const override { return {}; }
   void set_peers(AddressBook /*addresses*/) override {}
-  bool in_hardware() const override { return true; }
-  std::size_t largest_transfer() const override { return 1 << 20; }
+  const Facts& facts() const override { return facts_; }
+  std::unique_ptr<Transport> sibling(const Buffers& /*buffers*/) const override { throw Error("it has none"); }
 
   std::unique_ptr<LocalRegion> register_memory(const DeviceMemory& memory) override {
     auto region = std::make_unique<LocalRegion>();
@@ -88,10 +92,12 @@ class Endpoint final : public Transport {
       port.events.push_back({port.posted.front().second, parcel.message.size()});
       network_.port(parcel.from, channel_).events.push_back({parcel.tag, 0});
     }
+    if (network_.orders_writes && !network_.transfers_held) std::ranges::reverse(port.transfers);
     for (; !port.transfers.empty() && !network_.transfers_held; port.transfers.pop_back()) {
       const auto& [transfer, tag] = port.transfers.back();
       char* there = static_cast<const Remote*>(transfer.remote)->start + transfer.offset;
-      std::memcpy(transfer.write ? there : transfer.data, transfer.write ? transfer.data : there, transfer.bytes);
+      const bool write = transfer.kind == Transfer::Kind::write;
+      std::memcpy(write ? there : transfer.data, write ? transfer.data : there, transfer.bytes);
       port.events.push_back({tag, 0});
     }
     if (port.events.empty() || network_.random() % 2 == 0) return 0;
@@ -108,6 +114,7 @@ class Endpoint final : public Transport {
 
   Network& network_;
   int pe_, channel_;
+  Facts facts_;
 };
 
 struct GpuState {
@@ -198,16 +205,22 @@ struct Pe {
     Copier copier(gpu);
     channels.use_copier(copier, true, *reinterpret_cast<Pinned*>(pinned.data()), nullptr);
   }
-  void register_gpu_heap() {
-    channels.register_chunk(make_address(kGpuHeap, 0), {gpu_heap.data(), kHeapBytes, DeviceMemory::Kind::host, 0, -1});
-    channels.use_registered_chunks(kGpuHeap);
-  }
-
   Pages host_heap{kHeapBytes}, gpu_heap{kHeapBytes}, pinned{sizeof(Pinned)};
   GpuState gpu;
   Spaces spaces;
   Channels channels;
 };
+
+inline void register_gpu_heaps(std::deque<Pe>& pes, rma::Use use) {
+  std::vector<std::string> keys;
+  for (Pe& pe : pes)
+    keys.push_back(pe.channels.register_memory({pe.gpu_heap.data(), kHeapBytes, DeviceMemory::Kind::host, 0, -1}));
+  for (Pe& pe : pes) {
+    pe.channels.make_symmetric(pe.gpu_heap.data(), make_address(kGpuHeap, 0), AddressBook(keys));
+    if (use == rma::Use::all) pe.channels.open_bounce_buffers();
+    pe.channels.use_for(kGpuHeap, use);
+  }
+}
 
 inline Local on_host(void* data) { return {static_cast<char*>(data), false}; }
 

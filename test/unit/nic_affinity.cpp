@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 
 #include "src/memory/host_backing.hpp"
@@ -66,7 +67,7 @@ Test(nearness, threads_start_on_the_gpus_numa_node_and_their_creator_stays_free,
   cr_expect(seen.starts_with("11"));
 }
 
-Test(nearness, a_shared_bridge_beats_a_shared_package_and_equals_take_turns, .timeout = 30) {
+Test(nearness, a_shared_bridge_beats_a_shared_package, .timeout = 30) {
   const std::string first =
       object("PU", "0x1", "") + host_bridge("10-1f", device("11") + device("12")) + host_bridge("20-2f", device("21"));
   const std::string second =
@@ -77,9 +78,34 @@ Test(nearness, a_shared_bridge_beats_a_shared_package_and_equals_take_turns, .ti
 
   const std::vector<NetworkDevice> devices{
       {"a", "0000:21:00.0"}, {"b", "0000:91:00.0"}, {"mlx5_7:1", ""}, {"c", "0000:12:00.0"}};
-  for (int rank = 0; rank < 4; ++rank) {
-    cr_expect(nearest_device(devices, "0000:11:00.0", rank) == 3);
-    cr_expect(nearest_device(devices, "0000:81:00.0", rank) == 1U + rank % 2);
-    cr_expect(nearest_device(devices, "", rank) == static_cast<std::size_t>(rank));
-  }
+  const auto best = [&](const char* gpu) {
+    DeviceRanking ranking = rank_devices(devices, gpu, "/nonexistent");
+    ranking.order.resize(ranking.equals);
+    return ranking.order;
+  };
+  using Places = std::vector<std::size_t>;
+  cr_expect(best("0000:11:00.0") == Places{3});
+  cr_expect((best("0000:81:00.0") == Places{1, 2}));
+  cr_expect((best("") == Places{0, 1, 2, 3}));
+}
+
+Test(nearness, only_live_ports_of_the_fastest_kind_are_equals, .timeout = 30) {
+  const std::filesystem::path sysfs = std::filesystem::temp_directory_path() / text("kshmem-sysfs-", getpid());
+  std::vector<NetworkDevice> devices;
+  const auto add = [&](const char* rate, const char* layer, const char* state) {
+    const std::string name = text("mlx5_", devices.size());
+    const std::filesystem::path port = sysfs / name / "ports/1";
+    std::filesystem::create_directories(port);
+    for (const auto& [file, line] : {std::pair{"rate", rate}, {"link_layer", layer}, {"state", state}})
+      std::ofstream(port / file) << line << '\n';
+    devices.push_back({devices.size() % 2 == 0 ? name : name + ":1"});
+  };
+  add("25 Gb/sec (1X EDR)", "Ethernet", "4: ACTIVE");
+  add("400 Gb/sec (4X NDR)", "InfiniBand", "4: ACTIVE");
+  add("400 Gb/sec (4X NDR)", "Ethernet", "4: ACTIVE");
+  add("400 Gb/sec (4X NDR)", "InfiniBand", "1: DOWN");
+  add("400 Gb/sec (4X NDR)", "InfiniBand", "4: ACTIVE");
+  const DeviceRanking ranking = rank_devices(devices, "", sysfs);
+  std::filesystem::remove_all(sysfs);
+  cr_expect((ranking.equals == 2 && ranking.order == std::vector<std::size_t>{1, 4, 2, 0, 3}));
 }

@@ -13,14 +13,11 @@ constexpr u64 kFlag = 64, kOtherFlag = 128, kData = 1 << 20, kOtherData = 8 << 2
 
 // PE 0 sends, from a GPU heap that holds ones. No thread runs but the test's.
 struct Job {
-  explicit Job(int for_contexts = -1, bool registered = false) {
+  explicit Job(int for_contexts = -1, rma::Use use = rma::Use::none, bool orders_writes = false) {
+    network.orders_writes = orders_writes;
     for (int pe = 0; pe < 3; ++pe) pes.emplace_back(network, pe, 3, for_contexts).attach_gpu();
     std::memset(pes[0].gpu_heap.data(), 1, kHeapBytes);
-    if (!registered) return;
-    for (Pe& pe : pes) pe.register_gpu_heap();
-    put(kHeapBytes - 64, 64);  // fetches the key
-    run();
-    network.transfers_started = target().gpu.flushes = 0;
+    if (use != rma::Use::none) register_gpu_heaps(pes, use);
   }
 
   Pe& target() { return pes[1]; }
@@ -64,7 +61,7 @@ TestSuite(bulk, .timeout = 60);
 TestSuite(stopped_peer, .timeout = 60);
 
 Test(registered, a_signal_waits_for_the_write_and_for_the_flush_after_it) {
-  Job job(-1, true);
+  Job job(-1, rma::Use::large);
   job.network.transfers_held = true;
   job.put(kData, 3 << 20);
   job.signal(kFlag, 3 << 20);
@@ -79,7 +76,7 @@ Test(registered, a_signal_waits_for_the_write_and_for_the_flush_after_it) {
 Test(registered, a_transfer_waits_for_a_staged_put_only_behind_a_fence) {
   for (const bool fenced : {false, true}) {
     for (const bool write : {false, true}) {
-      Job job(-1, true);
+      Job job(-1, rma::Use::large);
       job.target().gpu.held[GpuCopier::kInward] = true;
       job.put_staged(kData, 4096);
       if (fenced) job.channel().fence();
@@ -96,6 +93,49 @@ Test(registered, a_transfer_waits_for_a_staged_put_only_behind_a_fence) {
       cr_expect(job.network.transfers_started == 1 && job.has_data(kData, 4096, fenced && !write ? 0 : 1));
     }
   }
+}
+
+Test(registered, a_signal_is_posted_behind_its_data_at_once_only_where_writes_are_ordered) {
+  for (const bool ordered : {false, true}) {
+    Job job(-1, rma::Use::all, ordered);
+    job.network.transfers_held = true;
+    job.put(kOtherData, 4096);
+    job.signal(kData, 4096);
+    job.put(kOtherData + 4096, 4096);
+    job.run();
+    cr_expect(job.network.transfers_started == (ordered ? 3 : 2), "ordered %d", ordered);
+    job.network.transfers_held = false;
+    job.network.port(1).held = true;
+    job.run();
+    cr_expect(job.has_data(kOtherData, 8192) && job.word(kData) == 1 && job.target().gpu.served.empty());
+  }
+}
+
+Test(registered, a_signal_that_adds_waits_for_the_write_and_holds_up_no_later_one) {
+  Job job(-1, rma::Use::all);
+  job.network.transfers_held = true;
+  job.put(kOtherData, 4096);
+  job.amo(Command::signal(Atomic::add, 4096), kData, 1);
+  job.put(kOtherData + 4096, 4096);
+  job.run();
+  cr_expect(job.network.transfers_started == 2 && job.word(kData) == 0);
+  job.network.transfers_held = false;
+  job.run();
+  cr_expect(job.word(kData) == 1);
+}
+
+Test(registered, a_flood_of_words_gathers_in_batches_and_the_last_store_to_each_wins) {
+  constexpr u64 kWords = 700, kStores = 10 * kWords;
+  Job job(-1, rma::Use::all);
+  job.network.transfers_held = true;
+  for (u64 i = 0; i < kStores; ++i) job.amo(Command::put_scalar(8), kData + i % kWords * 8, i);
+  job.network.transfers_held = false;
+  job.run(20000);
+  cr_expect(job.network.transfers_started > 0 && job.network.transfers_started < static_cast<int>(kStores / 4));
+  for (u64 i = 0; i < kWords; ++i) cr_assert(job.word(kData + i * 8) == kStores - kWords + i);
+  const int before = job.network.transfers_started;
+  job.amo(Command::put_scalar(8), kData, 1);
+  cr_expect(job.network.transfers_started == before + 1, "it is over once the batches are");
 }
 
 Test(signals, one_is_delayed_behind_its_data_while_later_data_goes_ahead) {

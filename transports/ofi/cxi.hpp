@@ -1,8 +1,10 @@
-// The extensions of the cxi provider that triggering needs, as fi_cxi(7) declares them. Their header comes only with a
+// The extensions of the cxi provider that are used here, as fi_cxi(7) declares them. Their header comes only with a
 // libfabric that has the provider, and this plug-in may be built against another.
 #pragma once
 
 #include <rdma/fabric.h>
+
+#include <cstddef>
 
 namespace kshmem::ofi::cxi {
 
@@ -14,11 +16,13 @@ struct CounterCalls {
 
 constexpr const char* kDomainCallsName = "dom_ops_v5";
 struct DomainCalls {
-  void* others[4];
+  void* unused_before[2];
+  int (*enable_hybrid_mr_desc)(fid* domain, bool enable);
+  void* unused_between;
   int (*get_dwq_depth)(fid* domain, std::size_t* depth);
 };
 
-// Of the entries that get_dwq_depth reports.
-constexpr std::size_t kProvidersOwnEntries = 8;
+// A NIC has no more. The provider takes its own 8 off what the job has reserved, and the difference may wrap.
+constexpr std::size_t kMostEntries = 2048;
 
 }  // namespace kshmem::ofi::cxi

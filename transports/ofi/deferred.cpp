@@ -30,11 +30,13 @@ const Calls& extension(fid* object, const char* name) {
 
 class Deferred final : public DeferredQueue {
  public:
-  explicit Deferred(const Transport::Options& options) : port_(choose_deferring_device(options), kEntriesWithoutPool) {
+  explicit Deferred(const Transport::Options& options)
+      : port_(std::make_shared<Domain>(choose_deferring_device(options)), kEntriesWithoutPool) {
     const fi_info& info = port_.info();
-    const bool hardware = port_.in_hardware();
+    const bool hardware = has_nic(info);
     const std::size_t counters = std::min(info.domain_attr->cntr_cnt, kMostCounters);
-    facts_ = {port_.description(), hardware, !hardware, !hardware, counters, pool(), info.ep_attr->max_msg_size};
+    facts_ = {port_.description(),       info.domain_attr->name, hardware, !hardware, !hardware, counters, pool(),
+              info.ep_attr->max_msg_size};
     counters_.resize(counters);
     for (Counter& counter : counters_) {
       fi_cntr_attr attributes{};
@@ -140,11 +142,11 @@ class Deferred final : public DeferredQueue {
   };
 
   std::size_t pool() const {
-    if (!port_.in_hardware()) return kEntriesWithoutPool;
+    if (!has_nic(port_.info())) return kEntriesWithoutPool;
     fid* domain = &port_.domain()->fid;
     std::size_t depth = 0;
     check(extension<cxi::DomainCalls>(domain, cxi::kDomainCallsName).get_dwq_depth(domain, &depth), "get_dwq_depth");
-    return depth - std::min(depth, cxi::kProvidersOwnEntries);
+    return depth <= cxi::kMostEntries ? depth : 0;
   }
 
   // Without FI_COMPLETION, cxi does not say which work has failed.

@@ -1,44 +1,80 @@
 // The transport over libfabric.
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
-#include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <stdexcept>
 
+#include "connections.hpp"
 #include "port.hpp"
+#include "transfers.hpp"
 
 namespace kshmem::ofi {
 namespace {
 
 constexpr std::size_t kLargestInjected = 4096;
+// Where there are connections, an address is the port's socket address, padded to this, and then theirs.
+constexpr std::size_t kPortAddressBytes = 48;
+
+struct Domains {
+  std::shared_ptr<const Domain> main, connected;  // as in Choice
+  bool has_nic, operands_by_value;
+
+  explicit Domains(Choice choice)
+      : main(std::make_shared<Domain>(std::move(choice.info))),
+        connected(choice.connected ? std::make_shared<Domain>(std::move(choice.connected)) : nullptr),
+        has_nic(choice.has_nic),
+        operands_by_value(connected && takes_operands_by_value(connected)) {}
+
+  // Threads share a domain only where the provider has promised that they may. One that copies would lock it for that.
+  Domains for_sibling() const {
+    Domains copy = *this;
+    if (!has_nic || main->info().domain_attr->threading != FI_THREAD_SAFE)
+      copy.main = std::make_shared<Domain>(copy_of(main->info()));
+    return copy;
+  }
+};
 
 class Endpoint final : public Transport {
  public:
-  explicit Endpoint(const Options& options)
-      : operations_(3 * options.in_flight), port_(choose_device(options), 2 * operations_.size()) {
+  Endpoint(Domains domains, const Buffers& buffers) : domains_(std::move(domains)), operations_(3 * buffers.in_flight) {
     for (Operation& operation : operations_) idle_.push_back(&operation);
-    if ((port_.info().domain_attr->mr_mode & FI_MR_LOCAL) == 0 && !in_hardware()) return;
-    auto region = port_.registrar().register_memory(
-        {options.memory.data(), options.memory.size(), DeviceMemory::Kind::host, 0, -1}, FI_SEND | FI_RECV);
-    descriptor_ = region->descriptor;
-    registers_ = true;
-    port_.keep(std::move(region));
+    if (domains_.connected) connections_.emplace(domains_.connected, buffers.in_flight);
+    if (!connections_ || !buffers.memory.empty()) open_port(buffers);
+    facts_ = connections_ ? facts_of(*domains_.connected, domains_.connected->info()) : facts_of_port();
+    facts_.has_nic = domains_.has_nic;
   }
 
-  std::string description() const override { return port_.description(); }
-  std::string address() const override { return port_.address(); }
-  void set_peers(AddressBook addresses) override { port_.set_peers(std::move(addresses)); }
+  std::string description() const override { return domains_.main->description(); }
+  const Facts& facts() const override { return facts_; }
+  std::unique_ptr<Transport> sibling(const Buffers& buffers) const override {
+    return std::make_unique<Endpoint>(connections_ && buffers.memory.empty() ? domains_ : domains_.for_sibling(),
+                                      buffers);
+  }
+
+  std::string address() const override {
+    std::string address = port_ ? port_->address() : "";
+    if (!connections_) return address;
+    address.resize(kPortAddressBytes);
+    return address + connections_->address();
+  }
+
+  void set_peers(AddressBook addresses) override {
+    if (connections_) connections_->set_peers(addresses, kPortAddressBytes);
+    if (port_) port_->set_peers(std::move(addresses));
+  }
 
   bool send(int pe, std::span<const char> message, std::uint32_t label, void* tag) override {
-    if (message.size() > std::min(port_.info().tx_attr->inject_size, kLargestInjected)) {
+    fid_ep* endpoint = port_->endpoint();
+    if (message.size() > std::min(port_->info().tx_attr->inject_size, kLargestInjected)) {
       return start("fi_tsend", tag, pe, [&](void* context) {
-        return fi_tsend(port_.endpoint(), message.data(), message.size(), descriptor_, port_.peer(pe), label, context);
+        return fi_tsend(endpoint, message.data(), message.size(), descriptor_, port_->peer(pe), label, context);
       });
     }
-    const ssize_t status = fi_tinject(port_.endpoint(), message.data(), message.size(), port_.peer(pe), label);
+    const ssize_t status = fi_tinject(endpoint, message.data(), message.size(), port_->peer(pe), label);
     if (status == -FI_EAGAIN) return false;
     check(status, "fi_tinject");
     injected_.push_back(tag);
@@ -47,45 +83,36 @@ class Endpoint final : public Transport {
 
   bool receive(std::span<char> buffer, std::uint32_t label, void* tag) override {
     return start("fi_trecv", tag, -1, [&](void* context) {
-      return fi_trecv(port_.endpoint(), buffer.data(), buffer.size(), descriptor_, FI_ADDR_UNSPEC, label, 0, context);
+      return fi_trecv(port_->endpoint(), buffer.data(), buffer.size(), descriptor_, FI_ADDR_UNSPEC, label, 0, context);
     });
   }
 
   bool transfer(const Transfer& transfer, void* tag) override {
-    const Key& key = static_cast<const RemoteKey*>(transfer.remote)->key;
-    const iovec here{transfer.data, transfer.bytes};
-    const fi_rma_iov there{key.base + transfer.offset, transfer.bytes, key.key};
-    void* descriptor =
-        transfer.local != nullptr ? static_cast<const MemoryRegion*>(transfer.local)->descriptor : nullptr;
-    return start(transfer.write ? "fi_writemsg" : "fi_readmsg", tag, transfer.pe, [&](void* context) {
-      const fi_msg_rma message{&here, &descriptor, 1, port_.peer(transfer.pe), &there, 1, context, 0};
-      // A plain write completes before it arrives.
-      return transfer.write ? fi_writemsg(port_.endpoint(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
-                            : fi_readmsg(port_.endpoint(), &message, FI_COMPLETION);
-    });
+    fid_ep* endpoint = connections_ ? connections_->endpoint(transfer.pe) : port_->endpoint();
+    return endpoint != nullptr && start(call_for(transfer), tag, transfer.pe, [&](void* context) {
+             return connections_ ? post_transfer(endpoint, 0, domains_.connected->info(), transfer, context,
+                                                 domains_.operands_by_value)
+                                 : post_transfer(endpoint, port_->peer(transfer.pe), port_->info(), transfer, context);
+           });
   }
 
   std::size_t poll(std::span<Event> events) override {
     std::size_t filled = 0;
     for (; !injected_.empty() && filled + 1 < events.size(); injected_.pop_back())
       events[filled++] = {injected_.back(), 0};
-    std::array<fi_cq_msg_entry, 32> entries;  // NOLINT(*-member-init): filled by the call
-    const ssize_t count = fi_cq_read(port_.queue(), entries.data(), std::min(entries.size(), events.size() - filled));
-    if (count == -FI_EAVAIL) filled += read_failure(events[filled]);
-    if (count == -FI_EAGAIN || count == -FI_EAVAIL) return filled;
-    check(count, "fi_cq_read");
-    for (const fi_cq_msg_entry& entry : std::span(entries).first(static_cast<std::size_t>(count)))
-      events[filled++] = finish(entry.op_context, entry.len, nullptr);
-    return filled;
+    if (port_) filled += read_queue(port_->queue(), events.subspan(filled));
+    if (!connections_) return filled;
+    connections_->advance();
+    return filled < events.size() ? filled + read_queue(connections_->queue(), events.subspan(filled)) : filled;
   }
 
-  bool in_hardware() const override { return port_.in_hardware(); }
-  bool suits_hosts() const override { return (port_.info().caps & FI_RMA) != 0 && !registers_; }
-  std::size_t largest_transfer() const override { return port_.info().ep_attr->max_msg_size; }
-
   std::unique_ptr<LocalRegion> register_memory(const DeviceMemory& memory) override {
-    if ((port_.info().caps & FI_RMA) == 0) throw std::runtime_error("the provider has no transfers (FI_RMA)");
-    return port_.registrar().register_memory(memory, FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE);
+    constexpr std::uint64_t kAccess = FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
+    if (connections_) return Registrar{domains_.connected, nullptr}.register_memory(memory, kAccess);
+    if ((port_->info().caps & FI_RMA) == 0) throw std::runtime_error("the provider has no transfers (FI_RMA)");
+    if (memory.kind != DeviceMemory::Kind::host && !port_->spares_gpu_runtime())
+      throw std::runtime_error("the provider would copy GPU memory with CUDA calls, since the NIC cannot reach it");
+    return port_->registrar().register_memory(memory, kAccess);
   }
 
   std::unique_ptr<Region> unpack_rkey(int /*pe*/, std::string_view key) override { return unpack(key); }
@@ -96,6 +123,26 @@ class Endpoint final : public Transport {
     void* tag;
     int pe;
   };
+
+  bool needs_descriptors() const { return domains_.has_nic || (port_->info().domain_attr->mr_mode & FI_MR_LOCAL) != 0; }
+
+  void open_port(const Buffers& buffers) {
+    port_.emplace(domains_.main, 2 * operations_.size(), !buffers.for_bulk || !domains_.has_nic);
+    if (!needs_descriptors() || buffers.memory.empty()) return;
+    auto region = port_->registrar().register_memory(
+        {buffers.memory.data(), buffers.memory.size(), DeviceMemory::Kind::host, 0, -1}, FI_SEND | FI_RECV);
+    descriptor_ = region->descriptor;
+    port_->keep(std::move(region));
+  }
+
+  Facts facts_of_port() const {
+    Facts facts = facts_of(*domains_.main, port_->info());
+    if ((port_->info().domain_attr->mr_mode & FI_MR_ENDPOINT) != 0) facts.domain = this;
+    facts.offloads = facts.offloads && !port_->emulates_writes();
+    facts.has_atomics = facts.has_atomics && !port_->emulates_atomics();
+    facts.suits_hosts = (port_->info().caps & FI_RMA) != 0 && !needs_descriptors();
+    return facts;
+  }
 
   template <class Post>
   bool start(const char* call, void* tag, int pe, Post post) {
@@ -114,26 +161,39 @@ class Endpoint final : public Transport {
     return {idle_.back()->tag, bytes, failure, idle_.back()->pe};
   }
 
+  std::size_t read_queue(fid_cq* queue, std::span<Event> events) {
+    std::array<fi_cq_msg_entry, 32> entries;  // NOLINT(*-member-init): filled by the call
+    const ssize_t count = fi_cq_read(queue, entries.data(), std::min(entries.size(), events.size()));
+    if (count == -FI_EAGAIN) return 0;
+    if (count == -FI_EAVAIL) return read_failure(queue, events.front());
+    check(count, "fi_cq_read");
+    std::ranges::transform(std::span(entries).first(static_cast<std::size_t>(count)), events.begin(),
+                           [&](const fi_cq_msg_entry& entry) { return finish(entry.op_context, entry.len, nullptr); });
+    return static_cast<std::size_t>(count);
+  }
+
   // The failure of an injected send has no context. Its sender learns of it by asking what has arrived.
-  std::size_t read_failure(Event& event) {
+  std::size_t read_failure(fid_cq* queue, Event& event) {
     fi_cq_err_entry entry{};
-    check(fi_cq_readerr(port_.queue(), &entry, 0), "fi_cq_readerr");
+    check(fi_cq_readerr(queue, &entry, 0), "fi_cq_readerr");
     if (entry.op_context == nullptr) return 0;
     event = finish(entry.op_context, 0, fi_strerror(entry.err));
     return 1;
   }
 
+  Domains domains_;
   std::vector<Operation> operations_;
   std::vector<Operation*> idle_;
   std::vector<void*> injected_;  // libfabric reports no completion for these
-  Port port_;
-  void* descriptor_ = nullptr;
-  bool registers_ = false;  // the buffers of messages
+  std::optional<Port> port_;
+  std::optional<Connections> connections_;
+  void* descriptor_ = nullptr;  // of the messages' buffers
+  Facts facts_;
 };
 
 }  // namespace
 }  // namespace kshmem::ofi
 
 kshmem::Transport* kshmem_open_transport(const kshmem::Transport::Options& options) {
-  return new kshmem::ofi::Endpoint(options);
+  return new kshmem::ofi::Endpoint(kshmem::ofi::Domains(kshmem::ofi::choose_device(options)), options.buffers);
 }

@@ -30,12 +30,21 @@ Owned<T> opened(const char* call, Open open) {
   return Owned<T>(object);
 }
 
-// Whether a NIC does the provider's work.
-bool is_hardware(const std::string& provider);
+// Whether a NIC reaches registered memory by itself, which is why that must be backed by pages.
+bool has_nic(const fi_info& info);
 // Of the interface: the newest that both the headers and the library have, so far as we use it.
 std::uint32_t interface_version();
 
-Owned<fi_info> choose_device(const Transport::Options& options);
+struct Choice {
+  Owned<fi_info> info;
+  // Null, unless that provider is only a layer over a NIC's connected endpoints. Transfers then use those themselves,
+  // since the layer would leave atomics to the target's CPU, and would call the GPU's runtime for its own buffers.
+  Owned<fi_info> connected;
+  bool has_nic = false;
+};
+
+Owned<fi_info> copy_of(const fi_info& info);
+Choice choose_device(const Transport::Options& options);
 Owned<fi_info> choose_deferring_device(const Transport::Options& options);
 
 }  // namespace kshmem::ofi

@@ -1,21 +1,31 @@
 #include "port.hpp"
 
-#include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
 
 #include <stdexcept>
 
 namespace kshmem::ofi {
+namespace {
 
-Port::Port(Owned<fi_info> info, std::size_t completions) : info_(std::move(info)) {
+// As fi_efa(7) has them. The header that names them is newer than some that this is built against.
+constexpr int kEfaEmulatedWrite = -(0xefa << 16) + 2, kEfaEmulatedAtomics = -(0xefa << 16) + 3;
+
+bool is_set(fid_ep* endpoint, int option) {
+  bool value = false;
+  std::size_t length = sizeof(value);
+  return fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, option, &value, &length) == 0 && value;
+}
+
+}  // namespace
+
+Port::Port(std::shared_ptr<const Domain> shared, std::size_t completions, bool ordered_writes)
+    : info_(copy_of(shared->info())), domain_(std::move(shared)) {
+  if (!ordered_writes) info_->tx_attr->msg_order &= ~FI_ORDER_RMA_WAW;
   fi_cq_attr queue_attributes{};
   queue_attributes.format = FI_CQ_FORMAT_MSG;
   queue_attributes.size = std::max<std::size_t>(1024, completions);
   fi_av_attr table_attributes{};
 
-  fabric_ = opened<fid_fabric>("fi_fabric", [&](auto out) { return fi_fabric(info_->fabric_attr, out, nullptr); });
-  domain_ =
-      opened<fid_domain>("fi_domain", [&](auto out) { return fi_domain(fabric_.get(), info_.get(), out, nullptr); });
   queue_ =
       opened<fid_cq>("fi_cq_open", [&](auto out) { return fi_cq_open(domain(), &queue_attributes, out, nullptr); });
   table_ =
@@ -27,7 +37,7 @@ Port::Port(Owned<fi_info> info, std::size_t completions) : info_(std::move(info)
   if (bound != 0) [[maybe_unused]]
     const fid_ep* left_open = endpoint_.release();
   check(bound, "fi_ep_bind");
-  if ((info_->caps & FI_HMEM) != 0 && in_hardware()) forbid_gpu_calls();
+  if ((info_->caps & FI_HMEM) != 0 && has_nic(*info_)) forbid_gpu_calls();
   check(fi_enable(endpoint()), "fi_enable");
   if (info_->addr_format == FI_ADDR_STR) sweeper_.watch(address());
 }
@@ -38,25 +48,27 @@ void Port::forbid_gpu_calls() {
   const int required = FI_HMEM_P2P_REQUIRED;
   fi_setopt(&endpoint_->fid, FI_OPT_ENDPOINT, FI_OPT_FI_HMEM_P2P, &required, sizeof(required));
 #if FI_VERSION_GE(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), FI_VERSION(1, 18))
+  // Of the others, cxi would take this to demand a GDRCopy mapping of every region.
+  if (info_->ep_attr->protocol != FI_PROTO_EFA || interface_version() < FI_VERSION(1, 18)) return;
   const bool permitted = false;
-  fi_setopt(&endpoint_->fid, FI_OPT_ENDPOINT, FI_OPT_CUDA_API_PERMITTED, &permitted, sizeof(permitted));
+  spares_gpu_runtime_ =
+      fi_setopt(&endpoint_->fid, FI_OPT_ENDPOINT, FI_OPT_CUDA_API_PERMITTED, &permitted, sizeof(permitted)) == 0;
 #endif
+}
+
+bool Port::emulates_writes() const {
+  return info_->ep_attr->protocol == FI_PROTO_EFA && is_set(endpoint(), kEfaEmulatedWrite);
+}
+
+bool Port::emulates_atomics() const {
+  return info_->ep_attr->protocol == FI_PROTO_EFA && is_set(endpoint(), kEfaEmulatedAtomics);
 }
 
 void Port::keep(std::unique_ptr<MemoryRegion> region) {
   ((info_->domain_attr->mr_mode & FI_MR_ENDPOINT) != 0 ? bound_region_ : unbound_region_) = std::move(region);
 }
 
-std::string Port::description() const {
-  return std::string("libfabric provider ") + info_->fabric_attr->prov_name + " on " + info_->domain_attr->name;
-}
-
-std::string Port::address() const {
-  std::string name(512, '\0');
-  std::size_t length = name.size();
-  check(fi_getname(&endpoint_->fid, name.data(), &length), "fi_getname");
-  return name.substr(0, length);
-}
+std::string Port::address() const { return name_of(&endpoint_->fid); }
 
 void Port::set_peers(AddressBook addresses) {
   addresses_ = std::move(addresses);

@@ -19,8 +19,8 @@ std::uint64_t random_key(std::size_t bytes) {
 int try_keys(const Registrar& registrar, fi_mr_attr attributes, std::uint64_t flags, fid_mr** registration) {
   int status = -FI_ENOKEY;
   for (int tries = 0; tries < 8 && status == -FI_ENOKEY; ++tries) {
-    attributes.requested_key = random_key(registrar.info.domain_attr->mr_key_size);
-    status = fi_mr_regattr(registrar.domain, &attributes, flags, registration);
+    attributes.requested_key = random_key(registrar.domain->info().domain_attr->mr_key_size);
+    status = fi_mr_regattr(registrar.domain->handle(), &attributes, flags, registration);
   }
   return status;
 }
@@ -28,7 +28,8 @@ int try_keys(const Registrar& registrar, fi_mr_attr attributes, std::uint64_t fl
 int try_dmabuf([[maybe_unused]] const Registrar& registrar, [[maybe_unused]] fi_mr_attr attributes,
                [[maybe_unused]] const DeviceMemory& memory, [[maybe_unused]] fid_mr** registration) {
 #ifdef FI_MR_DMABUF
-  if (memory.dmabuf >= 0 && interface_version() >= FI_VERSION(1, 20)) {
+  // cxi makes a dma-buf of its own, and before libfabric 2.5 it reads ours as an empty range, with success.
+  if (memory.dmabuf >= 0 && registrar.domain->cxi_calls() == nullptr && interface_version() >= FI_VERSION(1, 20)) {
     const fi_mr_dmabuf buffer{memory.dmabuf, 0, memory.bytes, memory.start};
     attributes.dmabuf = &buffer;
     return try_keys(registrar, attributes, FI_MR_DMABUF, registration);
@@ -47,6 +48,7 @@ std::unique_ptr<RemoteKey> unpack(std::string_view key) {
 }
 
 std::unique_ptr<MemoryRegion> Registrar::register_memory(const DeviceMemory& memory, std::uint64_t access) const {
+  const fi_info& info = domain->info();
   const bool on_gpu = memory.kind != DeviceMemory::Kind::host;
   if (on_gpu && (info.caps & FI_HMEM) == 0) {
     throw std::runtime_error("the provider takes no GPU memory (FI_HMEM); libfabric must be built with CUDA or ROCr");
@@ -62,6 +64,8 @@ std::unique_ptr<MemoryRegion> Registrar::register_memory(const DeviceMemory& mem
   auto region = std::make_unique<MemoryRegion>();
   fid_mr* registration = nullptr;
   region->way = "as a dma-buf";
+  region->domain = domain;
+  region->on_gpu = on_gpu;
   if (!on_gpu || try_dmabuf(*this, attributes, memory, &registration) != 0) {
     region->way = on_gpu ? "by address" : "as host memory";
     check(try_keys(*this, attributes, 0, &registration), "fi_mr_regattr");

@@ -3,7 +3,7 @@
 
 #include <rdma/fi_domain.h>
 
-#include "fabric.hpp"
+#include "domain.hpp"
 
 namespace kshmem::ofi {
 
@@ -14,8 +14,10 @@ struct Key {
 };
 
 struct MemoryRegion final : Transport::LocalRegion {
+  std::shared_ptr<const Domain> domain;
   Owned<fid_mr> registration;
   void* descriptor = nullptr;
+  bool on_gpu = false;
 };
 
 struct RemoteKey final : Transport::Region {
@@ -26,8 +28,7 @@ struct RemoteKey final : Transport::Region {
 std::unique_ptr<RemoteKey> unpack(std::string_view key);
 
 struct Registrar {
-  const fi_info& info;
-  fid_domain* domain;
+  std::shared_ptr<const Domain> domain;
   fid_ep* endpoint;
 
   // GPU memory goes by dma-buf where that works, and else by its address, which needs a peer-memory driver.

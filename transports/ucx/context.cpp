@@ -1,97 +1,146 @@
 #include "context.hpp"
 
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
 #include <set>
 #include <sstream>
-#include <stdexcept>
 
 namespace kshmem::ucx {
 namespace {
 
-struct Resource {
-  std::string transport, device;
-};
+// Under about 65 bytes, a NIC's read goes through a buffer in host memory.
+constexpr std::size_t kLeastGpuTransfer = 128;
 
-// UCP has no query for these, but every release prints them, one to a line that ends in TRANSPORT/DEVICE.
-std::vector<Resource> resources_of(ucp_context* context) {
-  char* printed = nullptr;
-  std::size_t length = 0;
-  FILE* stream = open_memstream(&printed, &length);
-  if (stream == nullptr) throw std::bad_alloc();
-  ucp_context_print_info(context, stream);
-  std::fclose(stream);
-  std::istringstream lines(printed);
-  std::free(printed);
-  std::vector<Resource> resources;
-  for (std::string line; std::getline(lines, line);) {
-    const std::size_t start = line.rfind(' ') + 1, slash = line.find('/', start);
-    if (line.find(" resource ") == std::string::npos || slash == std::string::npos) continue;
-    resources.push_back({line.substr(start, slash - start), line.substr(slash + 1)});
+// Whether one of UCX's lists, as in "a,b", "^a" or "all", lets a name through. `matches` compares it with one item.
+template <class Matches>
+bool admits(const char* variable, Matches matches) {
+  const char* value = std::getenv(variable);
+  if (value == nullptr) return true;
+  const bool negated = *value == '^';
+  std::istringstream items(value + (negated ? 1 : 0));
+  for (std::string item; std::getline(items, item, ',');) {
+    if (item == "all" || matches(item)) return !negated;
   }
-  return resources;
+  return negated;
 }
 
-Owned<ucp_context> start(const std::string& devices, const std::string& left_out) {
-  ucp_config* read = nullptr;
-  check(ucp_config_read(nullptr, nullptr, &read), "ucp_config_read");
-  const Owned<ucp_config> config(read);
-  if (!devices.empty()) check(ucp_config_modify(read, "NET_DEVICES", devices.c_str()), "ucp_config_modify");
-  if (!left_out.empty()) check(ucp_config_modify(read, "TLS", ("^" + left_out).c_str()), "ucp_config_modify");
-  // Only for sends that ask to be complete soon.
-  check(ucp_config_modify(read, "RNDV_SEND_NBR_THRESH", "inf"), "ucp_config_modify");
-  // Or the first use of a connection allocates and frees GPU memory, which waits for the kernel that waits for it.
-  check(ucp_config_modify(read, "RNDV_FRAG_MEM_TYPE", "host"), "ucp_config_modify");
-  ucp_params_t parameters{};
-  parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
-  parameters.features = UCP_FEATURE_TAG | UCP_FEATURE_RMA;
-  ucp_context* context = nullptr;
-  check(ucp_init(&parameters, read, &context), "ucp_init");
-  return Owned<ucp_context>(context);
+// UCX_TLS has short forms: "rc" and "rc_v" for "rc_verbs", "rc_x" for "rc_mlx5", and "ib" for all of a NIC's.
+bool is_allowed(const Resource& resource) {
+  const auto is_transport = [&](const std::string& item) {
+    const std::string start = item.ends_with("_x") ? item.substr(0, item.size() - 1) + "mlx5" : item;
+    return resource.transport.starts_with(start) || (item == "ib" && resource.is_nic);
+  };
+  const auto is_device = [&](const std::string& item) {
+    return item == resource.device || (resource.is_nic && item == resource.domain);
+  };
+  return admits("UCX_TLS", is_transport) && admits("UCX_NET_DEVICES", is_device);
 }
 
 // These transports call the GPU's runtime, which can block behind the kernel that waits for them. A NIC needs only
 // those through which UCX learns of GPU memory.
-bool is_in_the_way(const std::string& transport, Transport::Transfers transfers, bool has_rdma) {
-  const bool of_gpu = transport.starts_with("cuda_") || transport.starts_with("rocm_") || transport == "gdr_copy";
-  if (!of_gpu || transfers == Transport::Transfers::always) return false;
-  return transfers == Transport::Transfers::never || !has_rdma || transport.ends_with("_ipc");
+bool is_in_the_way(const Resource& resource, const Transport::Options& options, bool has_nic) {
+  const std::string& name = resource.transport;
+  if (!name.starts_with("cuda_") && !name.starts_with("rocm_") && name != "gdr_copy")
+    return options.provider == "rdma" &&
+           (resource.type == UCT_DEVICE_TYPE_SHM || resource.type == UCT_DEVICE_TYPE_SELF);
+  if (options.transfers == Transport::Transfers::always && !has_nic) return false;
+  return options.transfers == Transport::Transfers::never || !has_nic || name.ends_with("_ipc");
+}
+
+std::string joined(const std::set<std::string>& names) {
+  std::string list;
+  for (const std::string& name : names) list += (list.empty() ? "" : ",") + name;
+  return list;
+}
+
+// Fills in what the device's best transport can do.
+void examine(const std::vector<Resource>& resources, Context& context) {
+  constexpr std::uint64_t kBasic = 1U << UCT_ATOMIC_OP_ADD | 1U << UCT_ATOMIC_OP_CSWAP;
+  constexpr std::uint64_t kOfUcp =
+      kBasic | 1U << UCT_ATOMIC_OP_AND | 1U << UCT_ATOMIC_OP_OR | 1U << UCT_ATOMIC_OP_XOR | 1U << UCT_ATOMIC_OP_SWAP;
+  constexpr std::uint64_t kRma = UCT_IFACE_FLAG_PUT_ZCOPY | UCT_IFACE_FLAG_GET_ZCOPY;
+  for (const Resource& resource : resources) {
+    if (resource.device != context.facts.device || !is_allowed(resource)) continue;
+    Owned<uct_md> domain = open_domain(resource.component, resource.domain);
+    const auto can = Interface(domain.get(), resource).attributes().cap;
+    context.facts.offloads |= (can.flags & kRma) == kRma;
+    if ((can.atomic64.fop_flags & kOfUcp) == kOfUcp && (can.flags & UCT_IFACE_FLAG_ATOMIC_DEVICE) != 0) {
+      context.facts.has_atomics = true;
+      context.for_atomics.reset();
+      return context.domain_for_atomics.reset();
+    }
+    if ((can.atomic64.fop_flags & kBasic) == kBasic && (can.flags & UCT_IFACE_FLAG_CONNECT_TO_EP) != 0) {
+      context.facts.has_atomics = true;
+      context.for_atomics = resource;
+      context.domain_for_atomics = std::move(domain);
+    }
+  }
+}
+
+void start(Context& context, const std::string& devices, const std::string& left_out, int n_pes) {
+  const auto config =
+      opened<ucp_config>("ucp_config_read", [](auto out) { return ucp_config_read(nullptr, nullptr, out); });
+  const auto set = [&](const char* name, const std::string& value) {
+    check(ucp_config_modify(config.get(), name, value.c_str()), "ucp_config_modify");
+  };
+  if (!devices.empty()) set("NET_DEVICES", devices);
+  if (!left_out.empty()) set("TLS", "^" + left_out);
+  // Only for sends that ask to be complete soon.
+  set("RNDV_SEND_NBR_THRESH", "inf");
+  unsigned major = 0, minor = 0, release = 0;
+  ucp_get_version(&major, &minor, &release);
+  // Or the first use of a connection allocates and frees GPU memory, which waits for the kernel that waits for it.
+  if (major > 1 || minor >= 13) set("RNDV_FRAG_MEM_TYPE", "host");
+  const bool atomics = context.facts.has_atomics && !context.for_atomics;
+  if (atomics) set("ATOMIC_MODE", "device");
+
+  ucp_params_t parameters{};
+  parameters.field_mask =
+      UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS;
+  parameters.features = UCP_FEATURE_TAG | UCP_FEATURE_RMA | (atomics ? UCP_FEATURE_AMO64 : 0);
+  parameters.mt_workers_shared = 1;
+  parameters.estimated_num_eps = static_cast<std::size_t>(n_pes);  // by which it prefers DC to RC in a large job
+  context.handle = opened<ucp_context>("ucp_init", [&](auto out) { return ucp_init(&parameters, config.get(), out); });
 }
 
 }  // namespace
 
-void check(ucs_status_t status, const char* call) {
-  if (status != UCS_OK) throw std::runtime_error(std::string(call) + " failed: " + ucs_status_string(status));
-}
-
-Context open_context(const Transport::Options& options) {
-  Context context{start({}, {}), {}};
-  std::vector<NetworkDevice> adapters;
-  const std::vector<Resource> resources = resources_of(context.handle.get());
-  for (const auto& [transport, device] : resources) {
-    if (!transport.starts_with("rc_") && !transport.starts_with("dc_")) continue;
-    if (std::ranges::find(adapters, device, &NetworkDevice::name) == adapters.end()) adapters.push_back({device, {}});
-  }
-  context.has_rdma = !adapters.empty();
-  if (options.provider == "rdma" && !context.has_rdma) throw std::runtime_error("UCX finds no RDMA device here");
-
-  std::string devices;
-  if (std::getenv("UCX_NET_DEVICES") == nullptr && (options.one_host || adapters.size() > 1))
-    devices = adapters.empty() ? "lo" : adapters[options.choose ? options.choose(adapters) : 0].name;
-  std::string left_out;
+std::shared_ptr<const Context> open_context(const Transport::Options& options) {
+  const std::vector<Resource> resources = list_resources();
+  std::vector<NetworkDevice> nics;
+  std::set<std::string> sockets;
   for (const Resource& resource : resources) {
-    if (std::getenv("UCX_TLS") == nullptr && is_in_the_way(resource.transport, options.transfers, context.has_rdma))
-      left_out += (left_out.empty() ? "" : ",") + resource.transport;
+    if (resource.type != UCT_DEVICE_TYPE_NET || !is_allowed(resource)) continue;
+    if (!resource.is_nic) sockets.insert(resource.device);
+    if (resource.is_nic && std::ranges::find(nics, resource.device, &NetworkDevice::name) == nics.end())
+      nics.push_back({resource.device});
   }
-  if (!devices.empty() || !left_out.empty()) {
-    context.handle.reset();
-    context.handle = start(devices, left_out);
+  if (options.provider == "rdma" && nics.empty()) throw std::runtime_error("UCX finds no RDMA device here");
+
+  auto context = std::make_shared<Context>();
+  Transport::Facts& facts = context->facts;
+  facts.domain = context.get();
+  facts.largest_transfer = ~std::size_t{0};
+  facts.has_nic = !nics.empty();
+  if (facts.has_nic) {
+    facts.device = nics[options.choose ? options.choose(nics) : 0].name;
+    facts.least_gpu_transfer = kLeastGpuTransfer;
+    if (options.transfers != Transport::Transfers::never) examine(resources, *context);
+  } else if (options.one_host && std::getenv("UCX_NET_DEVICES") == nullptr) {
+    facts.device = "lo";
   }
-  std::set<std::string> transports;
-  for (const auto& [transport, device] : resources_of(context.handle.get()))
-    transports.insert(device == "memory" || device.starts_with("cuda") ? transport : (transport + '/').append(device));
-  for (const std::string& name : transports) context.transports += (context.transports.empty() ? "" : " ") + name;
+  std::set<std::string> left_out;
+  for (const Resource& resource : resources) {
+    if (std::getenv("UCX_TLS") == nullptr && is_in_the_way(resource, options, facts.has_nic))
+      left_out.insert(resource.transport);
+  }
+  start(*context, facts.device, joined(left_out), options.n_pes);
+
+  if (facts.device.empty()) facts.device = joined(sockets);
+  const char* transports = std::getenv("UCX_TLS");
+  context->description = std::string("UCX ") + ucp_get_version_string() + " on " +
+                         (!facts.has_nic && transports == nullptr ? "shared memory and " : "") + facts.device +
+                         (transports != nullptr ? std::string(" with ") + transports : "");
   return context;
 }
 

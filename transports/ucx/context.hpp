@@ -1,31 +1,23 @@
-// Owners for UCX's objects, and the choice of its devices.
+// UCP on one device, which all of a PE's workers and registrations there share.
 #pragma once
 
-#include <ucp/api/ucp.h>
+#include <optional>
 
+#include "devices.hpp"
 #include "transports/transport.hpp"
 
 namespace kshmem::ucx {
 
-void check(ucs_status_t status, const char* call);
-
-struct Release {
-  void operator()(ucp_context* context) const { ucp_cleanup(context); }
-  void operator()(ucp_worker* worker) const { ucp_worker_destroy(worker); }
-  void operator()(ucp_config* config) const { ucp_config_release(config); }
-  void operator()(ucp_rkey* key) const { ucp_rkey_destroy(key); }
-};
-
-template <class T>
-using Owned = std::unique_ptr<T, Release>;
-
 struct Context {
   Owned<ucp_context> handle;
-  std::string transports;  // for people, as in "tcp posix"
-  bool has_rdma = false;
+  std::string description;
+  Transport::Facts facts;
+  // Set if the NIC has fetch-and-add and compare-and-swap, but not the others without which UCP emulates them all.
+  std::optional<Resource> for_atomics;
+  Owned<uct_md> domain_for_atomics;
 };
 
-// The provider "rdma" insists on an RDMA device.
-Context open_context(const Transport::Options& options);
+// The provider "rdma" insists on an RDMA NIC, and uses nothing else.
+std::shared_ptr<const Context> open_context(const Transport::Options& options);
 
 }  // namespace kshmem::ucx

@@ -41,6 +41,7 @@ class Aggregator {
 
   // Lets later requests to that PE begin a new batch, and returns the number of the last.
   u32 close_batch(int pe);
+  u32 last_batch(int pe) { return links_[pe].sequence[0]; }
   // Whether that PE has completed the batches of requests up to this one.
   bool completed(int pe, u32 sequence) {
     const Link& link = links_[pe];

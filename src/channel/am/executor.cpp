@@ -23,14 +23,8 @@ wire::Decoded as_word_if_one(wire::Decoded record) {
 }  // namespace
 
 Executor::Executor(int my_pe, int n_pes, const Spaces& spaces, Aggregator& aggregator, CopyTracker& copier,
-                   Inbox& inbox, const rma::Registry& registry)
-    : my_pe_(my_pe),
-      spaces_(spaces),
-      aggregator_(aggregator),
-      copier_(copier),
-      inbox_(inbox),
-      registry_(registry),
-      sources_(n_pes) {}
+                   Inbox& inbox)
+    : my_pe_(my_pe), spaces_(spaces), aggregator_(aggregator), copier_(copier), inbox_(inbox), sources_(n_pes) {}
 
 void Executor::check(const Batch& requests) const {
   const u64 gpu_heap = spaces_[kGpuHeap].size;  // a multiple of any word's size
@@ -44,9 +38,8 @@ void Executor::check(const Batch& requests) const {
     }
     const wire::Decoded record = wire::decode_record({requests.data + at, requests.bytes - at});
     at += record.length;
-    const bool lease = record.kind == wire::Kind::lease, for_key = lease || record.kind == wire::Kind::key;
-    if (record.kind == wire::Kind::reply || (for_key && record.bytes != sizeof(rma::Registry::PackedKey)) ||
-        (lease && !lease_)) {
+    const bool lease = record.kind == wire::Kind::lease;
+    if (record.kind == wire::Kind::reply || (lease && (record.bytes != sizeof(rma::Registry::PackedKey) || !lease_))) {
       wire::refuse("a record that is no request");
     }
     // The host's calls have been checked, so this comes from a kernel.
@@ -175,11 +168,9 @@ bool Executor::execute(int pe, Source& source, const wire::Decoded& record) {
     if (record.command.fetches()) source.replies.push_back({record.token, record.bytes, {}, old});
   } else if (record.kind == wire::Kind::get) {
     source.replies.push_back({record.token, record.bytes, {target, on_gpu}, 0});
-  } else if (record.kind == wire::Kind::key || record.kind == wire::Kind::lease) {
+  } else if (record.kind == wire::Kind::lease) {
     auto* key = const_cast<rma::Registry::PackedKey*>(
-        record.kind == wire::Kind::key
-            ? &registry_.key_at(record.address)
-            : &lease_(pe, static_cast<u32>(record.operand), record.address, record.expected));
+        &lease_(pe, static_cast<u32>(record.operand), record.address, record.expected));
     source.replies.push_back({record.token, record.bytes, {reinterpret_cast<char*>(key), false}, 0});
   } else if (record.kind == wire::Kind::landed) {
     if (on_gpu) copier_.admit_network_writes();

@@ -13,8 +13,7 @@ namespace kshmem::am {
 
 class Executor {
  public:
-  Executor(int my_pe, int n_pes, const Spaces& spaces, Aggregator& aggregator, CopyTracker& copier, Inbox& inbox,
-           const rma::Registry& registry);
+  Executor(int my_pe, int n_pes, const Spaces& spaces, Aggregator& aggregator, CopyTracker& copier, Inbox& inbox);
 
   // Opens a range to another PE under a key of its own, or with no bytes closes it again. An empty key refuses. The key
   // must stay in place until the lease is closed.
@@ -80,7 +79,6 @@ class Executor {
   Aggregator& aggregator_;
   CopyTracker& copier_;
   Inbox& inbox_;
-  const rma::Registry& registry_;
   LeaseHandler lease_;
   bool is_bulk_ = false;
   PerPe<Source> sources_;

@@ -65,9 +65,9 @@ bool Initiator::get(Op& op) {
   return ask(wire::Kind::get, op, piece) != nullptr && issued(op, piece);
 }
 
-bool Initiator::ask_for_key(wire::Kind kind, const Op& op) {
-  Batch* batch = ask(kind, op, static_cast<u32>(op.bytes));
-  if (batch != nullptr && kind == wire::Kind::lease) {
+bool Initiator::ask_for_lease(const Op& op) {
+  Batch* batch = ask(wire::Kind::lease, op, static_cast<u32>(op.bytes));
+  if (batch != nullptr) {
     batch->append(op.operand);
     batch->append(op.expected);
   }

@@ -24,8 +24,7 @@ class Initiator {
   // These two issue one piece, and move the operation on.
   bool put(Op& op);
   bool get(Op& op);
-  // For a packed key, with Kind::key or Kind::lease.
-  bool ask_for_key(wire::Kind kind, const Op& op);
+  bool ask_for_lease(const Op& op);
   // Announces a write that the network makes itself, in a batch that must then be held back until it is over.
   Batch* announce_write(const Op& op, u64 bytes);
 

@@ -116,10 +116,11 @@ class Stripe {
 };
 
 // The buffer that an announcement arrives in goes on to take the message, so buffers are still taken up in order.
-class Striped final : public Transport {
+class Striped final : public TransportWrapper {
  public:
   Striped(std::unique_ptr<Transport> main, std::vector<std::unique_ptr<Transport>> stripes, int rank_on_host)
-      : main_(std::move(main)) {
+      : TransportWrapper(std::move(main)), facts_(inner().facts()) {
+    facts_.suits_hosts = false;  // several threads copy faster
     for (auto& transport : stripes)
       stripes_.emplace_back(std::move(transport), static_cast<int>(rank_on_host * stripes.size() + stripes_.size()));
   }
@@ -127,23 +128,23 @@ class Striped final : public Transport {
   bool send(int pe, std::span<const char> data, std::uint32_t label, void* tag) override {
     const bool large = data.size() >= kLeastStriped;
     Message* message = make({tag, {const_cast<char*>(data.data()), data.size()}, pe, 0, large ? 2 : 1});
-    if (!main_->send(pe, large ? data.first(kAnnouncementBytes) : data, label, message)) return give_up(message);
+    if (!inner().send(pe, large ? data.first(kAnnouncementBytes) : data, label, message)) return give_up(message);
     if (large) hand_over(message);
     return true;
   }
 
   bool receive(std::span<char> buffer, std::uint32_t label, void* tag) override {
     Message* message = make({tag, buffer, -1, 0, 1});
-    return main_->receive(buffer, label, message) || give_up(message);
+    return inner().receive(buffer, label, message) || give_up(message);
   }
 
   bool transfer(const Transfer& transfer, void* tag) override {
     Message* message = make({tag, {}, transfer.pe, 0, 1});
-    return main_->transfer(transfer, message) || give_up(message);
+    return inner().transfer(transfer, message) || give_up(message);
   }
 
   std::size_t poll(std::span<Event> events) override {
-    for (const Event& event : events.first(main_->poll(events))) {
+    for (const Event& event : events.first(inner().poll(events))) {
       auto* message = static_cast<Message*>(event.tag);
       if (message->pe < 0 && event.bytes == kAnnouncementBytes) {
         hand_over(message);
@@ -167,15 +168,7 @@ class Striped final : public Transport {
     for (Stripe& stripe : stripes_) stripe.halt();
   }
 
-  std::string description() const override { return main_->description(); }
-  std::string address() const override { return main_->address(); }
-  void set_peers(AddressBook addresses) override { main_->set_peers(std::move(addresses)); }
-  bool in_hardware() const override { return main_->in_hardware(); }
-  std::size_t largest_transfer() const override { return main_->largest_transfer(); }
-  std::unique_ptr<LocalRegion> register_memory(const DeviceMemory& memory) override {
-    return main_->register_memory(memory);
-  }
-  std::unique_ptr<Region> unpack_rkey(int pe, std::string_view key) override { return main_->unpack_rkey(pe, key); }
+  const Facts& facts() const override { return facts_; }
 
  private:
   Message* make(const Message& message) {
@@ -200,7 +193,7 @@ class Striped final : public Transport {
   std::deque<Message> messages_;
   std::vector<Message*> idle_;
   std::vector<Event> finished_;
-  std::unique_ptr<Transport> main_;
+  Facts facts_;
   std::deque<Stripe> stripes_;
 };
 

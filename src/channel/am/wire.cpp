@@ -61,7 +61,7 @@ Decoded decode_record(std::span<const char> rest) {
     result.expected = field<u64>(rest, sizeof(Record) + 16);
     result.length += 16;
   }
-  if (record.kind == Kind::get || record.kind == Kind::key || record.kind == Kind::lease) {
+  if (record.kind == Kind::get || record.kind == Kind::lease) {
     result.token = static_cast<u32>(field<u64>(rest, sizeof(Record)));
     result.length += 8;
     return result;

@@ -28,9 +28,9 @@ enum class Kind : u16 {
   put,     // then `bytes` of data
   get,     // then the token of the reply
   reply,   // then `bytes` of data; `address` is the token, below the offset of this piece of the reply
-  key,     // as a get, but of the key to the registered chunk that begins at `address`
   landed,  // the network has written `bytes` at `address`, and the GPU must be made to see that
-  lease,   // as a key, but for a range that it opens or closes; after the token come the lease's number and length
+  lease,   // as a get, but of the key to a range that it opens or closes; after the token come the lease's number and
+           // length
 };
 
 // In a record's command. Unlike a signal, it also keeps every later record behind the earlier ones.

@@ -1,5 +1,4 @@
-// The heaps' chunks as the transport knows them: this PE's registrations, and the keys that it has asked others
-// for.
+// Registered memory as one channel knows it: this PE's chunks and buffers, and the keys to other PEs' chunks.
 #pragma once
 
 #include <array>
@@ -10,9 +9,27 @@
 
 namespace kshmem::rma {
 
+// One range's regions, of which there is one for each domain, however many endpoints share that.
+class Regions {
+ public:
+  explicit Regions(const DeviceMemory& memory) : memory_(memory) {}
+
+  const DeviceMemory& memory() const { return memory_; }
+  // Registers it with the endpoint's domain, unless that has been done. Returns its place among the keys, too.
+  std::pair<std::shared_ptr<const Transport::LocalRegion>, u32> on(Transport& endpoint);
+  // For the other PEs, whose endpoints share domains in the same way.
+  const std::string& keys() const { return keys_; }
+  static std::string_view key_in(const char* keys, u32 place);
+
+ private:
+  DeviceMemory memory_;
+  std::vector<std::pair<const void*, std::shared_ptr<const Transport::LocalRegion>>> by_domain_;
+  std::string keys_;
+};
+
 class Registry {
  public:
-  // A key as it travels. Its length is 0 if the chunk could not be registered.
+  // A lease's key as it travels. Its length is 0 if there is none.
   struct PackedKey {
     u32 length = 0;
     std::array<char, 1020> bytes{};
@@ -21,35 +38,36 @@ class Registry {
     std::string_view view() const;
   };
 
-  // Every PE has chunks of the same offsets and sizes.
-  struct Chunk {
-    Address address;
-    u64 bytes;
-    char* start;
-    std::unique_ptr<Transport::LocalRegion> region;
-    PackedKey key;
+  struct Range {
+    struct OnRail {
+      std::shared_ptr<const Transport::LocalRegion> region;
+      u32 key_place;
+      std::map<int, std::unique_ptr<Transport::Region>> rkeys;  // by PE, unpacked on first use
+    };
+    DeviceMemory memory;
+    std::vector<OnRail> rails;
+    // These two only for a chunk of a symmetric space, which has the same offset and size on every PE.
+    Address address = 0;
+    std::shared_ptr<const AddressBook> keys;
+
+    u64 room_after(const char* pointer) const { return static_cast<u64>(memory.start + memory.bytes - pointer); }
+    const Transport::Region* rkey(Transport& endpoint, u32 rail, int pe);
   };
 
-  struct RemoteChunk {
-    bool asked = false;
-    CompletionCounter answered;
-    std::unique_ptr<PackedKey> answer;
-    std::unique_ptr<Transport::Region> region;
-  };
-
-  // Throws if it cannot be registered. Transfers that touch it are then staged.
-  const Chunk& add(Transport& transport, Address address, const DeviceMemory& memory);
+  // Throws if it cannot be registered.
+  void add(std::span<Transport* const> rails, Regions& regions);
+  // Once every PE has added it.
+  void make_symmetric(const char* start, Address address, std::shared_ptr<const AddressBook> keys);
+  void remove(const char* start) { ranges_.erase(start); }
   void clear();
 
   // Null where nothing is registered.
-  const Chunk* at(Address address) const;
-  const Chunk* holding(const char* gpu_pointer) const;
-  RemoteChunk& of(int pe, const Chunk& chunk) { return remote_[{pe, chunk.address}]; }
-  const PackedKey& key_at(Address address) const;
+  Range* at(Address address) const;
+  const Range* holding(const char* pointer) const;
 
  private:
-  std::map<Address, Chunk> chunks_;
-  std::map<std::pair<int, Address>, RemoteChunk> remote_;
+  std::map<const char*, Range> ranges_;
+  std::map<Address, Range*> chunks_;
 };
 
 }  // namespace kshmem::rma

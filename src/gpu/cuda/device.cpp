@@ -72,6 +72,8 @@ class CudaGpu final : public Gpu {
     return std::max(1, static_cast<int>(count * std::min(1.0, 100 / claimed) * kSureShare));
   }
 
+  std::shared_ptr<void> enter_briefly() const override { return std::make_shared<Within>(context_); }
+
   void enter() override {
     CUcontext current = nullptr;
     check(cuCtxGetCurrent(&current), "cuCtxGetCurrent");

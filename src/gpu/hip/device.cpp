@@ -61,8 +61,7 @@ class HipGpu final : public Gpu {
   }
 
   Facts facts() const override {
-    return {properties_.name,         bus_of(device_), false,
-            DeviceMemory::Kind::rocr, device_,         properties_.hdpMemFlushCntl == nullptr};
+    return {properties_.name, bus_of(device_), false, DeviceMemory::Kind::rocr, device_, flush_register() == nullptr};
   }
 
   // Over PCIe there are only some atomics, and the others are dropped.
@@ -83,6 +82,7 @@ class HipGpu final : public Gpu {
 
   // HIP does the copier's marks and small copies with kernels of its own, so a grid that waits must leave them room.
   int multiprocessors(int sharers) const override { return std::max(1, properties_.multiProcessorCount / sharers - 1); }
+  std::shared_ptr<void> enter_briefly() const override { return std::make_shared<Within>(device_); }
   void enter() override { check(hipSetDevice(device_), "hipSetDevice"); }
 
   void synchronize() override {
@@ -181,9 +181,7 @@ class HipGpu final : public Gpu {
     return module != nullptr ? module->write(&state, stream_.get()) : kernels::write_state(state, stream_.get());
   }
 
-  std::unique_ptr<GpuCopier> open_copier(bool /*isolated*/) override {
-    return make_copier(device_, properties_.hdpMemFlushCntl);
-  }
+  std::unique_ptr<GpuCopier> open_copier(bool /*isolated*/) override { return make_copier(device_, flush_register()); }
 
   void launch(const StreamOp& op, void* stream) override {
     const Within within(device_);
@@ -203,6 +201,14 @@ class HipGpu final : public Gpu {
   }
 
  private:
+  // These GPUs report one too, but a NIC's writes do not linger in their host data path.
+  volatile unsigned* flush_register() const {
+    const std::string_view architecture = properties_.gcnArchName;
+    const bool coherent =
+        architecture.starts_with("gfx90a") || architecture.starts_with("gfx94") || architecture.starts_with("gfx95");
+    return coherent ? nullptr : properties_.hdpMemFlushCntl;
+  }
+
   void map(char* at, u64 bytes, const Allocation& allocation) const {
     check(hipMemMap(at, bytes, 0, allocation.handle, 0), "hipMemMap");
     const hipMemAccessDesc access{{hipMemLocationTypeDevice, device_}, hipMemAccessFlagsProtReadWrite};
