@@ -109,7 +109,7 @@ def try_seed(transport: str, seed: int, folder: Path) -> str:
         set_firewall({})
     output = (folder / "log").read_text()
     error = NAMES_A_LINK.search(output)
-    if job.returncode == 0 and "rounds match the model" in output:
+    if made and job.returncode == 0 and "rounds match the model" in output:
         return f"{dict(made)}: right"
     # A link that has only stalled is no reason to end.
     if job.returncode == 1 and error and "FAILED" not in output and set(made) - {"stall"}:
