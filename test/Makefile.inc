@@ -81,6 +81,7 @@ endif
 # What test/jobs/tables/soft-roce.toml runs.
 .PHONY: soft-roce-programs
 soft-roce-programs: all test/contract cpu/examples/ring cpu/examples/offload/server host/examples/offload/client \
+  $(addprefix host/test/programs/host/,forks variables) \
   $(addprefix cpu/test/programs/,rdma transfers atomics ordering collectives random/program)
 
 check_PROGRAMS = test/contract
