@@ -143,7 +143,7 @@ Channel::Channel(Common& common, Role role)
 std::vector<std::span<char>> Channel::memory_to_pin() const {
   std::vector<std::span<char>> all{{pinned_.data(), pinned_.size()},
                                    transport() != nullptr ? pool_.memory() : pool_.memory_for_sending()};
-  if (const auto& bounce = rma_.pool()) all.push_back(bounce->memory_to_pin());
+  if (const rma::BouncePool* bounce = rma_.pool()) all.push_back(bounce->memory_to_pin());
   return all;
 }
 
@@ -380,7 +380,7 @@ void Channel::read_ring_to_tail(Call& call) {
   }
   if (!ring_goal_) return;
   call.drive_until([&, goal = *ring_goal_] { return ring_reader_->has_read(goal); });
-  if (ring_goal_ && ring_reader_->has_read(*ring_goal_)) ring_goal_.reset();
+  if (ring_goal_ && ring_reader_ && ring_reader_->has_read(*ring_goal_)) ring_goal_.reset();
 }
 
 void Channel::quiet() {

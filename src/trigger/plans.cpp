@@ -63,7 +63,8 @@ void Plans::set_gate(u64 handle, Address gate) {
 // All steps to one PE take one way, so that its signals follow its data.
 bool Plans::is_direct(const Program& program, int pe) const {
   return context_.direct(pe) && std::ranges::all_of(program.steps, [&](const Step& step) {
-           return step.pe != pe || (space_of(step.remote) == kGpuHeap && space_of(step.local) == kGpuHeap);
+           const bool by_nic = step.is_amo() && context_->channels.hinted().contains(step.remote);
+           return step.pe != pe || (space_of(step.remote) == kGpuHeap && space_of(step.local) == kGpuHeap && !by_nic);
          });
 }
 

@@ -61,7 +61,7 @@ Fake& fake = *new Fake;  // the library's threads may outlast static objects
 Fake& real = *new Fake;  // only its tables are used
 
 void require(bool holds, const char* rule) {
-  if (!holds) breach(fake.rules->name.data(), rule);
+  if (!holds) breach(fake.rules->name, rule);
 }
 
 bool is_set_to(const char* variable, long number) {
@@ -69,11 +69,11 @@ bool is_set_to(const char* variable, long number) {
   return value != nullptr && std::stol(value) == number;
 }
 
-bool is(std::string_view provider) { return fake.rules->name == provider; }
+bool is(std::string_view provider) { return provider == fake.rules->name; }
 
 bool fails(const char* call) {
   if (!is_set_to("FAKE_FABRIC_FAIL", ++fake.set_up_calls)) return false;
-  std::fprintf(stderr, "fake %s: failing %s\n", fake.rules->name.data(), call);
+  std::fprintf(stderr, "fake %s: failing %s\n", fake.rules->name, call);
   return true;
 }
 
@@ -142,8 +142,7 @@ int register_memory(fid* face, const fi_mr_attr* given, std::uint64_t flags, fid
   const bool on_gpu = given->iface != FI_HMEM_SYSTEM;
   require(given->iov_count == 1 && given->offset == 0, "a region is one range, with no offset");
   require(!on_gpu || domain.hmem, "GPU memory needs FI_HMEM");
-  if (on_gpu)
-    std::printf("fake %s: GPU %d of interface %d\n", fake.rules->name.data(), given->device.cuda, given->iface);
+  if (on_gpu) std::printf("fake %s: GPU %d of interface %d\n", fake.rules->name, given->device.cuda, given->iface);
   Registration& region = fake.registrations.emplace_back();
   const std::uint64_t base = needs(FI_MR_VIRT_ADDR) ? reinterpret_cast<std::uintptr_t>(range.iov_base) : 0;
   region = {{{FI_CLASS_MR, nullptr, &calls}, &region, needs(FI_MR_ENDPOINT) ? FI_KEY_NOTAVAIL : region.window.key()},
@@ -307,7 +306,7 @@ void patch_life(fi_ops& calls) {
     fake.failures.erase(fake.endpoints[endpoint].queue);
     fake.endpoints.erase(endpoint);
     if (fake.endpoints.empty()) {
-      std::printf("fake %s: %ld transfers, %ld chained, %ld inline, %ld writes out of order\n", fake.rules->name.data(),
+      std::printf("fake %s: %ld transfers, %ld chained, %ld inline, %ld writes out of order\n", fake.rules->name,
                   fake.transfers, fake.chained, fake.injected, fake.overtaken);
     }
     return real.endpoint.close(endpoint);

@@ -4,13 +4,12 @@
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_rma.h>
 
-#include <string_view>
 #include <vector>
 
 #include "nic.hpp"
 
 struct Rules {
-  std::string_view name;
+  const char* name;
   int mr_mode;
   std::uint32_t protocol;
   std::size_t inject_size;

@@ -195,6 +195,19 @@ TEST(all_pes_take_the_nic_for_a_hinted_block) {
   }
 }
 
+// PE 1 maps PE 0, and still makes 50 atomics.
+TEST(a_plan_takes_the_nic_for_a_hinted_block) {
+  const Hinted hinted(kGpuHeap);
+  shmemx_plan_t plan = shmemx_plan_create();
+  shmemx_plan_uint64_atomic_add(plan, &hinted.data()->sum, 1, 0);
+  shmemx_plan_commit(plan);
+  for (int round = 0; round < 50; ++round) shmemx_plan_fire_on_stream(plan, nullptr);
+  shmemx_plan_wait_on_stream(plan, SHMEMX_ALL_ROUNDS, nullptr);
+  settle();
+  EXPECT(hinted.read().sum == (me() == 0 ? 50U * pes() : 0));
+  shmemx_plan_destroy(plan);
+}
+
 struct Stream {
   __host__ __device__ static void run(uint32_t* dest, const uint32_t* source, uint64_t* signal, int* line) {
     for (uint64_t round = 0; round < 250; ++round) {

@@ -213,6 +213,7 @@ struct Pe {
 
 inline void register_gpu_heaps(std::deque<Pe>& pes, rma::Use use) {
   std::vector<std::string> keys;
+  keys.reserve(pes.size());
   for (Pe& pe : pes)
     keys.push_back(pe.channels.register_memory({pe.gpu_heap.data(), kHeapBytes, DeviceMemory::Kind::host, 0, -1}));
   for (Pe& pe : pes) {

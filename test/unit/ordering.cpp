@@ -212,13 +212,14 @@ Test(bulk, small_operations_pass_it_unless_something_orders_them) {
       {[](Job& job) { job.channel().fence(), job.amo(Command::put_scalar(8), kFlag, 1); }, false},
       {[](Job& job) { job.put(kData + 64, 4096), job.signal(kFlag, 4096); }, false},
   };
-  for (const auto& [step, passes] : cases) {
+  for (int number = 0; const auto& [step, passes] : cases) {
     Job job(0);
     job.network.port(1, kBulkChannel).held = true;
     job.put(kData, kBulkBytes);
     step(job);
     job.run();
-    cr_expect(!job.has_data(kData, 8) && job.word(kFlag) == (passes ? 1 : 0), "case %td", &step - &cases[0].first);
+    cr_expect(!job.has_data(kData, 8) && job.word(kFlag) == (passes ? 1 : 0), "case %d", number);
+    ++number;
     job.network.port(1, kBulkChannel).held = false;
     job.run();
     cr_expect(job.has_data(kData, kBulkBytes) && job.word(kFlag) == 1);

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
 #include <stdexcept>
 
 #include "connections.hpp"
@@ -42,7 +41,7 @@ class Endpoint final : public Transport {
  public:
   Endpoint(Domains domains, const Buffers& buffers) : domains_(std::move(domains)), operations_(3 * buffers.in_flight) {
     for (Operation& operation : operations_) idle_.push_back(&operation);
-    if (domains_.connected) connections_.emplace(domains_.connected, buffers.in_flight);
+    if (domains_.connected) connections_ = std::make_unique<Connections>(domains_.connected, buffers.in_flight);
     if (!connections_ || !buffers.memory.empty()) open_port(buffers);
     facts_ = connections_ ? facts_of(*domains_.connected, domains_.connected->info()) : facts_of_port();
     facts_.has_nic = domains_.has_nic;
@@ -127,7 +126,7 @@ class Endpoint final : public Transport {
   bool needs_descriptors() const { return domains_.has_nic || (port_->info().domain_attr->mr_mode & FI_MR_LOCAL) != 0; }
 
   void open_port(const Buffers& buffers) {
-    port_.emplace(domains_.main, 2 * operations_.size(), !buffers.for_bulk || !domains_.has_nic);
+    port_ = std::make_unique<Port>(domains_.main, 2 * operations_.size(), !buffers.for_bulk || !domains_.has_nic);
     if (!needs_descriptors() || buffers.memory.empty()) return;
     auto region = port_->registrar().register_memory(
         {buffers.memory.data(), buffers.memory.size(), DeviceMemory::Kind::host, 0, -1}, FI_SEND | FI_RECV);
@@ -185,8 +184,8 @@ class Endpoint final : public Transport {
   std::vector<Operation> operations_;
   std::vector<Operation*> idle_;
   std::vector<void*> injected_;  // libfabric reports no completion for these
-  std::optional<Port> port_;
-  std::optional<Connections> connections_;
+  std::unique_ptr<Port> port_;
+  std::unique_ptr<Connections> connections_;
   void* descriptor_ = nullptr;  // of the messages' buffers
   Facts facts_;
 };

@@ -71,7 +71,7 @@ void examine(const std::vector<Resource>& resources, Context& context) {
     }
     if ((can.atomic64.fop_flags & kBasic) == kBasic && (can.flags & UCT_IFACE_FLAG_CONNECT_TO_EP) != 0) {
       context.facts.has_atomics = true;
-      context.for_atomics = resource;
+      context.for_atomics = std::make_unique<Resource>(resource);
       context.domain_for_atomics = std::move(domain);
     }
   }

@@ -1,8 +1,6 @@
 // UCP on one device, which all of a PE's workers and registrations there share.
 #pragma once
 
-#include <optional>
-
 #include "devices.hpp"
 #include "transports/transport.hpp"
 
@@ -13,7 +11,7 @@ struct Context {
   std::string description;
   Transport::Facts facts;
   // Set if the NIC has fetch-and-add and compare-and-swap, but not the others without which UCP emulates them all.
-  std::optional<Resource> for_atomics;
+  std::unique_ptr<Resource> for_atomics;
   Owned<uct_md> domain_for_atomics;
 };
 

@@ -1,5 +1,6 @@
 #include "devices.hpp"
 
+#include <array>
 #include <span>
 
 namespace kshmem::ucx {
@@ -75,9 +76,13 @@ Interface::Interface(uct_md* domain, const Resource& resource)
   parameters.mode.device.dev_name = resource.device.c_str();
   // With a handler, UCT fails the operations instead of aborting the process.
   parameters.err_handler = [](void* /*argument*/, uct_ep* /*endpoint*/, ucs_status_t /*status*/) { return UCS_OK; };
-  handle_ = opened<uct_iface>(
-      "uct_iface_open", [&](auto out) { return uct_iface_open(domain, worker(), &parameters, config.get(), out); });
-  check(uct_iface_query(handle(), &attributes_), "uct_iface_query");
+  handle_ = opened<uct_iface>("uct_iface_open", [&](auto out) {
+    return uct_iface_open(domain, worker_.get(), &parameters, config.get(), out);
+  });
+  // The library may be newer than these headers, and fill in more.
+  std::array<uct_iface_attr_t, 2> with_room{};
+  check(uct_iface_query(handle(), with_room.data()), "uct_iface_query");
+  attributes_ = with_room[0];
 }
 
 }  // namespace kshmem::ucx

@@ -23,7 +23,6 @@ class Interface {
   // With short queues, for a client that sends no messages.
   Interface(uct_md* domain, const Resource& resource);
 
-  uct_worker* worker() const { return worker_.get(); }
   uct_iface* handle() const { return handle_.get(); }
   const uct_iface_attr_t& attributes() const { return attributes_; }
 

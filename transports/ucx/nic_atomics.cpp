@@ -108,7 +108,8 @@ ucs_status_t NicAtomics::post(const Transport::Transfer& transfer, std::uint64_t
 void NicAtomics::advance() {
   ucp_tag_recv_info_t info{};
   while (ucp_tag_message_h message = ucp_tag_probe_nb(worker_, kHandshake, kHandshake, 1, &info)) hear(message, info);
-  if (!links_.empty()) uct_worker_progress(interface_.worker());
+  // uct_worker_progress is inline, over a struct that differs between releases.
+  if (!links_.empty()) uct_iface_progress(interface_.handle());
 }
 
 }  // namespace kshmem::ucx

@@ -1,4 +1,5 @@
 // The transport over UCX: one worker, with an endpoint for each PE that has been talked to.
+#include <optional>
 #include <stdexcept>
 #include <utility>
 
@@ -78,7 +79,7 @@ class Worker final : public Transport {
       if (addresses_.is(pe, mine)) self_ = pe;
     }
     if (context_->for_atomics)
-      atomics_.emplace(*context_, worker_.get(), self_, [this](int pe) { return endpoint(pe); });
+      atomics_ = std::make_unique<NicAtomics>(*context_, worker_.get(), self_, [this](int pe) { return endpoint(pe); });
   }
 
   bool send(int pe, std::span<const char> message, std::uint32_t label, void* tag) override {
@@ -305,7 +306,7 @@ class Worker final : public Transport {
   std::shared_ptr<const Context> context_;
   std::unique_ptr<LocalRegion> buffers_;
   Owned<ucp_worker> worker_;
-  std::optional<NicAtomics> atomics_;
+  std::unique_ptr<NicAtomics> atomics_;
   Operation* unflushed_ = nullptr;
   AddressBook addresses_;
   std::vector<ucp_ep*> endpoints_;

@@ -2,6 +2,8 @@
 // work for the queue. It also keeps the order between those and the ones that travel in batches.
 #pragma once
 
+#include <optional>
+
 #include "hinted_blocks.hpp"
 #include "queue.hpp"
 #include "registry.hpp"

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <deque>
-#include <optional>
 
 #include "bounce_pool.hpp"
 #include "src/channel/am/aggregator.hpp"
@@ -44,8 +43,8 @@ class Queue {
     for (Traffic& rail : traffic_) rail = {rail.device};
   }
 
-  BouncePool& open_pool() { return pool_.emplace(); }
-  const std::optional<BouncePool>& pool() const { return pool_; }
+  BouncePool& open_pool() { return *(pool_ = std::make_unique<BouncePool>()); }
+  const BouncePool* pool() const { return pool_.get(); }
   // Null if that has to wait.
   char* take_buffer(int pe, u64 bytes) { return pool_->take(bytes, peers_[pe].buffers); }
 
@@ -103,7 +102,7 @@ class Queue {
   int my_pe_;
   am::Aggregator& aggregator_;
   CopyTracker& copier_;
-  std::optional<BouncePool> pool_;
+  std::unique_ptr<BouncePool> pool_;
   std::vector<std::unique_ptr<Transport>> own_rails_;
   std::vector<Transport*> rails_;
   std::vector<Traffic> traffic_;
