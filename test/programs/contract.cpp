@@ -140,6 +140,14 @@ void a_transfer_has_arrived_when_it_is_over(Pair& pair, DeviceMemory::Kind kind)
   }
 }
 
+// The pair is closed afterwards.
+void messages_may_be_left_unread(Pair& pair) {
+  auto& [from, to] = pair.ends;
+  for (std::size_t i = 0; i < 4; ++i) to.transport->receive(to.slot(i), 0, nullptr);
+  for (std::size_t i = 0; i < 4; ++i) from.transport->send(1, from.slot(i).first(16), 0, nullptr);
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+}
+
 // Returns whether it says that it has them.
 bool atomics_fetch_the_old_value(Pair& pair) {
   Transport& transport = *pair.ends[0].transport;
@@ -175,7 +183,9 @@ int main(int argc, char** argv) {
       if (stripes == 0) labels_keep_messages_apart_and_a_pe_can_send_to_itself(pair);
       a_transfer_has_arrived_when_it_is_over(pair, kind);
       if (stripes == 0 && atomics_fetch_the_old_value(pair)) std::printf("it has atomics\n");
-      if (pair.ends[0].transport->facts().has_nic) break;  // which gets no stripes
+      if (!pair.ends[0].transport->facts().has_nic) continue;
+      messages_may_be_left_unread(pair);
+      break;  // a NIC gets no stripes
     }
   });
   std::printf("%s\n", problem.empty() ? "the contract is kept" : problem.c_str());

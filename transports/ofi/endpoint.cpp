@@ -47,6 +47,14 @@ class Endpoint final : public Transport {
     facts_.has_nic = domains_.has_nic;
   }
 
+  // While it closes a connection, rxm would take in a late message, such as an acknowledgement, on that very
+  // connection.
+  ~Endpoint() override {
+    if (!port_ || !connections_) return;
+    fi_cq_msg_entry entry{};
+    for (std::size_t turn = 0; turn < operations_.size(); ++turn) fi_cq_read(port_->queue(), &entry, 1);
+  }
+
   std::string description() const override { return domains_.main->description(); }
   const Facts& facts() const override { return facts_; }
   std::unique_ptr<Transport> sibling(const Buffers& buffers) const override {

@@ -49,11 +49,11 @@ class Worker final : public Transport {
 
   // Destroying the worker closes its endpoints without a word to the other ends, which may be gone.
   ~Worker() override {
+    drain();  // or UCX would warn of a late message that finds no buffer
     for (const Operation& operation : operations_) {
       if (operation.receiving != nullptr) ucp_request_cancel(worker_.get(), operation.receiving);
     }
-    for (int turn = 0; turn < 1000 && ucp_worker_progress(worker_.get()) != 0; ++turn) {
-    }
+    drain();
   }
 
   std::string description() const override { return context_->description; }
@@ -189,6 +189,11 @@ class Worker final : public Transport {
     void* receiving;          // its request, if it must be cancelled at the end
     Operation* flushed_with;  // the put before it, if one flush completes both
   };
+
+  void drain() {
+    for (int turn = 0; turn < 1000 && ucp_worker_progress(worker_.get()) != 0; ++turn) {
+    }
+  }
 
   // UCX itself tries dma-buf and then peer memory.
   std::unique_ptr<MemoryRegion> map(const DeviceMemory& memory) const {
