@@ -45,7 +45,9 @@ KSHMEM_SHARED bool signals_one_shot(const Team& team) { return team.spans_nodes(
 
 KSHMEM_SHARED bool goes_in_one_shot(Pattern pattern, const Team& team, u64 bytes) {
   if (!signals_one_shot(team) && (combines(pattern) || team.two_levels() || team.size > kRadix * kRadix)) return false;
-  return bytes <= buffer_bytes(team) && (bytes + 15) / 16 * 16 * static_cast<u64>(team.size) <= buffer_bytes(team);
+  // A broadcast fills a buffer only once. What bounds it is the root's sending.
+  const u32 most = buffer_bytes(team) * (pattern == Pattern::broadcast && signals_one_shot(team) ? 2 : 1);
+  return bytes <= buffer_bytes(team) && (bytes + 15) / 16 * 16 * static_cast<u64>(team.size) <= most;
 }
 
 // A reduction needs up to two pieces of scratch memory for each member, and an alltoall cannot push in place.

@@ -89,6 +89,7 @@ bool create(const HostAgent& agent, TeamHandle parent, const std::vector<int>& p
   const bool member = std::ranges::find(pes, agent.runtime().node.my_pe()) != pes.end();
   std::optional<u32> slot = hold_common_slot(agent, parent, member);
   std::vector<TeamTable::Seat> seats;
+  seats.reserve(pes.size());
   for (const int pe : pes) seats.push_back({pe, slot.value_or(0)});
   if (!slot) slot = hold_own_slots(agent, parent, member, seats);
   if (slot && member) *handle = install_team(agent, *slot, seats, mask != 0 ? config->num_contexts : 0);

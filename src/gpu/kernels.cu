@@ -17,11 +17,30 @@ KSHMEM_SLOW Vector combine_any(Reduction reduction, Vector left, Vector right) {
   return visit(reduction, [=](auto op) { return op(left, right); });
 }
 
-// One set of kernels serves every type and operator. Memory bounds a reduction, so the choice costs little.
+// One set of kernels serves every type and operator.
 struct AnyArithmetic {
   Reduction reduction;
   KSHMEM_DEVICE Vector operator()(Vector left, Vector right) const { return combine_any(reduction, left, right); }
 };
+
+template <class Op>
+KSHMEM_APART void combine_as(Op op, PeerArray from, PeerArray to, u64 bytes) {
+  kshmem::combine(device::Block{}, op, from, to, bytes);
+}
+
+// Choosing for each vector would bound a lone block's speed, so the sums that are most used have loops of their own.
+KSHMEM_DEVICE void combine(device::Block /*group*/, AnyArithmetic any, PeerArray from, PeerArray to, u64 bytes) {
+  if (any.reduction.op != Operator::sum) return combine_as(any, from, to, bytes);
+  switch (any.reduction.number) {
+    case Number::i32:
+    case Number::u32: return combine_as(Arithmetic<Number::u32, Operator::sum>{}, from, to, bytes);
+    case Number::f16: return combine_as(Arithmetic<Number::f16, Operator::sum>{}, from, to, bytes);
+    case Number::bf16: return combine_as(Arithmetic<Number::bf16, Operator::sum>{}, from, to, bytes);
+    case Number::f32: return combine_as(Arithmetic<Number::f32, Operator::sum>{}, from, to, bytes);
+    case Number::f64: return combine_as(Arithmetic<Number::f64, Operator::sum>{}, from, to, bytes);
+    default: return combine_as(any, from, to, bytes);
+  }
+}
 
 // These kernels may start early, and the wait for the earlier one then orders its stores only for this GPU. Programs
 // count on peers seeing them first too.

@@ -156,9 +156,9 @@ void ListCopier::advance(Queue queue) {
     for (u64 items = 0, bytes = 0; count < side.waiting.size(); ++count) {
       const Entry& entry = side.waiting[count];
       if (entry.kind == Kind::mark) continue;
-      if (entry.kind != Kind::small || (items += items_for(entry.bytes)) > CopyList::kMostItems ||
-          (bytes += entry.bytes) > kMostListBytes)
-        break;
+      items += items_for(entry.bytes);
+      bytes += entry.bytes;
+      if (entry.kind != Kind::small || items > CopyList::kMostItems || bytes > kMostListBytes) break;
     }
     if (copies_among(count) >= kLeastListed && kernel_has_ended(queue)) {
       if (!engines_are_idle(queue)) return;

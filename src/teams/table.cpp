@@ -40,6 +40,7 @@ TeamTable::TeamTable(const Node& node, const Settings& settings)
       details_(teams_.size()) {
   const auto predefine = [&](u32 slot, const std::vector<int>& pes) {
     std::vector<Seat> members;
+    members.reserve(pes.size());
     for (const int pe : pes) members.push_back({pe, slot});
     hold(slot);
     fill(slot, members, 0);

@@ -31,8 +31,9 @@ void Executor::check(const Batch& requests) const {
   for (u32 at = sizeof(wire::Header); at < requests.bytes;) {
     if (wire::PlainWord word{}; at + sizeof(word) <= requests.bytes) {
       std::memcpy(&word, requests.data + at, sizeof(word));
-      if (word.is_one() && word.record.address - make_address(kGpuHeap, 0) < gpu_heap) {
-        at += sizeof(word);
+      if (word.is_one() && word.record.address - make_address(kGpuHeap, 0) < gpu_heap &&
+          at + word.length() <= requests.bytes) {
+        at += word.length();
         continue;
       }
     }
@@ -73,6 +74,10 @@ char* Executor::resolve(int pe, Address address) const {
   return spaces_[space_of(address)].of(aggregator_.remote(pe) ? my_pe_ : pe) + offset_of(address);
 }
 
+inline void Executor::await_result(Source& source, u32 token, u32 bytes, u64 inbox_ticket) {
+  inbox_.keep_result(&source.fetches.emplace_back(Fetch{token, bytes, 0, inbox_ticket}).value);
+}
+
 // Signals share a round of the inbox, unless their data is in it too. The caller holds its lock.
 void Executor::push(int pe, Source& source, const wire::Decoded& record) {
   Command command = record.command;
@@ -91,9 +96,7 @@ void Executor::push(int pe, Source& source, const wire::Decoded& record) {
   if (acquires && source.unacquired) source.inbox_acquire = source.inbox_ticket;
   if (acquires && copier_.written(source.write_ticket)) source.unacquired = false;
   if (!signal) source.inbox_data = source.inbox_ticket;
-  if (!command.fetches()) return;
-  source.fetches.push_back({record.token, record.bytes, {}, 0, source.inbox_ticket});
-  inbox_.keep_result(&source.fetches.back().value);
+  if (command.fetches()) await_result(source, record.token, record.bytes, source.inbox_ticket);
 }
 
 // The short way for a run of words for the GPU heap that wait for nothing. The batch has been checked.
@@ -103,10 +106,10 @@ bool Executor::push_plain_words(int pe, Source& source, const Batch& batch) {
   const char *at = start, *end = batch.data + batch.bytes;
   std::unique_lock lock(inbox_, std::defer_lock);
   u64 ticket = 0;
-  for (wire::PlainWord word{}; at + sizeof(word) <= end; at += sizeof(word)) {
+  for (wire::PlainWord word{}; at + sizeof(word) <= end; at += word.length()) {
     std::memcpy(&word, at, sizeof(word));
     const wire::Record& record = word.record;
-    if (record.kind != wire::Kind::amo || record.command >= Command::kFetch || space_of(record.address) != kGpuHeap)
+    if (record.kind != wire::Kind::amo || record.command >= Command::kOrdered || space_of(record.address) != kGpuHeap)
       break;
     if (heap == nullptr) {
       heap = resolve(pe, make_address(kGpuHeap, 0));
@@ -115,7 +118,10 @@ bool Executor::push_plain_words(int pe, Source& source, const Batch& batch) {
       end = start +
             std::min<u64>({static_cast<u64>(end - start), inbox_.room() * sizeof(word), kLongestRun * sizeof(word)});
     }
-    ticket = inbox_.push({record.command}, heap + offset_of(record.address), word.operand, 0);
+    u64 expected = 0;
+    if (word.command().fetches()) std::memcpy(&expected, at + sizeof(word), sizeof(expected));
+    ticket = inbox_.push(word.command(), heap + offset_of(record.address), word.operand, expected);
+    if (word.command().fetches()) await_result(source, record.bytes, word.command().size(), ticket);
   }
   if (ticket != 0) source.inbox_ticket = source.inbox_data = ticket;
   source.offset += static_cast<u32>(at - start);
@@ -223,7 +229,7 @@ bool Executor::retire(int pe, Source& source) {
 bool Executor::send_replies(int pe, Source& source) {
   bool moved = false;
   for (; !source.fetches.empty() && inbox_.done(source.fetches.front().inbox_ticket); moved = true) {
-    const Reply& word = source.fetches.front();
+    const Fetch& word = source.fetches.front();
     Batch* batch = aggregator_.open(pe, wire::MessageClass::responses, sizeof(wire::Record) + sizeof(u64));
     if (batch == nullptr) return moved;
     batch->append(wire::Record{wire::Kind::reply, 0, word.bytes, word.token});
@@ -238,7 +244,8 @@ bool Executor::send_replies(int pe, Source& source) {
     batch->append(wire::Record{wire::Kind::reply, 0, piece, u64{reply.sent} << 32 | reply.token});
     const Local from = reply.from.data != nullptr ? reply.from : Local{reinterpret_cast<char*>(&reply.value), false};
     aggregator_.append_data(*batch, from + reply.sent, piece);
-    if ((reply.sent += piece) == reply.bytes) source.replies.pop_front();
+    reply.sent += piece;
+    if (reply.sent == reply.bytes) source.replies.pop_front();
   }
   return moved;
 }

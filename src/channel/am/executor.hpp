@@ -45,13 +45,17 @@ class Executor {
     u32 token, bytes;
     Local from;  // null for `value`
     u64 value;
-    u64 inbox_ticket = 0;  // `value` is there once this is done
-    u32 sent = 0;          // bytes
+    u32 sent = 0;  // bytes
+  };
+  struct Fetch {
+    u32 token, bytes;
+    u64 value, inbox_ticket;  // the one is there once the other is done
   };
 
   struct Source {
-    std::deque<Reply> replies, fetches;  // the latter wait for the inbox
-    std::list<Batch*> waiting;           // by sequence number
+    std::deque<Reply> replies;
+    std::deque<Fetch> fetches;
+    std::list<Batch*> waiting;  // by sequence number
     std::list<Finishing> finishing;
     std::list<Delayed> delayed;
     u32 next_sequence = 1;
@@ -70,6 +74,7 @@ class Executor {
   bool push_or_delay(int pe, Source& source, const wire::Decoded& record);
   void check(const Batch& requests) const;
   char* resolve(int pe, Address address) const;
+  void await_result(Source& source, u32 token, u32 bytes, u64 inbox_ticket);
   void push(int pe, Source& source, const wire::Decoded& record);
   bool push_plain_words(int pe, Source& source, const Batch& batch);
   bool push_delayed(int pe, Source& source);

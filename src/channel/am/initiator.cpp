@@ -93,9 +93,10 @@ u32 Initiator::last_batch_before(const Op& op) {
   return peer.fenced;
 }
 
-void Initiator::finish(u32 token, u32 bytes) {
+inline void Initiator::finish(u32 token, u32 bytes) {
   Pending& pending = pending_[token];
-  if ((pending.unwritten -= bytes) != 0) return;
+  pending.unwritten -= bytes;
+  if (pending.unwritten != 0) return;
   --peers_[pending.op.pe].replies;
   free_tokens_.push_back(token);
   pending.op.release();
@@ -104,15 +105,18 @@ void Initiator::finish(u32 token, u32 bytes) {
 // The whole batch is checked before any of it is written.
 void Initiator::check(const Batch& responses) {
   for (u32 at = sizeof(wire::Header); at < responses.bytes;) {
-    const wire::Decoded record = wire::decode_record({responses.data + at, responses.bytes - at});
-    at += record.length;
+    if (responses.bytes - at < sizeof(wire::Reply)) wire::refuse("it ends within a record");
+    const wire::Reply reply = wire::Reply::at(responses.data + at);
+    const u32 bytes = reply.record.bytes;
     Pending* pending =
-        record.kind == wire::Kind::reply && record.token < pending_.size() ? &pending_[record.token] : nullptr;
-    if (pending == nullptr || pending->op.pe != responses.pe || record.bytes > pending->unannounced ||
-        !fits(record.operand, record.bytes, pending->op.bytes)) {
+        reply.record.kind == wire::Kind::reply && reply.token() < pending_.size() ? &pending_[reply.token()] : nullptr;
+    if (pending == nullptr || pending->op.pe != responses.pe || bytes == 0 || bytes > pending->unannounced ||
+        !fits(reply.offset(), bytes, pending->op.bytes)) {
       throw Error("PE ", responses.pe, " sent a reply that was not asked for");
     }
-    pending->unannounced -= record.bytes;
+    if (responses.bytes - at < reply.length()) wire::refuse("it ends within a record's data");
+    pending->unannounced -= bytes;
+    at += reply.length();
   }
 }
 
@@ -120,15 +124,17 @@ void Initiator::accept(Batch* responses) {
   check(*responses);
   Landing landing{0, responses, {}};
   for (u32 at = sizeof(wire::Header); at < responses->bytes;) {
-    const wire::Decoded record = wire::decode_record({responses->data + at, responses->bytes - at});
-    at += record.length;
-    const Local to = pending_[record.token].op.local + record.operand;
+    const wire::Reply reply = wire::Reply::at(responses->data + at);
+    const char* data = responses->data + at + sizeof(reply);
+    const u32 bytes = reply.record.bytes;
+    at += reply.length();
+    const Local to = pending_[reply.token()].op.local + reply.offset();
     if (to.on_gpu) {
-      landing.write_ticket = copier_.write(to.data, record.data, record.bytes);
-      landing.pieces.emplace_back(record.token, record.bytes);
+      landing.write_ticket = copier_.write(to.data, data, bytes);
+      landing.pieces.emplace_back(reply.token(), bytes);
     } else {
-      std::memcpy(to.data, record.data, record.bytes);
-      finish(record.token, record.bytes);
+      std::memcpy(to.data, data, bytes);
+      finish(reply.token(), bytes);
     }
   }
   if (landing.pieces.empty()) return aggregator_.release(responses);

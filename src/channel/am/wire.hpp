@@ -68,17 +68,32 @@ Header decode_header(std::span<const char> batch, int n_pes);
 Decoded decode_record(std::span<const char> rest);
 [[noreturn]] void refuse(const char* what);
 
-// An aligned word of 4 or 8 bytes that neither fetches nor waits. These come by the million, and have a short way.
+// An aligned word of 4 or 8 bytes that waits for nothing. These come by the million, and have a short way.
 struct PlainWord {
   Record record;
   u64 operand;
 
-  u32 size() const { return Command{record.command}.size(); }
+  Command command() const { return {record.command}; }
+  u32 length() const { return sizeof(PlainWord) + (command().fetches() ? sizeof(u64) : 0); }
   bool is_one() const {
-    return record.kind == Kind::amo && (record.command & (-Command::kFetch | 15)) == 0 &&
-           Command{record.command}.op() <= Atomic::float_add && (size() == 4 || size() == 8) &&
-           (record.address & (size() - 1)) == 0;
+    const u32 size = command().size();
+    return record.kind == Kind::amo && (record.command & (-Command::kOrdered | 15)) == 0 &&
+           command().op() <= Atomic::float_add && (size == 4 || size == 8) && (record.address & (size - 1)) == 0;
   }
+};
+
+// The record of a reply, which is followed by its data.
+struct Reply {
+  Record record;
+
+  static Reply at(const char* bytes) {
+    Reply reply{};
+    std::memcpy(&reply, bytes, sizeof(reply));
+    return reply;
+  }
+  u32 token() const { return static_cast<u32>(record.address); }
+  u64 offset() const { return record.address >> 32; }
+  u32 length() const { return sizeof(Record) + padded(record.bytes); }
 };
 
 }  // namespace kshmem::wire
