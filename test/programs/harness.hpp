@@ -97,7 +97,7 @@ class Array {
     if (space_ == kGlobals) {
       arena.used = static_cast<size_t>(reinterpret_cast<char*>(data_) - arena.bytes);
     } else {
-      shmem_free(data_);
+      shmem_free(static_cast<void*>(data_));
     }
   }
 
@@ -114,8 +114,10 @@ class Array {
   }
 
  private:
-  void move(void* to, const void* from, size_t count) const {
+  void move(T* dest, const T* source, size_t count) const {
     if (count == 0) return;
+    void* to = static_cast<void*>(dest);
+    const void* from = static_cast<const void*>(source);
     if (space_ == kGpuHeap) return shmemx::copy(to, from, count * sizeof(T));
     std::memcpy(to, from, count * sizeof(T));
   }

@@ -11,7 +11,11 @@ namespace {
 
 constexpr int kCount = 3000;  // more than the smallest scratch area holds
 
-int limit() { return std::atoi(std::getenv("NVSHMEM_MAX_TEAMS")); }
+int limit() {
+  const char* teams = std::getenv("NVSHMEM_MAX_TEAMS");
+  EXPECT(teams != nullptr);
+  return std::stoi(teams);
+}
 
 shmem_team_t copy_of(shmem_team_t parent) {
   shmem_team_t team = SHMEM_TEAM_INVALID;
