@@ -52,7 +52,7 @@
   KSHMEM_MANAGE(int, nvshmemx_set_attr_mpi_comm_args, (void* mpi_comm, nvshmemx_init_attr_t* attr), (mpi_comm, attr), \
                 nv::set_communicator) \
   KSHMEM_MANAGE(void*, nvshmem_malloc, (size_t size), (size), malloc_gpu) \
-  KSHMEM_MANAGE(void*, nvshmem_calloc, (size_t count, size_t size), (count, size), calloc<kshmem::kGpuHeap>) \
+  KSHMEM_MANAGE(void*, nvshmem_calloc, (size_t count, size_t size), (count, size), nv::calloc) \
   KSHMEM_MANAGE(void*, nvshmem_align, (size_t alignment, size_t size), (alignment, size), align<kshmem::kGpuHeap>) \
   KSHMEM_MANAGE(void, nvshmem_free, (void* ptr), (ptr), free) \
   KSHMEM_MANAGE(int, nvshmemx_buffer_register, (void* addr, size_t length), (addr, length), nv::add_buffer) \
@@ -84,7 +84,7 @@
                 (team, config, config_mask, npes, index), nv::join_team) \
   KSHMEM_MANAGE(void, nvshmem_team_get_config, (nvshmem_team_t team, nvshmem_team_config_t* config), (team, config), \
                 nv::team_config) \
-  KSHMEM_MANAGE(void, nvshmem_team_destroy, (nvshmem_team_t team), (team), destroy_team) \
+  KSHMEM_MANAGE(void, nvshmem_team_destroy, (nvshmem_team_t team), (team), nv::destroy_team) \
   KSHMEM_SIMPLE(int, nvshmem_team_my_pe, (nvshmem_team_t team), (team), team_my_pe) \
   KSHMEM_SIMPLE(int, nvshmem_team_n_pes, (nvshmem_team_t team), (team), team_n_pes) \
   KSHMEM_SIMPLE(int, nvshmem_team_translate_pe, (nvshmem_team_t src_team, int src_pe, nvshmem_team_t dest_team), \

@@ -2,15 +2,10 @@
 #ifndef KSHMEM_NVSHMEM_TYPES_H
 #define KSHMEM_NVSHMEM_TYPES_H
 
+#include "../non_abi/nvshmem_version.h"
 #include "device/platform/integers.h"
-#include "version.h"
 
-/* The release of NVSHMEM whose interface this is, and the OpenSHMEM that it reports. */
-#define NVSHMEM_VENDOR_MAJOR_VERSION 3
-#define NVSHMEM_VENDOR_MINOR_VERSION 5
-#define NVSHMEM_VENDOR_PATCH_VERSION 0
-#define NVSHMEM_VENDOR_VERSION 30500
-#define NVSHMEM_VENDOR_STRING "kshmem " KSHMEM_VERSION ", as NVSHMEM v3.5.0"
+/* The OpenSHMEM that NVSHMEM reports. */
 #define NVSHMEM_MAJOR_VERSION 1
 #define NVSHMEM_MINOR_VERSION 3
 #define NVSHMEM_MAX_NAME_LEN 256

@@ -30,6 +30,9 @@ int set_id(const HostAgent& agent, int rank, int size, const nvshmemx_uniqueid_t
 int set_communicator(const HostAgent& agent, void* communicator, nvshmemx_init_attr_t* attr) noexcept;
 
 // nvshmem_resources.cpp
+// NVSHMEM's calloc and its calls that make and destroy teams come after the default stream, and programs count on that.
+void await_default_stream(const HostAgent& agent) noexcept;
+void* calloc(const HostAgent& agent, size_t count, size_t size) noexcept;
 int add_buffer(const HostAgent& agent, void* buffer, size_t bytes) noexcept;
 int remove_buffer(const HostAgent& agent, void* buffer) noexcept;
 void remove_buffers(const HostAgent& agent) noexcept;
@@ -49,6 +52,7 @@ int split_2d(const HostAgent& agent, nvshmem_team_t parent, int xrange, const nv
 int make_team_id(const HostAgent& agent, nvshmemx_team_uniqueid_t* id) noexcept;
 int join_team(const HostAgent& agent, nvshmem_team_t* team, const nvshmem_team_config_t* config, long mask, int size,
               int rank) noexcept;
+void destroy_team(const HostAgent& agent, nvshmem_team_t team) noexcept;
 void team_config(const HostAgent& agent, nvshmem_team_t team, nvshmem_team_config_t* config) noexcept;
 
 }  // namespace nv

@@ -17,6 +17,18 @@ int add_code(const HostAgent& agent, LoadedCode code) {
 
 }  // namespace
 
+void await_default_stream(const HostAgent& agent) noexcept {
+  guarded(agent.call, [&] {
+    const WaitScope scope(Stall::kernels);
+    if (const GpuSession* session = agent.runtime().gpu()) session->gpu().synchronize(nullptr);
+  });
+}
+
+void* calloc(const HostAgent& agent, size_t count, size_t size) noexcept {
+  await_default_stream(agent);
+  return calls::calloc<kGpuHeap>(agent, count, size);
+}
+
 int add_buffer(const HostAgent& agent, void* buffer, size_t bytes) noexcept {
   if (buffer == nullptr || bytes == 0) return refuse(agent, "the buffer is NULL or empty");
   return status_of(agent, [&] {

@@ -15,6 +15,7 @@ nvshmem_team_t index_of(TeamHandle team) { return static_cast<nvshmem_team_t>(te
 
 int split_strided(const HostAgent& agent, nvshmem_team_t parent, int start, int stride, int size,
                   const nvshmem_team_config_t* config, long mask, nvshmem_team_t* team) noexcept {
+  await_default_stream(agent);
   const shmem_team_config_t wanted = standard(config, mask);
   shmem_team_t made = nullptr;
   const int status = calls::split_strided(agent, parent, start, stride, size, &wanted, SHMEM_TEAM_NUM_CONTEXTS, &made);
@@ -25,6 +26,7 @@ int split_strided(const HostAgent& agent, nvshmem_team_t parent, int start, int 
 int split_2d(const HostAgent& agent, nvshmem_team_t parent, int xrange, const nvshmem_team_config_t* x_config,
              long x_mask, nvshmem_team_t* x_team, const nvshmem_team_config_t* y_config, long y_mask,
              nvshmem_team_t* y_team) noexcept {
+  await_default_stream(agent);
   const shmem_team_config_t x_wanted = standard(x_config, x_mask), y_wanted = standard(y_config, y_mask);
   shmem_team_t x = nullptr, y = nullptr;
   const int status = calls::split_2d(agent, parent, xrange, &x_wanted, SHMEM_TEAM_NUM_CONTEXTS, &x, &y_wanted,
@@ -49,6 +51,11 @@ int join_team(const HostAgent& agent, nvshmem_team_t* team, const nvshmem_team_c
   }
   *team = index_of(calls::join_team(agent, config->uniqueid, size, rank, standard(config, mask).num_contexts));
   return 0;
+}
+
+void destroy_team(const HostAgent& agent, nvshmem_team_t team) noexcept {
+  if (team != NVSHMEM_TEAM_INVALID) await_default_stream(agent);
+  calls::destroy_team(agent, team);
 }
 
 void team_config(const HostAgent& agent, nvshmem_team_t team, nvshmem_team_config_t* config) noexcept {

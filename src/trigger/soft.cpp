@@ -50,7 +50,7 @@ bool SoftBackend::advance() {
 
 void GateWatcher::watch(u32 slot, Address gate, std::vector<Step> steps) {
   const std::lock_guard lock(mutex_);
-  gates_.try_emplace(slot, Gate(gate, std::move(steps)));
+  gates_.try_emplace(slot, gate, std::move(steps));
 }
 
 void GateWatcher::forget(u32 slot) {

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Checks of what an NVSHMEM program's own build sees of an installed tree. `checks` reads this.
-: "${scratch:?}" "${prefix=}"
+: "${scratch:?}" "${prefix=}" "${sources:?}"
 
 write_hello() {
   cat >"$scratch/$1" <<'END'
@@ -23,7 +23,9 @@ check_nvshmem_link_lines_work_and_newer_headers_are_refused() {
     cc -Wall -Wextra -Werror -I"$prefix/include" "$scratch/hello.c" -o "$scratch/hello" -L"$prefix/lib" $line
     [[ $("$prefix/bin/nvshmrun" -n 2 -ppn 2 -genv NVSHMEM_SYMMETRIC_SIZE 2gb "$scratch/hello") == *'PE 1 of 2'* ]]
   done
-  for header in nvshmemx.h nvshmem_host.h host/nvshmem{_api,x_api,x_coll_api}.h device/nvshmem{,x}_coll_defines.cuh non_abi/nvshmem_version.h; do
+  for header in nvshmemx.h nvshmem_host.h host/nvshmem{_api,x_api,x_coll_api}.h device/nvshmem{,x}_coll_defines.cuh non_abi/nvshmem_version.h \
+    c_api/nvshmem{,x}_{,coll_}api.h device_host/nvshmem_{common.cuh,types.h} device_host_transport/nvshmem_constants.h \
+    bootstrap_device_host/nvshmem_uniqueid.h non_abi/nvshmemx_error.h; do
     echo "#include <$header>"
   done | c++ -std=c++11 -DNVSHMEM_HOSTLIB_ONLY -Wall -Wextra -Werror -I"$prefix/include" -fsyntax-only -x c++ -
 
@@ -48,6 +50,28 @@ END
   cmake -S "$scratch" -B "$scratch/build" -DCMAKE_PREFIX_PATH="$prefix"
   MAKEFLAGS='' cmake --build "$scratch/build"
   [[ $("$scratch/build/both") == 'PE 0 of 1' && $("$scratch/build/combined") == 'PE 0 of 1' ]]
+}
+
+check_the_version_can_be_read_from_its_header_as_text() {
+  local numbers
+  numbers=$(sed -En 's/^#define NVSHMEM_VENDOR_(MAJOR|MINOR|PATCH)_VERSION +([0-9]+)$/\2/p' "$sources/include/non_abi/nvshmem_version.h")
+  grep -Fq "set(PACKAGE_VERSION $(paste -sd. <<<"$numbers"))" "$sources/src/nvshmem/NVSHMEMConfigVersion.cmake"
+}
+
+check_a_single_precision_kernel_builds_with_what_the_headers_bring_along() {
+  needs cuda
+  cat >"$scratch/single.cu" <<'END'
+#include <nvshmem.h>
+__global__ void step(float* data, uint64_t* flag, __nv_fp8_e5m2* narrow, int pe) {
+  nvshmemx_float_put_signal_nbi_block(data, data + 64, 64, flag, 1, NVSHMEM_SIGNAL_ADD, pe);
+  nvshmem_signal_wait_until(flag, NVSHMEM_CMP_GE, cuda::std::get<1>(cuda::std::make_tuple(0, 1)));
+  cooperative_groups::this_thread_block().sync();
+  cuda::atomic_ref<float>(*data).store(FLT_EPSILON);
+  narrow->__x = 0;
+}
+END
+  bin/oshc++ --gpu=cuda -std=c++17 -arch=sm_90 -rdc=true -Xptxas -warn-double-usage -Xptxas -Werror -c "$scratch/single.cu" \
+    -o "$scratch/single.o"
 }
 
 check_a_tile_collective_is_a_compile_error_that_says_so() {

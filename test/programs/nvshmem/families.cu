@@ -209,6 +209,29 @@ TEST(a_get_on_a_stream_comes_after_the_streams_work) {
   EXPECT(nvshmemx_long_g_on_stream(word.data(), next(), nullptr) == 7 + next());
 }
 
+__global__ void write_late(int* word) {
+  for (int i = 0; i < 50; ++i) kshmem::platform::sleep(1000000);
+  *word = 7;
+}
+
+TEST(calloc_and_the_team_calls_come_after_the_default_stream) {
+  auto* freed = static_cast<int*>(nvshmem_malloc(sizeof(int)));
+  shmemx::launch(write_late, 1, 1, nullptr, freed);
+  nvshmem_free(freed);
+  auto* word = static_cast<int*>(nvshmem_calloc(1, sizeof(int)));
+  shmemx::synchronize();
+  EXPECT(word == freed && nvshmem_int_g(word, me()) == 0);
+
+  nvshmem_team_t team = NVSHMEM_TEAM_INVALID;
+  shmemx::launch(write_late, 1, 1, nullptr, word);
+  EXPECT(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, pes(), nullptr, 0, &team) == 0);
+  EXPECT(nvshmem_int_atomic_swap(word, 0, me()) == 7);
+  shmemx::launch(write_late, 1, 1, nullptr, word);
+  nvshmem_team_destroy(team);
+  EXPECT(nvshmem_int_g(word, me()) == 7);
+  nvshmem_free(word);
+}
+
 __global__ void use_queues(short* data, uint64_t* signal, nvshmemx_qp_handle_t queue, int* line) {
   if (threadIdx.x == 0) nvshmemx_qp_short_p(data, static_cast<short>(me() + 1), next(), queue);
   nvshmemx_qp_quiet_block(NVSHMEMX_PE_ALL, &queue, 1);
