@@ -179,10 +179,10 @@ std::unique_ptr<Transport> connect(const NetworkRequest& request, NetworkChoice&
 
 // Collective. A NIC needs no help with copying, and threads with no core of their own would only be in the way.
 int count_stripes(const NetworkRequest& request, const NetworkChoice& choice) {
-  constexpr int kUsual = 2;
+  constexpr int kLeastCores = 4, kMost = 4;
   if (choice.has_nic) return 0;
   int count = request.settings.proxy_threads - 1;
-  if (count < 0) count = request.node.cores() >= 2 + kUsual ? kUsual : 0;
+  if (count < 0) count = request.node.cores() >= kLeastCores ? std::min(request.node.cores() / 2, kMost) : 0;
   for (const std::string& theirs : request.node.bootstrap().allgather(text(count)))
     count = std::min(count, std::stoi(theirs));
   return count;
@@ -254,7 +254,7 @@ std::unique_ptr<Transport> with_stripes(std::unique_ptr<Transport> transport, co
   if (!stripes.empty()) verdict.detail += text(", and ", stripes.size(), " more threads for large batches");
   if (!problem.empty()) verdict.detail += "; no further thread: " + problem;
   if (stripes.empty()) return transport;
-  return add_stripes(std::move(transport), std::move(stripes), request.node.rank_on_host());
+  return add_stripes(std::move(transport), std::move(stripes), request.node.rank_on_host(), request.buffers.for_bulk);
 }
 
 std::unique_ptr<DeferredQueue> open_deferred(const NetworkRequest& request, const std::string& provider, int& sharers) {

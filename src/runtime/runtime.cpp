@@ -108,7 +108,12 @@ void Runtime::open_transport(bool has_remote_pes) {
       for (int pe = 0; pe < node.n_pes(); ++pe) {
         if (settings.forbids_direct() || !spaces[kHostHeap].mapped(pe)) channels.use_transport_for(pe);
       }
-      return open_network(request_for(buffers, gpu), network_, transports);
+      const NetworkRequest request = request_for(buffers, gpu);
+      auto endpoint = open_network(request, network_, transports);
+      Verdict unsaid;  // the bulk channel has as many, and tells of them
+      if (has_remote_pes)
+        locality_.start_threads([&] { endpoint = with_stripes(std::move(endpoint), request, network_, unsaid); });
+      return endpoint;
     });
   }
   const Transport& transport = *channels[0].transport();

@@ -119,7 +119,7 @@ void Plans::commit(u64 handle) {
     plan.backend = connect(index, slot, rest);
     plan.facts.backend = plan.backend->name();
   }
-  if (gate && slot.gate != 0) backends_.gate_watcher().watch(index, *gate, std::move(direct));
+  if (gate && slot.gate != 0) backends_.gate_watcher().watch(index, *gate, direct);
   plan.facts.flags = slot.flags;
   plan.stage = Stage::committed;
   context_.update(&context_.slot(index)->handle, Atomic::swap, handle);

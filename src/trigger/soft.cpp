@@ -48,9 +48,9 @@ bool SoftBackend::advance() {
   return moved;
 }
 
-void GateWatcher::watch(u32 slot, Address gate, std::vector<Step> steps) {
+void GateWatcher::watch(u32 slot, Address gate, const std::vector<Step>& steps) {
   const std::lock_guard lock(mutex_);
-  gates_.try_emplace(slot, gate, std::move(steps));
+  gates_.try_emplace(slot, gate, steps);
 }
 
 void GateWatcher::forget(u32 slot) {

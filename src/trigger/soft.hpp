@@ -44,7 +44,7 @@ class GateWatcher {
  public:
   explicit GateWatcher(const TriggerContext& context) : context_(context) {}
 
-  void watch(u32 slot, Address gate, std::vector<Step> steps);
+  void watch(u32 slot, Address gate, const std::vector<Step>& steps);
   void forget(u32 slot);
   bool advance();
 

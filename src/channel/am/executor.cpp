@@ -40,7 +40,7 @@ void Executor::check(const Batch& requests) const {
     const wire::Decoded record = wire::decode_record({requests.data + at, requests.bytes - at});
     at += record.length;
     const bool lease = record.kind == wire::Kind::lease;
-    if (record.kind == wire::Kind::reply || (lease && (record.bytes != sizeof(rma::Registry::PackedKey) || !lease_))) {
+    if (lease && (record.bytes != sizeof(rma::Registry::PackedKey) || !lease_)) {
       wire::refuse("a record that is no request");
     }
     // The host's calls have been checked, so this comes from a kernel.

@@ -18,6 +18,16 @@ constexpr std::size_t kLeastStriped = 96 << 10;
 // A large batch is announced by the start of its own header, which is shorter than any batch.
 constexpr std::size_t kAnnouncementBytes = offsetof(wire::Header, acknowledged);
 
+// The receiver reads words one by one, which is quicker if its own core has copied them. The first record stands for
+// all.
+bool is_for_a_stripe(std::span<const char> batch) {
+  if (batch.size() < kLeastStriped) return false;
+  wire::Record first{};
+  std::memcpy(&first, batch.data() + sizeof(wire::Header), sizeof(first));
+  const bool is_array = first.kind != wire::Kind::amo && first.bytes > sizeof(u64);
+  return is_array || Command{first.command}.ordered();
+}
+
 struct Message {
   void* tag;
   std::span<char> data;
@@ -118,15 +128,16 @@ class Stripe {
 // The buffer that an announcement arrives in goes on to take the message, so buffers are still taken up in order.
 class Striped final : public TransportWrapper {
  public:
-  Striped(std::unique_ptr<Transport> main, std::vector<std::unique_ptr<Transport>> stripes, int rank_on_host)
+  Striped(std::unique_ptr<Transport> main, std::vector<std::unique_ptr<Transport>> stripes, int rank_on_host,
+          bool for_bulk)
       : TransportWrapper(std::move(main)), facts_(inner().facts()) {
-    facts_.suits_hosts = false;  // several threads copy faster
+    facts_.suits_hosts = facts_.suits_hosts && !for_bulk;  // several threads copy faster
     for (auto& transport : stripes)
       stripes_.emplace_back(std::move(transport), static_cast<int>(rank_on_host * stripes.size() + stripes_.size()));
   }
 
   bool send(int pe, std::span<const char> data, std::uint32_t label, void* tag) override {
-    const bool large = data.size() >= kLeastStriped;
+    const bool large = is_for_a_stripe(data);
     Message* message = make({tag, {const_cast<char*>(data.data()), data.size()}, pe, 0, large ? 2 : 1});
     if (!inner().send(pe, large ? data.first(kAnnouncementBytes) : data, label, message)) return give_up(message);
     if (large) hand_over(message);
@@ -200,8 +211,8 @@ class Striped final : public TransportWrapper {
 }  // namespace
 
 std::unique_ptr<Transport> add_stripes(std::unique_ptr<Transport> main, std::vector<std::unique_ptr<Transport>> stripes,
-                                       int rank_on_host) {
-  return std::make_unique<Striped>(std::move(main), std::move(stripes), rank_on_host);
+                                       int rank_on_host, bool for_bulk) {
+  return std::make_unique<Striped>(std::move(main), std::move(stripes), rank_on_host, for_bulk);
 }
 
 }  // namespace kshmem

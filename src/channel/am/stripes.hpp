@@ -8,6 +8,6 @@ namespace kshmem {
 
 // Every message must be a batch, with the label 0.
 std::unique_ptr<Transport> add_stripes(std::unique_ptr<Transport> main, std::vector<std::unique_ptr<Transport>> stripes,
-                                       int rank_on_host);
+                                       int rank_on_host, bool for_bulk);
 
 }  // namespace kshmem

@@ -66,9 +66,7 @@ Decoded decode_record(std::span<const char> rest) {
     result.length += 8;
     return result;
   }
-  if (record.kind != Kind::put && record.kind != Kind::reply) refuse("an unknown kind of record");
-  result.token = static_cast<u32>(record.address);
-  result.operand = record.address >> 32;
+  if (record.kind != Kind::put) refuse("a record that is no request");
   result.data = rest.data() + sizeof(Record);
   result.length += padded(record.bytes);
   if (rest.size() < result.length) refuse("it ends within a record's data");

@@ -58,7 +58,7 @@ struct Decoded {
   Address address;
   u32 bytes;  // that it touches
   u32 token;
-  u64 operand, expected;  // of a reply, the former is the offset
+  u64 operand, expected;
   const char* data;
   u32 length;  // of the whole record
 };
