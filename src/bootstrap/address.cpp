@@ -1,6 +1,7 @@
 // The rendezvous by MASTER_ADDR and MASTER_PORT, as torchrun and job scripts set them. That port belongs to PyTorch's
 // store, which may open before or after this, so rank 0 holds its rendezvous elsewhere: on a local socket if the job
 // has one host, and else on the first free one of a few ports that follow from MASTER_PORT.
+#include <algorithm>
 #include <chrono>
 #include <thread>
 

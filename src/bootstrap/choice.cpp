@@ -1,6 +1,8 @@
 // Chooses the bootstrap by what the launcher has left in the environment.
 #include <dlfcn.h>
 
+#include <algorithm>
+
 #include "environment.hpp"
 #include "launcher.hpp"
 #include "src/diagnostics/messages.hpp"

@@ -1,5 +1,6 @@
 // The bootstrap under a launcher. A launcher's fences are slow, and it keeps all that it has ever carried. So it serves
 // for three rounds, in which the PEs connect to each other as a tree, and the tree carries the rest.
+#include <algorithm>
 #include <chrono>
 #include <map>
 #include <thread>
