@@ -48,7 +48,7 @@ class Pair {
     for (int pe = 0; pe < 2; ++pe) {
       ends[pe].transport = std::move(made[pe].back());
       made[pe].pop_back();
-      if (stripes != 0) ends[pe].transport = add_stripes(std::move(ends[pe].transport), std::move(made[pe]), pe);
+      if (stripes != 0) ends[pe].transport = add_stripes(std::move(ends[pe].transport), std::move(made[pe]), pe, true);
     }
   }
 

@@ -75,7 +75,8 @@ char* Executor::resolve(int pe, Address address) const {
 }
 
 inline void Executor::await_result(Source& source, u32 token, u32 bytes, u64 inbox_ticket) {
-  inbox_.keep_result(&source.fetches.emplace_back(Fetch{token, bytes, 0, inbox_ticket}).value);
+  if (!source.fetches) source.fetches = std::make_unique<std::deque<Fetch>>();
+  inbox_.keep_result(&source.fetches->emplace_back(Fetch{token, bytes, 0, inbox_ticket}).value);
 }
 
 // Signals share a round of the inbox, unless their data is in it too. The caller holds its lock.
@@ -228,13 +229,13 @@ bool Executor::retire(int pe, Source& source) {
 
 bool Executor::send_replies(int pe, Source& source) {
   bool moved = false;
-  for (; !source.fetches.empty() && inbox_.done(source.fetches.front().inbox_ticket); moved = true) {
-    const Fetch& word = source.fetches.front();
+  for (; source.is_fetching() && inbox_.done(source.fetches->front().inbox_ticket); moved = true) {
+    const Fetch& word = source.fetches->front();
     Batch* batch = aggregator_.open(pe, wire::MessageClass::responses, sizeof(wire::Record) + sizeof(u64));
     if (batch == nullptr) return moved;
     batch->append(wire::Record{wire::Kind::reply, 0, word.bytes, word.token});
     batch->append(word.value);
-    source.fetches.pop_front();
+    source.fetches->pop_front();
   }
   for (; !source.replies.empty(); moved = true) {
     Reply& reply = source.replies.front();
@@ -261,7 +262,7 @@ bool Executor::advance() {
     moved |= retire(pe, source);
     moved |= send_replies(pe, source);
     source.active =
-        !source.waiting.empty() || !source.finishing.empty() || !source.replies.empty() || !source.fetches.empty();
+        !source.waiting.empty() || !source.finishing.empty() || !source.replies.empty() || source.is_fetching();
     return !source.active;
   });
   // So that a full inbox does not always favour the same sender.

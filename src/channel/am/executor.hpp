@@ -53,9 +53,9 @@ class Executor {
   };
 
   struct Source {
-    std::deque<Reply> replies;
-    std::deque<Fetch> fetches;
-    std::list<Batch*> waiting;  // by sequence number
+    std::list<Reply> replies;
+    std::unique_ptr<std::deque<Fetch>> fetches;  // made at the first, since an empty one is large
+    std::list<Batch*> waiting;                   // by sequence number
     std::list<Finishing> finishing;
     std::list<Delayed> delayed;
     u32 next_sequence = 1;
@@ -65,6 +65,8 @@ class Executor {
     u64 inbox_acquire = 0, bulk_writes = 0;
     bool unacquired = false;  // data has come into the GPU heap that no entry of the inbox has acquired yet
     bool active = false;
+
+    bool is_fetching() const { return fetches && !fetches->empty(); }
   };
 
   bool run(int pe, Source& source);
