@@ -10,13 +10,11 @@
 namespace kshmem {
 
 // Whether a symmetric object is known to be on all PEs. Global variables are not in a job of several executables, which
-// only the host can tell.
+// only the host can tell, in an overload of its own.
 template <class Agent>
 KSHMEM_DEVICE bool is_on_every_pe(const Agent& agent, const void* object) {
   return agent.addressable(object);
 }
-struct HostAgent;
-bool is_on_every_pe(const HostAgent& agent, const void* object) noexcept;
 
 namespace calls {
 

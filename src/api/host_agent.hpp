@@ -87,4 +87,7 @@ struct HostAgent {
   void note(WaitScope& scope, const Stall& stall) const noexcept;
 };
 
+// See device/calls/atomics.hpp.
+bool is_on_every_pe(const HostAgent& agent, const void* object) noexcept;
+
 }  // namespace kshmem

@@ -74,6 +74,22 @@ END
     -o "$scratch/single.o"
 }
 
+check_the_headers_compile_under_nvrtc() {
+  needs cuda
+  cat >"$scratch/jit.cu" <<'END'
+#include "test/programs/cuda/nvrtc.hpp"
+int main() {
+  const char* kernel = R"(#include <nvshmem.h>
+    extern "C" __global__ void sum(int* data) { nvshmemx_int_sum_reduce_warp(NVSHMEM_TEAM_WORLD, data, data, 99); })";
+  return compile_to_cubin(kernel, 90).empty() ? 1 : 0;
+}
+END
+  bin/oshc++ --gpu=cuda "$scratch/jit.cu" -o "$scratch/jit" -lnvrtc
+  local toolkit
+  toolkit=$(bin/oshc++ --gpu=cuda --dryrun -c -x cu /dev/null 2>&1 | sed -n 's/^.. TOP=//p')
+  KSHMEM_TEST_SOURCES=$sources/test CUDA_HOME=$toolkit LD_LIBRARY_PATH=$toolkit/lib64:${LD_LIBRARY_PATH:-} "$scratch/jit"
+}
+
 check_a_tile_collective_is_a_compile_error_that_says_so() {
   printf '#include <nvshmemx.h>\nvoid f() { nvshmemx::tile_sum_reduce_block<int, 3>(0); }\n' >"$scratch/tile.cpp"
   [[ $(bin/oshc++ -fsyntax-only "$scratch/tile.cpp" 2>&1 || true) == *'kshmem has no tile collectives'* ]]

@@ -31,9 +31,13 @@ void Executor::check(const Batch& requests) const {
   for (u32 at = sizeof(wire::Header); at < requests.bytes;) {
     if (wire::PlainWord word{}; at + sizeof(word) <= requests.bytes) {
       std::memcpy(&word, requests.data + at, sizeof(word));
-      if (word.is_one() && word.record.address - make_address(kGpuHeap, 0) < gpu_heap &&
-          at + word.length() <= requests.bytes) {
-        at += word.length();
+      if (word.is_one() && word.record.address - make_address(kGpuHeap, 0) < gpu_heap) {
+        at += sizeof(word);
+        // A branch, so that finding the next record need not wait for this one to come from memory.
+        if (!word.command().fetches()) [[likely]]
+          continue;
+        at += sizeof(u64);
+        if (at > requests.bytes) wire::refuse("it ends within a record");
         continue;
       }
     }
@@ -107,7 +111,7 @@ bool Executor::push_plain_words(int pe, Source& source, const Batch& batch) {
   const char *at = start, *end = batch.data + batch.bytes;
   std::unique_lock lock(inbox_, std::defer_lock);
   u64 ticket = 0;
-  for (wire::PlainWord word{}; at + sizeof(word) <= end; at += word.length()) {
+  for (wire::PlainWord word{}; at + sizeof(word) <= end; at += sizeof(word)) {
     std::memcpy(&word, at, sizeof(word));
     const wire::Record& record = word.record;
     if (record.kind != wire::Kind::amo || record.command >= Command::kOrdered || space_of(record.address) != kGpuHeap)
@@ -119,10 +123,15 @@ bool Executor::push_plain_words(int pe, Source& source, const Batch& batch) {
       end = start +
             std::min<u64>({static_cast<u64>(end - start), inbox_.room() * sizeof(word), kLongestRun * sizeof(word)});
     }
+    if (!word.command().fetches()) [[likely]] {
+      ticket = inbox_.push(word.command(), heap + offset_of(record.address), word.operand, 0);
+      continue;
+    }
     u64 expected = 0;
-    if (word.command().fetches()) std::memcpy(&expected, at + sizeof(word), sizeof(expected));
+    std::memcpy(&expected, at + sizeof(word), sizeof(expected));
+    at += sizeof(expected);
     ticket = inbox_.push(word.command(), heap + offset_of(record.address), word.operand, expected);
-    if (word.command().fetches()) await_result(source, record.bytes, word.command().size(), ticket);
+    await_result(source, record.bytes, word.command().size(), ticket);
   }
   if (ticket != 0) source.inbox_ticket = source.inbox_data = ticket;
   source.offset += static_cast<u32>(at - start);

@@ -74,7 +74,6 @@ struct PlainWord {
   u64 operand;
 
   Command command() const { return {record.command}; }
-  u32 length() const { return sizeof(PlainWord) + (command().fetches() ? sizeof(u64) : 0); }
   bool is_one() const {
     const u32 size = command().size();
     return record.kind == Kind::amo && (record.command & (-Command::kOrdered | 15)) == 0 &&
