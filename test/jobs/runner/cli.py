@@ -15,6 +15,7 @@ from .needs import skip_if_lacking, unmet
 from .table import TableError, Tables
 
 CHECKS = "checks/"
+SLOW_CHECKS = ("each_failing_set_up_call", "random_programs_end_right")  # by the start of their names
 
 
 def parse() -> argparse.Namespace:
@@ -43,7 +44,7 @@ def parse() -> argparse.Namespace:
 def tool_checks() -> list[Test]:
     script = str(TEST_FOLDER / "tools/checks")
     names = subprocess.run([script, "--list"], check=True, stdout=subprocess.PIPE, text=True).stdout.split()
-    return [Test(CHECKS + name, (script, name)) for name in names]
+    return [Test(CHECKS + name, (script, name), slow=name.startswith(SLOW_CHECKS)) for name in names]
 
 
 def select(tables: Tables, globs: list[str]) -> list[Test]:
