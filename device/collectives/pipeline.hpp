@@ -49,6 +49,7 @@ KSHMEM_SHARED void plan_pipeline(Pipeline& p, Pattern pattern, const Team& team,
   p.pattern = pattern;
   p.levels = by_nodes ? hierarchy : Hierarchy::flat(team);
   p.call = c;
+  p.total = nullptr;
   const auto nodes = static_cast<u32>(p.levels.nodes);
   p.extent = any_slices || is_scan(pattern) ? c.bytes : c.bytes * static_cast<u64>(team.size);
   p.slice = pattern == Pattern::reduce || is_scan(pattern)
