@@ -194,6 +194,16 @@ __global__ void __launch_bounds__(kInboxRound) helper(Control* control, Pinned* 
   if (Drainers::rank() == 0) device::unlock_inbox(control, head);
 }
 
+// An aligned word is read and written whole, as a copy engine would, since a kernel may be changing it or waiting on
+// it.
+KSHMEM_DEVICE void copy_item(const CopyList::Item& item) {
+  if (!is_word(address_bits(item.to) | address_bits(item.from), item.bytes))
+    return device::copy<device::Warp>(item.to, item.from, item.bytes);
+  if (device::Warp::rank() != 0) return;
+  const auto size = static_cast<u32>(item.bytes);
+  apply<false>(Atomic::store, size, item.to, apply<true>(Atomic::load, size, const_cast<char*>(item.from), 0, 0), 0);
+}
+
 // A warp for each item.
 __global__ void __launch_bounds__(CopyList::kThreads) copy_list(CopyList::Launch launch) {
   using device::Block;
@@ -211,8 +221,7 @@ __global__ void __launch_bounds__(CopyList::kThreads) copy_list(CopyList::Launch
   for (u32 i = Block::rank(); offered && i < count; i += Block::size())
     items[i] = launch.list->items[blockIdx.x + gridDim.x * i];
   Block::sync();
-  for (u32 i = Block::subgroup_index(); offered && i < count; i += Block::subgroups())
-    device::copy<device::Warp>(items[i].to, items[i].from, items[i].bytes);
+  for (u32 i = Block::subgroup_index(); offered && i < count; i += Block::subgroups()) copy_item(items[i]);
   Block::sync();
   if (Block::rank() != 0) return;
   platform::fence_system();  // pairs with the host's acquire
