@@ -44,8 +44,8 @@ PTX = Assembly(
         Rule("a plan's doorbells", r"\w+plans6arrive\w+", SYSTEM_FENCE, r"(st|red|atom)\.\w+\.sys"),
         Rule("a store after a fence", "fence_then_store", SYSTEM_FENCE, r"st\.global\.u8"),
         Rule("a store after a quiet", "quiet_then_store", SYSTEM_FENCE, r"st\.global\.u8"),
-        # The proxy fetches a word that is in a host space, and await_result acquires its answer.
-        Rule("a read after a wait", "wait_then_read", r"ld\.acquire\.sys|\w+await_result\w+,", r"ld\.global\.u64"),
+        # The proxy fetches a word that is in a host space, and take_answer acquires its answer.
+        Rule("a read after a wait", "wait_then_read", r"ld\.acquire\.sys|\w+take_answer\w+,", r"ld\.global\.u64"),
     ],
 )
 GFX90A = Assembly(
