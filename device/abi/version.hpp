@@ -1,6 +1,7 @@
 // The number by which the library tells whether kernels were compiled against its own layout.
 #pragma once
 
+#include "../platform/qualifiers.hpp"
 #include "state.hpp"
 
 namespace kshmem {
@@ -15,12 +16,6 @@ KSHMEM_SHARED constexpr u64 mix(u64 sum, u64 next, Rest... rest) {
   return mix(((sum >> 31 ^ sum) + next + 1) * 0x9e3779b97f4a7c15ULL, rest...);
 }
 
-// NVRTC has no offsetof.
-#ifdef __CUDACC_RTC__
-#define KSHMEM_AT(type, field) ((u64)__INTADDR__(&((type*)0)->field))
-#else
-#define KSHMEM_AT(type, field) __builtin_offsetof(type, field)
-#endif
 constexpr u64 kOfState =
     mix(sizeof(State), KSHMEM_AT(State, my_pe), KSHMEM_AT(State, first_mapped), KSHMEM_AT(State, proxied),
         KSHMEM_AT(State, spaces), KSHMEM_AT(State, routes), KSHMEM_AT(State, pinned), KSHMEM_AT(State, host_rings),
@@ -39,7 +34,6 @@ constexpr u64 kOfTeams =
     mix(sizeof(Team), sizeof(TeamSignals), KSHMEM_AT(TeamSignals, notes), KSHMEM_AT(TeamSignals, from_peer), kRadix,
         kLargeSlots, kLargeScratch, kSmallScratch, sizeof(Member), KSHMEM_AT(State, teams), sizeof(Hierarchy),
         kWorldStaging, kTeamStaging, kStagingSlots, kMaxParts);
-#undef KSHMEM_AT
 
 }  // namespace layout
 

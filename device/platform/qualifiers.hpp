@@ -44,10 +44,13 @@
 
 #define KSHMEM_LOCAL __attribute__((unused)) static inline
 
+// KSHMEM_AT is offsetof, which NVRTC lacks.
 #ifdef __CUDACC_RTC__
 #define KSHMEM_KERNELS_ONLY 1
 #define KSHMEM_HIDDEN
+#define KSHMEM_AT(type, field) ((kshmem::u64)__INTADDR__(&((type*)0)->field))
 #else
+#define KSHMEM_AT(type, field) __builtin_offsetof(type, field)
 #define KSHMEM_HIDDEN __attribute__((visibility("hidden")))
 #endif
 
