@@ -65,6 +65,7 @@ nobase_kshmeminclude_HEADERS = \
   device/abi/team.hpp \
   device/abi/types.hpp \
   device/abi/watch.hpp \
+  device/soft_double.hpp \
   device/stall.hpp \
   device/thread.hpp \
   device/wait.hpp \

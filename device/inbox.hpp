@@ -3,6 +3,7 @@
 #pragma once
 
 #include "abi/state.hpp"
+#include "soft_double.hpp"
 #include "word.hpp"
 
 namespace kshmem {
@@ -43,6 +44,30 @@ KSHMEM_DEVICE void copy_cursors(Control* control) {
   platform::store_relaxed(&control->cursors_wanted, 0U);
 }
 
+KSHMEM_DEVICE bool adds_double(Command command) { return command.op() == Atomic::float_add && command.size() == 8; }
+
+// A waiter's round for an entry that adds a double. It reports and unlocks, so that no register is kept across it.
+KSHMEM_DEVICE void add_to_double(u32 index) {
+  Pinned* pinned = platform::state().pinned;
+  const u64* words = pinned->inbox[index % kInboxCells].word;
+  const Cell cell{
+      {platform::load_relaxed(words), platform::load_relaxed(words + 1), platform::load_relaxed(words + 2), 0}};
+  auto* target = reinterpret_cast<u64*>(cell.address());
+  platform::fence_system();  // passes on what came before it
+  u64 old = 0;
+  KSHMEM_NO_UNROLL
+  do {
+    old = platform::load_relaxed(target);
+  } while (platform::atomic_compare_swap(target, old, add_double_bits(old, cell.a())) != old);
+  platform::store_relaxed(&pinned->inbox_results[index % kInboxCells], old);
+  platform::fence_system();  // before the report
+  report(pinned, index + 1);
+  unlock_inbox(platform::state().control(), index + 1);
+}
+
+// What serve() returns to waiters if the next entry is one of those.
+constexpr u32 kDoubleIsNext = ~0U;
+
 // One round, by threads that hold the lock. Each member takes an entry, up to the first that must wait for the
 // others. Returns how many there were, which the leader must then report.
 template <class Drainers>
@@ -55,14 +80,16 @@ KSHMEM_DEVICE u32 serve(const Drainers& drainers, Control* control, Pinned* pinn
 
   const Cell cell{{front.low, front.high, back.low, back.high}};
   const Command command = cell.command();
-  const u32 entries = drainers.first(!cell.marked(inbox_mark(index)) || (drainers.rank() != 0 && command.ordered()));
-  if (entries == 0) return 0;
+  const bool written = cell.marked(inbox_mark(index)), is_left = Drainers::kHasState && adds_double(command);
+  const u32 entries = drainers.first(!written || is_left || (drainers.rank() != 0 && command.ordered()));
+  if (entries == 0) return Drainers::kHasState && drainers.first(written && is_left) == 0 ? kDoubleIsNext : 0;
   if (drainers.rank() < entries) {
     if ((command.bits & Command::kAcquire) != 0) platform::fence_system();  // passes on what came before a signal
     // A swap has taken effect when it returns, which is far sooner than a store and a fence.
     const bool narrow = command.size() < 4;
     const Atomic op = command.op() == Atomic::store && !narrow ? Atomic::swap : command.op();
-    const u64 old = apply<true>(op, command.size(), reinterpret_cast<void*>(cell.address()), cell.a(), cell.b());
+    const u64 old = apply<true, !Drainers::kHasState>(op, command.size(), reinterpret_cast<void*>(cell.address()),
+                                                      cell.a(), cell.b());
     if (command.fetches()) platform::store_relaxed(&pinned->inbox_results[index % kInboxCells], old);
     if (command.fetches() || narrow) platform::fence_system();  // before the report
   }

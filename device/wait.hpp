@@ -31,6 +31,7 @@ KSHMEM_APART void progress(u32 spins) {
   KSHMEM_NO_UNROLL
   for (; looks != 0 && entries == 0; --looks) entries = serve(lanes, control, platform::state().pinned, head);
   if (lanes.rank() == 0) {
+    if (entries == kDoubleIsNext) return add_to_double(head);
     // Now and then without cause, in case the last report was overtaken and no helper has room to run.
     if (entries != 0 || platform::arbitrary() % 1024 == 0) report(platform::state().pinned, head + entries);
     unlock_inbox(control, head + entries);

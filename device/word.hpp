@@ -13,7 +13,7 @@ KSHMEM_DEVICE T access_word(Atomic op, T* word, T operand) {
   return 0;
 }
 
-template <bool Fetch, class T>
+template <bool Fetch, bool Reals, class T>
 KSHMEM_DEVICE T update_word(Atomic op, T* word, T operand, T expected) {
   switch (op) {
     case Atomic::swap: return platform::atomic_swap(word, operand);
@@ -22,17 +22,17 @@ KSHMEM_DEVICE T update_word(Atomic op, T* word, T operand, T expected) {
     case Atomic::bit_and: return platform::atomic_and<Fetch>(word, operand);
     case Atomic::bit_or: return platform::atomic_or<Fetch>(word, operand);
     case Atomic::bit_xor: return platform::atomic_xor<Fetch>(word, operand);
-    case Atomic::float_add: return platform::atomic_float_add<Fetch>(word, operand);
+    case Atomic::float_add: return Reals ? platform::atomic_float_add<Fetch>(word, operand) : 0;
     default: return access_word(op, word, operand);
   }
 }
 
-// Returns the old value, if Fetch.
-template <bool Fetch>
+// Returns the old value, if Fetch. Without `Doubles`, the caller sees to the adding of those.
+template <bool Fetch, bool Doubles = true>
 KSHMEM_DEVICE u64 apply(Atomic op, u32 size, void* word, u64 operand, u64 expected) {
-  if (size == 8) return update_word<Fetch>(op, static_cast<u64*>(word), operand, expected);
+  if (size == 8) return update_word<Fetch, Doubles>(op, static_cast<u64*>(word), operand, expected);
   if (size == 4) {
-    return update_word<Fetch>(op, static_cast<u32*>(word), static_cast<u32>(operand), static_cast<u32>(expected));
+    return update_word<Fetch, true>(op, static_cast<u32*>(word), static_cast<u32>(operand), static_cast<u32>(expected));
   }
   if (size == 2) return access_word(op, static_cast<u16*>(word), static_cast<u16>(operand));
   return access_word(op, static_cast<u8*>(word), static_cast<u8>(operand));

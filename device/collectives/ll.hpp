@@ -75,9 +75,9 @@ KSHMEM_DEVICE Vector exchange(const LlPacket<Agent>& ll, const Team& team, Op op
 
 // Child `index` in a tree within each node, joined by a tree over the nodes' first members. Its PE is -1 if it is
 // missing.
-KSHMEM_DEVICE Member child_in_tree(const Team& row, const Team& column, int index) {
-  if (index >= kRadix && row.rank != 0) return {-1, 0};
-  const Team& level = index < kRadix ? row : column;
+KSHMEM_DEVICE Member child_in_tree(const Team& team, int index) {
+  if (index >= kRadix && team.row().rank != 0) return {-1, 0};
+  const Team level = index < kRadix ? team.row() : team.column();
   const long long member = static_cast<long long>(level.rank) * kRadix + 1 + index % kRadix;
   return member < level.size ? level.at(static_cast<int>(member)) : Member{-1, 0};
 }
@@ -86,25 +86,26 @@ KSHMEM_DEVICE Member child_in_tree(const Team& row, const Team& column, int inde
 KSHMEM_DEVICE int next_level(int index) { return (index / kRadix + 1) * kRadix; }
 
 // Up that tree and down again. A row is written again only after its reader has answered, so one set is enough.
+// The team stays in memory, which keeps it out of a kernel's registers.
 template <class Agent, class Op>
-KSHMEM_SLOW Vector climb(LlPacket<Agent> ll, Team team, Op op, Vector total) {
+KSHMEM_SLOW Vector climb(const LlPacket<Agent>& ll, const Team& team, Op op, Vector total) {
   TeamSignals* signals = ll.signals;
-  const Team row = team.row(), column = team.column();
   KSHMEM_NO_UNROLL
   for (int i = 0; i < 2 * kRadix;) {
-    const bool exists = child_in_tree(row, column, i).pe >= 0;
+    const bool exists = child_in_tree(team, i).pe >= 0;
     if (exists) total = op(total, ll.receive(&signals->from_child[i]));
     i = exists ? i + 1 : next_level(i);
   }
   if (team.rank != 0) {
-    const int place = (row.rank != 0 ? row.rank : column.rank) - 1;
-    ll.send(&signals->from_child[(row.rank != 0 ? 0 : kRadix) + place % kRadix], total,
-            row.rank != 0 ? row.at(place / kRadix) : column.at(place / kRadix));
+    const bool leads_node = team.row().rank == 0;
+    const Team level = leads_node ? team.column() : team.row();
+    const int place = level.rank - 1;
+    ll.send(&signals->from_child[(leads_node ? kRadix : 0) + place % kRadix], total, level.at(place / kRadix));
     total = ll.receive(&signals->from_parent);
   }
   KSHMEM_NO_UNROLL
   for (int i = 0; i < 2 * kRadix;) {
-    const Member child = child_in_tree(row, column, i ^ kRadix);  // other nodes first
+    const Member child = child_in_tree(team, i ^ kRadix);  // other nodes first
     if (child.pe >= 0) ll.send(&signals->from_parent, total, child);
     i = child.pe >= 0 ? i + 1 : next_level(i);
   }
@@ -124,7 +125,6 @@ KSHMEM_DEVICE void reduce_ll(const TeamContext<Agent>& coll, Op op, char* dest, 
     fetch(coll, coll.scratch(), source, bytes, team.pe(team.rank));
     source = coll.scratch();
   }
-  char* result = agent.addressable(dest) ? dest : coll.scratch();
 
   coll.state(signature);
   Group::sync();
@@ -141,14 +141,15 @@ KSHMEM_DEVICE void reduce_ll(const TeamContext<Agent>& coll, Op op, char* dest, 
         agent.alone(), signals, static_cast<u32>(turn) | 1U << 31, static_cast<u32>(signature.hash() >> 32),
         at / 4,        part};
     const Vector total =
-        team.size <= kRadix ? exchange<Subgroup>(ll, team, op, mine, spread) : climb(ll, team, op, mine);
-    if (!spread || Subgroup::rank() == 0) store_part(result + at, total, part);
+        team.size <= kRadix ? exchange<Subgroup>(ll, team, op, mine, spread) : climb(decltype(ll)(ll), team, op, mine);
+    if (!spread || Subgroup::rank() == 0)
+      store_part((agent.addressable(dest) ? dest : coll.scratch()) + at, total, part);
   }
   Group::sync();
   if (Group::rank() == 0) platform::store_relaxed(&signals->exchanges, turn);
 
-  if (result == dest) return;
-  send(coll, dest, result, bytes, team.pe(team.rank));
+  if (agent.addressable(dest)) return;
+  send(coll, dest, coll.scratch(), bytes, team.pe(team.rank));
   agent.quiet();
 }
 

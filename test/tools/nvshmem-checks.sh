@@ -58,9 +58,9 @@ check_the_version_can_be_read_from_its_header_as_text() {
   grep -Fq "set(PACKAGE_VERSION $(paste -sd. <<<"$numbers"))" "$sources/src/nvshmem/NVSHMEMConfigVersion.cmake"
 }
 
-check_a_kernel_builds_with_what_the_headers_bring_along() {
+check_a_single_precision_kernel_builds_with_what_the_headers_bring_along() {
   needs cuda
-  cat >"$scratch/step.cu" <<'END'
+  cat >"$scratch/single.cu" <<'END'
 #include <nvshmem.h>
 __global__ void step(float* data, uint64_t* flag, __nv_fp8_e5m2* narrow, int pe) {
   nvshmemx_float_put_signal_nbi_block(data, data + 64, 64, flag, 1, NVSHMEM_SIGNAL_ADD, pe);
@@ -70,7 +70,8 @@ __global__ void step(float* data, uint64_t* flag, __nv_fp8_e5m2* narrow, int pe)
   narrow->__x = 0;
 }
 END
-  bin/oshc++ --gpu=cuda -std=c++17 -arch=sm_90 -rdc=true -c "$scratch/step.cu" -o "$scratch/step.o"
+  bin/oshc++ --gpu=cuda -std=c++17 -arch=sm_90 -rdc=true -Xptxas -warn-double-usage -Xptxas -Werror -c "$scratch/single.cu" \
+    -o "$scratch/single.o"
 }
 
 check_the_headers_compile_under_nvrtc() {
