@@ -21,6 +21,13 @@ long entries_in(const char* folder) {
   return count;
 }
 
+// AddressSanitizer keeps freed blocks mapped to catch their use, and finds leaks itself.
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kAllocatorKeepsMappings = true;
+#else
+constexpr bool kAllocatorKeepsMappings = false;
+#endif
+
 struct Holdings {
   long descriptors = entries_in("/proc/self/fd"), threads = entries_in("/proc/self/task");
   long heap_bytes = static_cast<long>(mallinfo2().uordblks + mallinfo2().hblkhd), mappings = 0;
@@ -59,6 +66,7 @@ int main(int argc, char** argv) {
               after.heap_bytes - before.heap_bytes);
   // The C library keeps some memory and stacks for reuse, and how much depends on the threads' timing.
   const bool grown = after.descriptors > before.descriptors || after.threads > before.threads ||
-                     after.mappings > before.mappings + 16 || after.heap_bytes > before.heap_bytes + (32 << 10);
+                     (after.mappings > before.mappings + 16 && !kAllocatorKeepsMappings) ||
+                     after.heap_bytes > before.heap_bytes + (32 << 10);
   return grown ? 1 : 0;
 }
