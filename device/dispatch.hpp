@@ -157,25 +157,28 @@ struct Dispatch : Channel {
 
   KSHMEM_DEVICE void fence() const {
     G::sync();
-    if (G::rank() == 0 && (fence_and_look() >> this->channel() & 1) != 0) proxy::fence(this->channel());
+    if (G::rank() == 0 && (fence_and_look<false>() >> this->channel() & 1) != 0) proxy::fence(this->channel());
     G::sync();
   }
 
   // On the default context it completes all channels.
+  template <bool OrdersLoads = true>
   KSHMEM_DEVICE void quiet() const {
     G::sync();
     if (G::rank() == 0) {
-      if (const u32 busy = fence_and_look()) proxy::quiet(busy);
+      if (const u32 busy = fence_and_look<OrdersLoads>()) proxy::quiet(busy);
     }
     G::sync();
   }
+  // A barrier's own signals order the loads that follow it.
+  KSHMEM_DEVICE void quiet_for_barrier() const { quiet<false>(); }
 
   // Completes only what is addressed to that PE.
   KSHMEM_DEVICE void quiet(int pe) const {
     G::sync();
     if (G::rank() == 0) {
       KSHMEM_NO_UNROLL
-      for (u32 busy = fence_and_look(), channel = 0; busy >> channel != 0; ++channel) {
+      for (u32 busy = fence_and_look<true>(), channel = 0; busy >> channel != 0; ++channel) {
         if ((busy >> channel & 1) != 0) proxy::flush(channel, pe);
       }
     }
@@ -234,6 +237,7 @@ struct Dispatch : Channel {
   // Completes all but the rings, and returns a bit for each that a quiet must wait for. Looking adds a quarter to the
   // time of the fence, so a job without proxy routes does not: there, every operation in a ring is awaited. Rounds are
   // awaited whatever the mask, since a kernel of another module may have fired them.
+  template <bool OrdersLoads>
   KSHMEM_DEVICE u32 fence_and_look() const {
     require_heap(call);
     const u32 channel = this->channel();
@@ -245,7 +249,8 @@ struct Dispatch : Channel {
       completed = platform::load_relaxed(&proxy::ring(channel).cursors.completed);
       if (channel == 0) others = platform::load_relaxed(&platform::state().control()->rings_used);
     }
-    platform::fence_system();  // releases direct stores, and acquires what the completed operations brought
+    // It releases direct stores, and acquires what the completed operations brought.
+    OrdersLoads ? platform::fence_sequentially() : platform::fence_system();
     return others | (tail != completed ? 1U << channel : 0);
   }
 };

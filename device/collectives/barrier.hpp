@@ -75,7 +75,7 @@ KSHMEM_DEVICE void sync_members(const Agent& agent, const Team& team, TeamSignal
                                 bool complete) {
   const PeerArray mapped = agent.peer_array(team, signals->arrived);
   if (complete) {
-    agent.quiet();
+    agent.quiet_for_barrier();
   } else {
     agent.release();
   }

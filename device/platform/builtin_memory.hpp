@@ -78,9 +78,38 @@ KSHMEM_DEVICE u64 atomic_float_add(u64* to, u64 value) {
   return add_as<double>(to, value);
 }
 
-KSHMEM_DEVICE void fence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+// Old compilers name no family of GPUs, and new ones warn of the width's macro.
+#if defined(__GFX10__) || defined(__GFX11__)
+#define KSHMEM_RDNA 1
+#elif defined(__AMDGCN__) && __clang_major__ < 17
+#if __AMDGCN_WAVEFRONT_SIZE == 32
+#define KSHMEM_RDNA 1
+#endif
+#endif
+
+// AMD's compilers leave this wait out after a write-back of the cache and before a block's barrier, and a signal then
+// overtakes its data. They cannot drop it from inline assembly. RDNA counts stores apart from loads.
+KSHMEM_DEVICE void await_stores() {
+#if defined(__HIP_DEVICE_COMPILE__) && defined(__GFX12__)
+  asm volatile("s_wait_storecnt 0x0" ::: "memory");
+#elif defined(__HIP_DEVICE_COMPILE__) && defined(KSHMEM_RDNA)
+  asm volatile("s_waitcnt_vscnt null, 0x0" ::: "memory");
+#elif defined(__HIP_DEVICE_COMPILE__)
+  asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+#endif
+}
+
+KSHMEM_DEVICE void fence_system() {
+  __atomic_thread_fence(__ATOMIC_SEQ_CST);
+  await_stores();
+}
+// It also keeps later loads behind earlier stores.
+KSHMEM_DEVICE void fence_sequentially() { fence_system(); }
 // Keeps later stores behind atomics that have fetched.
-KSHMEM_DEVICE void fence_after_fetches() { __atomic_thread_fence(__ATOMIC_RELEASE); }
+KSHMEM_DEVICE void fence_after_fetches() {
+  __atomic_thread_fence(__ATOMIC_RELEASE);
+  await_stores();
+}
 
 }  // namespace platform
 }  // namespace kshmem

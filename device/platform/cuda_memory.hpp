@@ -89,6 +89,8 @@ KSHMEM_PTX_ATOMICS(u64, "64", "l")
 #undef KSHMEM_PTX_UPDATE
 
 KSHMEM_DEVICE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+// It also keeps later loads behind earlier stores.
+KSHMEM_DEVICE void fence_sequentially() { asm volatile("fence.sc.sys;" ::: "memory"); }
 // Keeps later stores behind atomics that have fetched. Those were performed where all see them before they returned.
 KSHMEM_DEVICE void fence_after_fetches() {}
 

@@ -29,13 +29,19 @@ KSHMEM_DEVICE void sync_lanes(Mask /*lanes*/) {
   __builtin_amdgcn_wave_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
-KSHMEM_DEVICE void sync_block() { __syncthreads(); }
+// The leader's fence waits only for its own wavefront's stores.
+KSHMEM_DEVICE void sync_block() {
+  await_stores();
+  __syncthreads();
+}
 
 KSHMEM_DEVICE u32 arbitrary() { return static_cast<u32>(clock64()) * 2654435761U >> 8; }
 
 // For a clock of 100 MHz. On a card with a slower one, long waits are reported late.
 KSHMEM_DEVICE u32 milliseconds() {
-#if HIP_VERSION_MAJOR >= 6  // RDNA 3 has dropped the instruction
+#if __has_builtin(__builtin_readsteadycounter)
+  const u64 ticks = __builtin_readsteadycounter();
+#elif HIP_VERSION_MAJOR >= 6  // RDNA 3 has dropped the instruction
   const u64 ticks = wall_clock64();
 #else
   const u64 ticks = __builtin_amdgcn_s_memrealtime();

@@ -42,6 +42,7 @@ struct HostAgent {
   static void copy(char* to, const char* from, u64 bytes) { std::memcpy(to, from, bytes); }
   void fence() const noexcept;
   void quiet() const noexcept;
+  void quiet_for_barrier() const noexcept { quiet(); }
   void quiet(int pe) const noexcept;
   bool await_round(u64 plan, u64 round, Completion completion) const noexcept;
   static void release() { std::atomic_thread_fence(std::memory_order_release); }
