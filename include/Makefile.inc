@@ -25,6 +25,7 @@ kshmeminclude_HEADERS = \
   include/kshmem/added_types.h \
   include/kshmem/compat_includes.h \
   include/kshmem/calls.h \
+  include/kshmem/errors.h \
   include/kshmem/families.h \
   include/kshmem/forms.h \
   include/kshmem/generics.h \

@@ -10,6 +10,7 @@ extern "C++" {
 #endif
 
 #include "kshmem/added_types.h"
+#include "kshmem/errors.h"
 #include "kshmem/plans.h"
 #include "kshmem/remote.h"
 
@@ -18,6 +19,7 @@ KSHMEM_GROUP_CALLS
 KSHMEM_STREAM_CALLS
 KSHMEM_PLAN_CALLS
 KSHMEM_PLAN_KERNEL_CALLS
+KSHMEM_HANDLER_CALLS
 KSHMEM_REMOTE_CALLS
 KSHMEM_REMOTE_KERNEL_CALLS
 

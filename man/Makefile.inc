@@ -4,7 +4,7 @@ dist_man_MANS = man/kshmem.7 man/kshmem-bench.1 man/kshmem-info.1 man/oshcc.1 ma
 call_pages = $(addprefix man/calls/,shmem_active_set.3 shmem_atomic.3 shmem_barrier_all.3 shmem_broadcast.3 shmem_ctx.3 \
   shmem_init.3 shmem_iput.3 shmem_malloc.3 shmem_my_pe.3 shmem_put.3 \
   shmem_put_signal.3 shmem_quiet.3 shmem_reduce.3 shmem_set_lock.3 shmem_team.3 \
-  shmem_wait_until.3 shmemx_call.3 shmemx_launch.3 shmemx_plan.3)
+  shmem_wait_until.3 shmemx_call.3 shmemx_launch.3 shmemx_plan.3 shmemx_gpu_device.3 shmemx_set_error_handler.3)
 EXTRA_DIST += $(call_pages) man/names.in man/pages.awk
 list_calls = $(CC) -E -P -I$(srcdir)/include -I$(srcdir) -x c $(srcdir)/man/names.in
 noinst_DATA += install/man3.tar

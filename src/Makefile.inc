@@ -222,6 +222,9 @@ libkshmem_la_SOURCES = \
   src/api/nvshmem_teams.cpp \
   src/api/plan_calls.cpp \
   src/api/plan_calls.hpp \
+  src/api/refusable.hpp \
+  src/api/refusal.cpp \
+  src/api/refusal.hpp \
   src/api/standard_names.cpp \
   src/api/stream_agent.cpp \
   src/api/stream_agent.hpp \

@@ -142,6 +142,8 @@
   KSHMEM_MANAGE(void*, shmemx_malloc_gpu_with_hints, (size_t size, long hints), (size, hints), malloc_gpu) \
   KSHMEM_MANAGE(void*, shmemx_calloc_gpu, (size_t count, size_t size), (count, size), calloc<kshmem::kGpuHeap>) \
   KSHMEM_MANAGE(void*, shmemx_align_gpu, (size_t alignment, size_t size), (alignment, size), align<kshmem::kGpuHeap>) \
+  KSHMEM_ON_HOST(const char*, shmemx_gpu_platform, (void), (), kshmem::calls::gpu_platform(agent)) \
+  KSHMEM_ON_HOST(int, shmemx_gpu_device, (void), (), kshmem::calls::gpu_device(agent)) \
   KSHMEM_SIMPLE(int, shmemx_team_barrier, (shmem_team_t team), (team), sync_team<kshmem::Pattern::barrier>) \
   KSHMEM_ALL_ADDITIONS(KSHMEM_ADDED)
 

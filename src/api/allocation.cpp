@@ -1,7 +1,7 @@
 // Symmetric allocation, in either heap.
 #include "host_calls.hpp"
+#include "refusable.hpp"
 #include "src/diagnostics/messages.hpp"
-#include "src/runtime/process.hpp"
 
 namespace kshmem::calls {
 namespace {
@@ -12,14 +12,16 @@ char* take(const HostAgent& agent, u32 space, u64 bytes, u64 alignment) {
   Heap& heap = runtime.heap(space);
   char* block = nullptr;
   const std::string problem = attempt([&] { block = heap.allocate(bytes, alignment); });
-  if (!problem.empty() && runtime.node.my_pe() == 0) say("warning", -1, text(agent.call, " returns NULL: ", problem));
+  if (!problem.empty() && !tell_handler(agent.call, Refusal::resource, problem.c_str()) && runtime.node.my_pe() == 0)
+    say("warning", -1, text(agent.call, " returns NULL: ", problem));
   runtime.heap_may_have_grown();
   return block;
 }
 
 Address address_of_block(const HostAgent& agent, const void* block) {
   const auto address = agent.runtime().spaces.find(block);
-  if (!address || space_of(*address) == kGlobals) throw Error(block, " is not in a symmetric heap");
+  if (!address || space_of(*address) == kGlobals)
+    throw Refusal(Refusal::argument, block, " is not in a symmetric heap");
   return *address;
 }
 
@@ -40,8 +42,22 @@ bool remove_hint(const HostAgent& agent, Address block) {
 
 }  // namespace
 
-void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool zeroed, long hints) noexcept {
-  return guarded(agent.call, [&]() -> void* {
+const char* gpu_platform(const HostAgent& agent) {
+  return refusable(agent.call, [&] {
+    agent.runtime().platform();
+    return agent.runtime().platforms.back().candidate.c_str();
+  });
+}
+
+int gpu_device(const HostAgent& agent) {
+  return refusable(agent.call, [&] {
+    const Gpu& gpu = agent.runtime().bind_gpu().gpu();
+    return gpu.absence().empty() ? gpu.facts().ordinal : -1;
+  });
+}
+
+void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool zeroed, long hints) {
+  return refusable(agent.call, [&]() -> void* {
     Runtime& runtime = agent.runtime();
     if (bytes == 0) return nullptr;
     const bool hinted = (hints & (SHMEM_MALLOC_ATOMICS_REMOTE | SHMEM_MALLOC_SIGNAL_REMOTE)) != 0;
@@ -59,11 +75,12 @@ void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool
   });
 }
 
-void free(const HostAgent& agent, void* block) noexcept {
+void free(const HostAgent& agent, void* block) {
   // The destructors of a program's static objects may run after its finalize, or in a forked child.
   const Process& process = Process::get();
   if (block == nullptr || process.departure.disowned() || (process.departure.under_way() && !process.runtime)) return;
-  guarded(agent.call, [&] {
+  refusable(agent.call, [&] {
+    require_in_step(agent.call);
     const Address address = address_of_block(agent, block);
     Heap& heap = agent.runtime().heap(space_of(address));
     agent.runtime().giving_back(block, heap.size_of(block));
@@ -73,13 +90,13 @@ void free(const HostAgent& agent, void* block) noexcept {
   });
 }
 
-void* realloc(const HostAgent& agent, void* block, size_t size) noexcept {
+void* realloc(const HostAgent& agent, void* block, size_t size) {
   if (block == nullptr) return malloc(agent, size);
   if (size == 0) {
     free(agent, block);
     return nullptr;
   }
-  return guarded(agent.call, [&] {
+  return refusable(agent.call, [&] {
     const Address address = address_of_block(agent, block);
     const u32 space = space_of(address);
     const CollSignature signature = signature_of(InternalCollective::resize, size, address);

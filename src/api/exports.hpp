@@ -5,6 +5,7 @@
 #include "host_calls.hpp"
 #include "include/kshmem/added_types.h"
 #include "include/kshmem/calls.h"
+#include "refusal.hpp"
 #include "stream_agent.hpp"
 
 static_assert(SHMEM_CMP_EQ == int(kshmem::Comparison::equal) && SHMEM_CMP_NE == int(kshmem::Comparison::not_equal) &&
@@ -14,16 +15,22 @@ static_assert(SHMEM_SIGNAL_SET == kshmem::kSignalSet && SHMEM_SIGNAL_ADD == kshm
 
 // clang-format off
 #define KSHMEM_EXPORT extern "C" __attribute__((visibility("default")))
+#define KSHMEM_RETURN(R, name, ...) \
+  try { \
+    return __VA_ARGS__; \
+  } catch (const kshmem::Refusal& refusal) { \
+    return kshmem::refused<R>(#name, refusal); \
+  }
 #define KSHMEM_ON_HOST(R, name, params, args, ...) \
   KSHMEM_EXPORT R p##name params { \
     const kshmem::HostAgent agent{#name}; \
-    return __VA_ARGS__; \
+    KSHMEM_RETURN(R, name, __VA_ARGS__) \
   } \
   KSHMEM_EXPORT __attribute__((weak, alias("p" #name))) R name params;
 #define KSHMEM_ANYWHERE KSHMEM_ON_HOST
 #define KSHMEM_ON_STREAM(R, name, params, ...) \
   KSHMEM_EXPORT R name params { \
     const kshmem::StreamAgent agent{{#name}, kshmem_stream}; \
-    return __VA_ARGS__; \
+    KSHMEM_RETURN(R, name, __VA_ARGS__) \
   }
 // clang-format on

@@ -3,8 +3,8 @@
 
 #include "device/word.hpp"
 #include "host_calls.hpp"
+#include "refusable.hpp"
 #include "src/diagnostics/messages.hpp"
-#include "src/runtime/process.hpp"
 
 namespace kshmem {
 namespace {
@@ -105,10 +105,10 @@ u64 apply_here(Command command, char* word, u64 operand, u64 expected) {
 
 // These are out of line, so that the shortcuts need no stack frame.
 [[gnu::noinline, noreturn]] void fail_outside_job(const char* call) {
-  Process& process = Process::get();
+  const Process& process = Process::get();
   const char* prefix = std::string_view(call).starts_with("nv") ? "nvshmem" : "shmem";
-  process.fail(call,
-               process.has_run ? text("called after ", prefix, "_finalize") : text("called before ", prefix, "_init"));
+  refuse_call(call, Refusal::state,
+              process.has_run ? text("called after ", prefix, "_finalize") : text("called before ", prefix, "_init"));
 }
 
 [[gnu::noinline]] bool transfer_the_long_way(const HostAgent& agent, bool put, void* to, const void* from, u64 bytes,
@@ -160,14 +160,15 @@ void settle(const HostAgent& agent, Step step) {
 
 }  // namespace
 
-Runtime& HostAgent::runtime() const noexcept {
+Runtime& HostAgent::runtime() const {
   Runtime* runtime = Process::get().runtime.get();
   if (runtime == nullptr) fail_outside_job(call);
   return *runtime;
 }
 
-void HostAgent::fail(Fault fault, u64 first, u64 second) const noexcept {
-  if (fault != Fault::global_exit) Process::get().fail(call, describe(fault, first, second));
+void HostAgent::fail(Fault fault, u64 first, u64 second) const {
+  if (fault != Fault::global_exit)
+    refuse_call(call, fault == Fault::no_gpu_heap ? Refusal::state : Refusal::argument, describe(fault, first, second));
   // The program's exit handlers run first, and ours then ends the other PEs.
   runtime();
   while (!Process::get().departure.begin_global(static_cast<int>(first))) {
@@ -177,14 +178,14 @@ void HostAgent::fail(Fault fault, u64 first, u64 second) const noexcept {
   std::exit(static_cast<int>(first));
 }
 
-Span HostAgent::span(int pe, u64 bytes) const noexcept { return {Process::get().observers, call, pe, bytes}; }
+Span HostAgent::span(int pe, u64 bytes) const { return {Process::get().observers, call, pe, bytes}; }
 
-Team HostAgent::team(u64 slot) const noexcept {
+Team HostAgent::team(u64 slot) const {
   const TeamTable& teams = runtime().teams;
   return slot < teams.slots() ? teams[slot] : Team{};
 }
 
-Address HostAgent::check(const void* pointer, u64 bytes) const noexcept {
+Address HostAgent::check(const void* pointer, u64 bytes) const {
   const Spaces& spaces = runtime().spaces;
   const auto address = spaces.find(pointer);
   if (!address) fail(Fault::not_symmetric, address_bits(pointer), 0);
@@ -192,7 +193,7 @@ Address HostAgent::check(const void* pointer, u64 bytes) const noexcept {
   return *address;
 }
 
-Address HostAgent::check(const void* pointer, u64 bytes, int pe) const noexcept {
+Address HostAgent::check(const void* pointer, u64 bytes, int pe) const {
   const int n_pes = runtime().teams[kWorldSlot].size;
   if (pe < 0 || pe >= n_pes) fail(Fault::bad_pe, static_cast<u64>(pe), static_cast<u64>(n_pes));
   const Address address = check(pointer, bytes);
@@ -201,20 +202,20 @@ Address HostAgent::check(const void* pointer, u64 bytes, int pe) const noexcept 
   return address;
 }
 
-Address HostAgent::check_word(const void* word, u32 size, int pe) const noexcept {
+Address HostAgent::check_word(const void* word, u32 size, int pe) const {
   const Address address = check(word, size, pe);
   if ((address & (size - 1)) != 0) fail(Fault::misaligned, address_bits(word), size);
   return address;
 }
 
-void HostAgent::check_writable(const void* pointer, u64 bytes) const noexcept {
+void HostAgent::check_writable(const void* pointer, u64 bytes) const {
   const Spaces& spaces = runtime().spaces;
   if (const auto address = spaces.find(pointer); address && !spaces.writable(*address, bytes))
-    Process::get().fail(call, describe_constant(text("the destination at ", pointer)));
+    refuse_call(call, Refusal::argument, describe_constant(text("the destination at ", pointer)));
 }
 
 bool HostAgent::transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
-                         Completion completion) const noexcept {
+                         Completion completion) const {
   const Runtime& job = runtime();
   const bool put = direction == Direction::put;
   void* local = put ? const_cast<void*>(from) : to;
@@ -229,8 +230,7 @@ bool HostAgent::transfer(Direction direction, void* to, const void* from, u64 by
   return true;
 }
 
-void HostAgent::put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe,
-                           Completion completion) const noexcept {
+void HostAgent::put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe, Completion completion) const {
   const Span shown = span(pe, bytes);
   Runtime& job = runtime();
   const Address address = check_word(signal.word, sizeof(u64), pe);
@@ -246,7 +246,7 @@ void HostAgent::put_signal(void* to, const void* from, u64 bytes, Signal signal,
   }
 }
 
-void HostAgent::strided(Direction direction, void* to, const void* from, Strides strides, int pe) const noexcept {
+void HostAgent::strided(Direction direction, void* to, const void* from, Strides strides, int pe) const {
   Runtime& job = runtime();
   const bool put = direction == Direction::put;
   const u64 remote_stride = put ? strides.dest : strides.source, local_stride = put ? strides.source : strides.dest;
@@ -271,15 +271,14 @@ void HostAgent::strided(Direction direction, void* to, const void* from, Strides
   if (!put || local.on_gpu) guarded(call, [&] { job.channels[channel].quiet(pe); });
 }
 
-u64 HostAgent::amo(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept {
+u64 HostAgent::amo(Command command, const void* word, u64 operand, u64 expected, int pe) const {
   char* mapped = shortcut(runtime(), word, command.size(), pe);
   if (mapped == nullptr || (address_bits(word) & (command.size() - 1)) != 0 || is_hinted(runtime(), word))
     return amo_the_long_way(*this, command, word, operand, expected, pe);
   return apply_here(command, mapped, operand, expected);
 }
 
-void HostAgent::amo_into(void* result, Command command, const void* word, u64 operand, u64 expected,
-                         int pe) const noexcept {
+void HostAgent::amo_into(void* result, Command command, const void* word, u64 operand, u64 expected, int pe) const {
   const Span shown = span(pe, command.size());
   Runtime& job = runtime();
   const Address address = check_word(word, command.size(), pe);
@@ -297,48 +296,49 @@ void HostAgent::amo_into(void* result, Command command, const void* word, u64 op
   }
 }
 
-void HostAgent::fence() const noexcept {
+void HostAgent::fence() const {
   settle(*this, [this](Channels& channels) { channels.fence(channel); });
   release();  // pairs with a waiter's acquire
 }
 
-void HostAgent::quiet() const noexcept {
+void HostAgent::quiet() const {
   settle(*this, [this](Channels& channels) { channels.quiet(channel); });
   std::atomic_thread_fence(std::memory_order_seq_cst);  // stores have arrived before anything is read again
 }
 
-void HostAgent::quiet(int pe) const noexcept {
+void HostAgent::quiet(int pe) const {
   settle(*this, [=, this](Channels& channels) { channels.quiet(channel, pe); });
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
-Backoff HostAgent::patience() const noexcept { return Backoff(runtime().channels.own_cores()); }
+Backoff HostAgent::patience() const { return Backoff(runtime().channels.own_cores()); }
 
-void HostAgent::pause(Backoff& backoff) const noexcept {
+void HostAgent::pause(Backoff& backoff) const {
   if (drowsy) return std::this_thread::sleep_for(std::chrono::milliseconds(1));
   if (guarded_unseen(call, [&] { return runtime().channels.progress(); })) return backoff.reset();
   backoff.pause();
 }
 
-void HostAgent::note(WaitScope& scope, const Stall& stall) const noexcept {
+void HostAgent::note(WaitScope& scope, const Stall& stall) const {
   guarded_unseen(call, [&] { scope.note(stall); });
+  allow_interrupt(call, stall.kind(), scope.age());
 }
 
 // The PE that the caller is polling for may need this core.
-void HostAgent::idle() const noexcept {
+void HostAgent::idle() const {
   if (!guarded_unseen(call, [&] { return runtime().channels.progress(); }) && platform::arbitrary() % 64 == 0)
     sched_yield();
 }
 
-bool HostAgent::symmetric(const void* pointer) const noexcept { return runtime().spaces.find(pointer).has_value(); }
+bool HostAgent::symmetric(const void* pointer) const { return runtime().spaces.find(pointer).has_value(); }
 
-bool HostAgent::addressable(const void* pointer) const noexcept {
+bool HostAgent::addressable(const void* pointer) const {
   const auto address = runtime().spaces.find(pointer);
   return !address || !runtime().spaces.on_gpu(*address);
 }
 
 // For the GPU heap it is a pointer for kernels.
-void* HostAgent::pointer(const void* object, int pe) const noexcept {
+void* HostAgent::pointer(const void* object, int pe) const {
   Runtime& job = runtime();
   const auto address = job.spaces.find(object);
   if (!address) return nullptr;
@@ -348,17 +348,17 @@ void* HostAgent::pointer(const void* object, int pe) const noexcept {
   return base != nullptr ? base + offset_of(*address) : nullptr;
 }
 
-PeerArray HostAgent::peer_array(const Team& team, const void* object) const noexcept {
+PeerArray HostAgent::peer_array(const Team& team, const void* object) const {
   const Address address = check(object, 1);
   const Segment& segment = runtime().spaces[space_of(address)];
   return segment.on_gpu ? PeerArray{} : segment.peer_array(team, offset_of(address));
 }
 
-int calls::pe_accessible(const HostAgent& agent, int pe) noexcept {
+int calls::pe_accessible(const HostAgent& agent, int pe) {
   return pe >= 0 && pe < agent.world().size && agent.runtime().spaces[kGlobals].shared_with(pe) ? 1 : 0;
 }
 
-int calls::addr_accessible(const HostAgent& agent, const void* addr, int pe) noexcept {
+int calls::addr_accessible(const HostAgent& agent, const void* addr, int pe) {
   const Spaces& spaces = agent.runtime().spaces;
   const auto address = spaces.find(addr);
   return address && pe >= 0 && pe < agent.world().size && spaces.shared_with(*address, pe) ? 1 : 0;

@@ -20,41 +20,40 @@ struct HostAgent {
   u32 channel = 0;
 
   // Fails before init and after finalize.
-  Runtime& runtime() const noexcept;
+  Runtime& runtime() const;
   HostAgent alone() const { return *this; }
   HostAgent on_channel(u32 number) const { return {call, drowsy, number}; }
-  [[noreturn]] void fail(Fault fault, u64 first, u64 second) const noexcept;
+  [[noreturn]] void fail(Fault fault, u64 first, u64 second) const;
 
-  Span span(int pe = -1, u64 bytes = 0) const noexcept;
+  Span span(int pe = -1, u64 bytes = 0) const;
 
-  Team world() const noexcept { return team(kWorldSlot); }
-  Team team(u64 slot) const noexcept;
-  TeamContext<HostAgent> coll(const Team& team, u32 slot) const noexcept;
-  const Hierarchy& hierarchy(u32 slot) const noexcept;
+  Team world() const { return team(kWorldSlot); }
+  Team team(u64 slot) const;
+  TeamContext<HostAgent> coll(const Team& team, u32 slot) const;
+  const Hierarchy& hierarchy(u32 slot) const;
 
   // Returns whether it was a plain copy.
-  bool transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
-                Completion completion) const noexcept;
-  void put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe, Completion completion) const noexcept;
-  void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const noexcept;
-  u64 amo(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
-  void amo_into(void* result, Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
+  bool transfer(Direction direction, void* to, const void* from, u64 bytes, int pe, Completion completion) const;
+  void put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe, Completion completion) const;
+  void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const;
+  u64 amo(Command command, const void* word, u64 operand, u64 expected, int pe) const;
+  void amo_into(void* result, Command command, const void* word, u64 operand, u64 expected, int pe) const;
   static void copy(char* to, const char* from, u64 bytes) { std::memcpy(to, from, bytes); }
-  void fence() const noexcept;
-  void quiet() const noexcept;
-  void quiet_for_barrier() const noexcept { quiet(); }
-  void quiet(int pe) const noexcept;
-  bool await_round(u64 plan, u64 round, Completion completion) const noexcept;
+  void fence() const;
+  void quiet() const;
+  void quiet_for_barrier() const { quiet(); }
+  void quiet(int pe) const;
+  bool await_round(u64 plan, u64 round, Completion completion) const;
   static void release() { std::atomic_thread_fence(std::memory_order_release); }
 
   template <Pattern P, class Op>
   void collective(PatternTag<P> /*tag*/, Op /*op*/, const Team& team, const Collective& c) const {
     collective(P, Op::reduction(), team, c);
   }
-  void collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const noexcept;
+  void collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const;
 
   // A barrier, or with `complete` false a sync.
-  void sync_team(u32 slot, CollSignature signature, bool complete = true) const noexcept;
+  void sync_team(u32 slot, CollSignature signature, bool complete = true) const;
 
   template <class Done, class Describe>
   void wait(Done done, Describe describe) const {
@@ -69,26 +68,26 @@ struct HostAgent {
   static void locking(const long* /*lock*/, Acquire acquire) {
     acquire();
   }
-  void idle() const noexcept;
+  void idle() const;
 
-  Address check(const void* pointer, u64 bytes) const noexcept;
+  Address check(const void* pointer, u64 bytes) const;
   // Checks the PE, and for a word its alignment too.
-  Address check(const void* pointer, u64 bytes, int pe) const noexcept;
-  Address check_word(const void* word, u32 size, int pe) const noexcept;
+  Address check(const void* pointer, u64 bytes, int pe) const;
+  Address check_word(const void* word, u32 size, int pe) const;
   // Fails if the range is symmetric, and not all of it may be written.
-  void check_writable(const void* pointer, u64 bytes) const noexcept;
-  bool symmetric(const void* pointer) const noexcept;
-  bool addressable(const void* pointer) const noexcept;
-  void* pointer(const void* object, int pe) const noexcept;
-  PeerArray peer_array(const Team& team, const void* object) const noexcept;
+  void check_writable(const void* pointer, u64 bytes) const;
+  bool symmetric(const void* pointer) const;
+  bool addressable(const void* pointer) const;
+  void* pointer(const void* object, int pe) const;
+  PeerArray peer_array(const Team& team, const void* object) const;
 
  private:
-  Backoff patience() const noexcept;
-  void pause(Backoff& backoff) const noexcept;
-  void note(WaitScope& scope, const Stall& stall) const noexcept;
+  Backoff patience() const;
+  void pause(Backoff& backoff) const;
+  void note(WaitScope& scope, const Stall& stall) const;
 };
 
 // See device/calls/atomics.hpp.
-bool is_on_every_pe(const HostAgent& agent, const void* object) noexcept;
+bool is_on_every_pe(const HostAgent& agent, const void* object);
 
 }  // namespace kshmem

@@ -23,24 +23,26 @@ struct StartUp {
 };
 Ending ending_with_the_job();
 // Returns a status.
-int start(const HostAgent& agent, const StartUp& how) noexcept;
-void init(const HostAgent& agent) noexcept;
-void finalize(const HostAgent& agent) noexcept;
-int init_thread(const HostAgent& agent, int requested, int* provided) noexcept;
-void query_thread(const HostAgent& agent, int* provided) noexcept;
-void query_initialized(const HostAgent& agent, int* initialized) noexcept;
-void start_pes(const HostAgent& agent, int npes) noexcept;
+int start(const HostAgent& agent, const StartUp& how);
+void init(const HostAgent& agent);
+void finalize(const HostAgent& agent);
+int init_thread(const HostAgent& agent, int requested, int* provided);
+void query_thread(const HostAgent& agent, int* provided);
+void query_initialized(const HostAgent& agent, int* initialized);
+void start_pes(const HostAgent& agent, int npes);
 // It is there for profiling tools to intercept.
 inline void pcontrol(const HostAgent& /*agent*/, int /*level*/) {}
 
 // host_agent.cpp. Only the host knows which PEs run its executable.
-int pe_accessible(const HostAgent& agent, int pe) noexcept;
-int addr_accessible(const HostAgent& agent, const void* addr, int pe) noexcept;
+int pe_accessible(const HostAgent& agent, int pe);
+int addr_accessible(const HostAgent& agent, const void* addr, int pe);
 
 // allocation.cpp
-void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool zeroed, long hints = 0) noexcept;
-void* realloc(const HostAgent& agent, void* block, size_t size) noexcept;
-void free(const HostAgent& agent, void* block) noexcept;
+const char* gpu_platform(const HostAgent& agent);
+int gpu_device(const HostAgent& agent);
+void* allocate(const HostAgent& agent, u32 space, u64 bytes, u64 alignment, bool zeroed, long hints = 0);
+void* realloc(const HostAgent& agent, void* block, size_t size);
+void free(const HostAgent& agent, void* block);
 inline void* malloc(const HostAgent& agent, size_t size, long hints = 0) {
   return allocate(agent, kHostHeap, size, 1, false, hints);
 }
@@ -61,18 +63,18 @@ std::string too_many_teams(const HostAgent& agent);
 // Fills a slot that is held.
 shmem_team_t install_team(const HostAgent& agent, u32 slot, const std::vector<TeamTable::Seat>& members, int contexts);
 int split_strided(const HostAgent& agent, TeamHandle parent, int start, int stride, int size,
-                  const shmem_team_config_t* config, long mask, shmem_team_t* team) noexcept;
+                  const shmem_team_config_t* config, long mask, shmem_team_t* team);
 int split_2d(const HostAgent& agent, TeamHandle parent, int xrange, const shmem_team_config_t* x_config, long x_mask,
-             shmem_team_t* x_team, const shmem_team_config_t* y_config, long y_mask, shmem_team_t* y_team) noexcept;
-int team_config(const HostAgent& agent, TeamHandle team, long mask, shmem_team_config_t* config) noexcept;
-void destroy_team(const HostAgent& agent, TeamHandle team) noexcept;
-int create_context(const HostAgent& agent, shmem_team_t team, long options, shmem_ctx_t* context) noexcept;
-void destroy_context(const HostAgent& agent, shmem_ctx_t context) noexcept;
+             shmem_team_t* x_team, const shmem_team_config_t* y_config, long y_mask, shmem_team_t* y_team);
+int team_config(const HostAgent& agent, TeamHandle team, long mask, shmem_team_config_t* config);
+void destroy_team(const HostAgent& agent, TeamHandle team);
+int create_context(const HostAgent& agent, shmem_team_t team, long options, shmem_ctx_t* context);
+void destroy_context(const HostAgent& agent, shmem_ctx_t context);
 
 // team_meeting.cpp
-u64 new_team_id(const HostAgent& agent) noexcept;
+u64 new_team_id(const HostAgent& agent);
 // Collective over the PEs that join.
-shmem_team_t join_team(const HostAgent& agent, u64 id, int size, int rank, int contexts) noexcept;
+shmem_team_t join_team(const HostAgent& agent, u64 id, int size, int rank, int contexts);
 
 // The types that only the host has.
 template <>
@@ -97,7 +99,7 @@ struct ActiveSet {
   long* sync;
 };
 void run_on_set(const HostAgent& agent, const ActiveSet& set, Pattern pattern, Reduction reduction,
-                const Collective& c) noexcept;
+                const Collective& c);
 
 inline Collective on_buffers(void* dest, const void* source, u64 bytes, int root = 0, Strides strides = {}) {
   return {0, root, static_cast<char*>(dest), static_cast<const char*>(source), bytes, strides};

@@ -1,7 +1,7 @@
 // The host's collectives: the shared algorithms, on teams and on the deprecated active sets.
 #include "host_arithmetic.hpp"
 #include "host_calls.hpp"
-#include "src/runtime/process.hpp"
+#include "refusable.hpp"
 
 namespace kshmem {
 namespace {
@@ -77,27 +77,28 @@ Team team_of(const HostAgent& agent, const calls::ActiveSet& set) {
 void require_one_format(const HostAgent& agent, const Team& team, Reduction reduction) {
   for (int member = 0; reduction.number == Number::long_double && member < team.size; ++member) {
     if (agent.runtime().node.same_architecture(team.pe(member))) continue;
-    Process::get().fail(
-        agent.call, text("PE ", team.pe(member), " is of another architecture, whose long double differs; use double"));
+    refuse_call(agent.call, Refusal::argument,
+                text("PE ", team.pe(member), " is of another architecture, whose long double differs; use double"));
   }
 }
 
 }  // namespace
 
-bool is_on_every_pe(const HostAgent& agent, const void* object) noexcept {
+bool is_on_every_pe(const HostAgent& agent, const void* object) {
   return agent.runtime().spaces[space_of(agent.check(object, 1))].strangers.empty();
 }
 
-TeamContext<HostAgent> HostAgent::coll(const Team& team, u32 slot) const noexcept {
+TeamContext<HostAgent> HostAgent::coll(const Team& team, u32 slot) const {
   const Runtime& job = runtime();
   return {*this, team, job.area(slot),
           TeamArea::scratch_of(reinterpret_cast<char*>(job.area(0)), job.teams.slots(), slot, team)};
 }
 
-const Hierarchy& HostAgent::hierarchy(u32 slot) const noexcept { return runtime().teams.hierarchy(slot); }
+const Hierarchy& HostAgent::hierarchy(u32 slot) const { return runtime().teams.hierarchy(slot); }
 
-void HostAgent::sync_team(u32 slot, CollSignature signature, bool complete) const noexcept {
+void HostAgent::sync_team(u32 slot, CollSignature signature, bool complete) const {
   if (Process::get().departure.skips_barriers()) return;
+  require_in_step(call);
   const Span shown(Process::get().observers, call);
   Runtime& job = runtime();
   Process::get().modules.catch_up();
@@ -105,19 +106,22 @@ void HostAgent::sync_team(u32 slot, CollSignature signature, bool complete) cons
   synchronize(*this, job.teams[slot], &job.area(slot)->signals, signature, complete);
 }
 
-void HostAgent::collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const noexcept {
+void HostAgent::collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const {
   const CollSignature signature = CollSignature::of(pattern, reduction, c.bytes, c.root);
   if (is_sync(pattern)) return sync_team(c.slot, signature, pattern == Pattern::barrier);
   const Span shown = span(-1, c.bytes);
+  require_in_step(call);
   require_one_format(*this, team, reduction);
   if (!check_collective(*this, pattern, team, c)) return;
   check_writable(c.dest, 1);
   const TeamContext<HostAgent> context = coll(team, c.slot);
-  visit(pattern, [&](auto tag) { run_checked(tag, context, HostArithmetic::of(reduction), c, signature); });
+  irrevocable(call, [&] {
+    visit(pattern, [&](auto tag) { run_checked(tag, context, HostArithmetic::of(reduction), c, signature); });
+  });
 }
 
 void calls::run_on_set(const HostAgent& agent, const ActiveSet& set, Pattern pattern, Reduction reduction,
-                       const Collective& c) noexcept {
+                       const Collective& c) {
   if (is_sync(pattern) && Process::get().departure.skips_barriers()) return;
   guarded(agent.call, [&] {
     const auto staging =

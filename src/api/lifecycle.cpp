@@ -1,8 +1,8 @@
 // Init and finalize.
 #include "exit.hpp"
 #include "host_calls.hpp"
+#include "refusable.hpp"
 #include "src/diagnostics/messages.hpp"
-#include "src/runtime/process.hpp"
 #include "src/support/limits.hpp"
 #include "src/support/signals.hpp"
 
@@ -71,7 +71,7 @@ Ending ending_with_the_job() {
   };
 }
 
-int start(const HostAgent& agent, const StartUp& how) noexcept {
+int start(const HostAgent& agent, const StartUp& how) {
   if (how.thread_level < SHMEM_THREAD_SINGLE || how.thread_level > SHMEM_THREAD_MULTIPLE) {
     say("error", -1,
         text(agent.call, ": ", how.thread_level, " is no thread level; use one of the SHMEM_THREAD_ constants"));
@@ -114,15 +114,16 @@ int start(const HostAgent& agent, const StartUp& how) noexcept {
   return 0;
 }
 
-void init(const HostAgent& agent) noexcept { start(agent, {}); }
+void init(const HostAgent& agent) { start(agent, {}); }
 
-void finalize(const HostAgent& agent) noexcept {
+void finalize(const HostAgent& agent) {
   Process& process = Process::get();
   // A program's exit handler may call it a second time, during a global exit, or in a forked child.
   if (process.departure.global() || process.departure.disowned() || process.has_left ||
       (process.has_run && !process.runtime))
     return;
-  guarded(agent.call, [&] {
+  refusable(agent.call, [&] {
+    require_in_step(agent.call);
     const std::lock_guard lock(process.lifecycle);
     if (process.inits <= 1) return shut_down(agent);
     --process.inits;
@@ -130,23 +131,23 @@ void finalize(const HostAgent& agent) noexcept {
   });
 }
 
-int init_thread(const HostAgent& agent, int requested, int* provided) noexcept {
+int init_thread(const HostAgent& agent, int requested, int* provided) {
   const int status = start(agent, {requested, false, nullptr});
   if (status == 0) query_thread(agent, provided);
   return status;
 }
 
-void query_thread(const HostAgent& agent, int* provided) noexcept {
+void query_thread(const HostAgent& agent, int* provided) {
   const bool many = agent.runtime().settings.many_threads;
   if (provided != nullptr) *provided = many ? SHMEM_THREAD_MULTIPLE : SHMEM_THREAD_SERIALIZED;
 }
 
-void query_initialized(const HostAgent& /*agent*/, int* initialized) noexcept {
+void query_initialized(const HostAgent& /*agent*/, int* initialized) {
   const std::lock_guard lock(Process::get().lifecycle);
   *initialized = Process::get().runtime ? 1 : 0;
 }
 
-void start_pes(const HostAgent& agent, int /*npes*/) noexcept {
+void start_pes(const HostAgent& agent, int /*npes*/) {
   if (!Process::get().runtime) init(agent);
 }
 

@@ -14,7 +14,7 @@ static_assert(int(NVSHMEM_CMP_EQ) == SHMEM_CMP_EQ && int(NVSHMEM_CMP_GE) == SHME
 #define KSHMEM_ON_HOST(R, name, params, args, ...) \
   KSHMEM_EXPORT R name params {                    \
     const kshmem::HostAgent agent{#name};          \
-    return __VA_ARGS__;                            \
+    KSHMEM_RETURN(R, name, __VA_ARGS__)            \
   }
 
 KSHMEM_NV_HOST_CALLS

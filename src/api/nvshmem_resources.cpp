@@ -17,19 +17,19 @@ int add_code(const HostAgent& agent, LoadedCode code) {
 
 }  // namespace
 
-void await_default_stream(const HostAgent& agent) noexcept {
+void await_default_stream(const HostAgent& agent) {
   guarded(agent.call, [&] {
     const WaitScope scope(Stall::kernels);
     if (const GpuSession* session = agent.runtime().gpu()) session->gpu().synchronize(nullptr);
   });
 }
 
-void* calloc(const HostAgent& agent, size_t count, size_t size) noexcept {
+void* calloc(const HostAgent& agent, size_t count, size_t size) {
   await_default_stream(agent);
   return calls::calloc<kGpuHeap>(agent, count, size);
 }
 
-int add_buffer(const HostAgent& agent, void* buffer, size_t bytes) noexcept {
+int add_buffer(const HostAgent& agent, void* buffer, size_t bytes) {
   if (buffer == nullptr || bytes == 0) return refuse(agent, "the buffer is NULL or empty");
   return status_of(agent, [&] {
     GpuSession& session = agent.runtime().bind_gpu();
@@ -42,7 +42,7 @@ int add_buffer(const HostAgent& agent, void* buffer, size_t bytes) noexcept {
   });
 }
 
-int remove_buffer(const HostAgent& agent, void* buffer) noexcept {
+int remove_buffer(const HostAgent& agent, void* buffer) {
   agent.quiet();
   return status_of(agent, [&] {
     agent.runtime().bind_gpu().remove_buffer(buffer);
@@ -50,7 +50,7 @@ int remove_buffer(const HostAgent& agent, void* buffer) noexcept {
   });
 }
 
-void remove_buffers(const HostAgent& agent) noexcept {
+void remove_buffers(const HostAgent& agent) {
   agent.quiet();
   guarded(agent.call, [&] {
     agent.runtime().bind_gpu().remove_buffers();
@@ -58,7 +58,7 @@ void remove_buffers(const HostAgent& agent) noexcept {
   });
 }
 
-void* adopt(const HostAgent& agent, void* memory, size_t bytes, int /*flags*/) noexcept {
+void* adopt(const HostAgent& agent, void* memory, size_t bytes, int /*flags*/) {
   return guarded(agent.call, [&] {
     Runtime& runtime = agent.runtime();
     agent.sync_team(kWorldSlot, signature_of(InternalCollective::adopt));
@@ -78,7 +78,7 @@ void* adopt(const HostAgent& agent, void* memory, size_t bytes, int /*flags*/) n
   });
 }
 
-int disown(const HostAgent& agent, void* block, size_t bytes) noexcept {
+int disown(const HostAgent& agent, void* block, size_t bytes) {
   return guarded(agent.call, [&] {
     GpuSession& session = agent.runtime().connect_gpu();
     {
@@ -94,15 +94,15 @@ int disown(const HostAgent& agent, void* block, size_t bytes) noexcept {
   });
 }
 
-int add_code(const HostAgent& agent, CUmod_st* module) noexcept { return add_code(agent, LoadedCode{module, false}); }
-int add_code(const HostAgent& agent, CUlib_st* library) noexcept { return add_code(agent, LoadedCode{library, true}); }
+int add_code(const HostAgent& agent, CUmod_st* module) { return add_code(agent, LoadedCode{module, false}); }
+int add_code(const HostAgent& agent, CUlib_st* library) { return add_code(agent, LoadedCode{library, true}); }
 
-int remove_code(const HostAgent& /*agent*/, void* handle) noexcept {
+int remove_code(const HostAgent& /*agent*/, void* handle) {
   Process::get().modules.remove(LoadedCode{handle, false});
   return 0;
 }
 
-int create_queues(const HostAgent& agent, int count, nvshmemx_qp_handle_t** queues) noexcept {
+int create_queues(const HostAgent& agent, int count, nvshmemx_qp_handle_t** queues) {
   Channels& channels = agent.runtime().channels;
   if (count < 1 || queues == nullptr) return refuse(agent, "it needs a count from 1 up, and a place for the array");
   *queues = static_cast<nvshmemx_qp_handle_t*>(std::calloc(static_cast<size_t>(count), sizeof(**queues)));

@@ -5,7 +5,7 @@
 
 namespace kshmem::calls {
 
-void barrier_with_gpu(const HostAgent& agent) noexcept {
+void barrier_with_gpu(const HostAgent& agent) {
   Runtime& runtime = agent.runtime();
   if (runtime.gpu() == nullptr) guarded(agent.call, [&] { runtime.connect_gpu_if_chosen(); });
   sync_world<Pattern::barrier>(agent);
@@ -42,7 +42,7 @@ int refuse(const HostAgent& agent, const std::string& why, int status) {
 }
 
 int init(const HostAgent& /*agent*/, const char* name, const char* headers, int level, unsigned flags,
-         const nvshmemx_init_attr_t* attr) noexcept {
+         const nvshmemx_init_attr_t* attr) {
   if (strverscmp(headers, KSHMEM_VERSION) > 0) {
     Process::get().fail(name, text("the program was compiled with the headers of kshmem ", headers,
                                    ", but has loaded the older library " KSHMEM_VERSION "; check LD_LIBRARY_PATH"));
@@ -50,13 +50,13 @@ int init(const HostAgent& /*agent*/, const char* name, const char* headers, int 
   return start(HostAgent{name}, {level, true, [&] { return bootstrap_for(flags, attr); }});
 }
 
-int status(const HostAgent& /*agent*/) noexcept {
+int status(const HostAgent& /*agent*/) {
   const Runtime* runtime = Process::get().runtime.get();
   if (runtime == nullptr) return NVSHMEM_STATUS_NOT_INITIALIZED;
   return runtime->gpu() != nullptr ? NVSHMEM_STATUS_IS_INITIALIZED : NVSHMEM_STATUS_IS_BOOTSTRAPPED;
 }
 
-int make_id(const HostAgent& agent, nvshmemx_uniqueid_t* id) noexcept {
+int make_id(const HostAgent& agent, nvshmemx_uniqueid_t* id) {
   if (id == nullptr) return refuse(agent, "the id is NULL");
   return guarded(agent.call, [&] {
     const UniqueId made = Process::get().rendezvous.make_id(Settings::from_environment().interface);
@@ -66,14 +66,13 @@ int make_id(const HostAgent& agent, nvshmemx_uniqueid_t* id) noexcept {
   });
 }
 
-int set_id(const HostAgent& agent, int rank, int size, const nvshmemx_uniqueid_t* id,
-           nvshmemx_init_attr_t* attr) noexcept {
+int set_id(const HostAgent& agent, int rank, int size, const nvshmemx_uniqueid_t* id, nvshmemx_init_attr_t* attr) {
   if (id == nullptr || attr == nullptr) return refuse(agent, "the id or the attributes are NULL");
   attr->args.uid_args = {0, const_cast<nvshmemx_uniqueid_t*>(id), rank, size};
   return 0;
 }
 
-int set_communicator(const HostAgent& agent, void* communicator, nvshmemx_init_attr_t* attr) noexcept {
+int set_communicator(const HostAgent& agent, void* communicator, nvshmemx_init_attr_t* attr) {
   if (attr == nullptr) return refuse(agent, "the attributes are NULL");
   attr->mpi_comm = communicator;
   return 0;

@@ -14,7 +14,7 @@ nvshmem_team_t index_of(TeamHandle team) { return static_cast<nvshmem_team_t>(te
 }  // namespace
 
 int split_strided(const HostAgent& agent, nvshmem_team_t parent, int start, int stride, int size,
-                  const nvshmem_team_config_t* config, long mask, nvshmem_team_t* team) noexcept {
+                  const nvshmem_team_config_t* config, long mask, nvshmem_team_t* team) {
   await_default_stream(agent);
   const shmem_team_config_t wanted = standard(config, mask);
   shmem_team_t made = nullptr;
@@ -25,7 +25,7 @@ int split_strided(const HostAgent& agent, nvshmem_team_t parent, int start, int 
 
 int split_2d(const HostAgent& agent, nvshmem_team_t parent, int xrange, const nvshmem_team_config_t* x_config,
              long x_mask, nvshmem_team_t* x_team, const nvshmem_team_config_t* y_config, long y_mask,
-             nvshmem_team_t* y_team) noexcept {
+             nvshmem_team_t* y_team) {
   await_default_stream(agent);
   const shmem_team_config_t x_wanted = standard(x_config, x_mask), y_wanted = standard(y_config, y_mask);
   shmem_team_t x = nullptr, y = nullptr;
@@ -36,14 +36,14 @@ int split_2d(const HostAgent& agent, nvshmem_team_t parent, int xrange, const nv
   return status;
 }
 
-int make_team_id(const HostAgent& agent, nvshmemx_team_uniqueid_t* id) noexcept {
+int make_team_id(const HostAgent& agent, nvshmemx_team_uniqueid_t* id) {
   if (id == nullptr) return refuse(agent, "the id is NULL");
   *id = new_team_id(agent);
   return 0;
 }
 
 int join_team(const HostAgent& agent, nvshmem_team_t* team, const nvshmem_team_config_t* config, long mask, int size,
-              int rank) noexcept {
+              int rank) {
   *team = NVSHMEM_TEAM_INVALID;
   if (config == nullptr || (mask & NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID) == 0) {
     return refuse(agent,
@@ -53,12 +53,12 @@ int join_team(const HostAgent& agent, nvshmem_team_t* team, const nvshmem_team_c
   return 0;
 }
 
-void destroy_team(const HostAgent& agent, nvshmem_team_t team) noexcept {
+void destroy_team(const HostAgent& agent, nvshmem_team_t team) {
   if (team != NVSHMEM_TEAM_INVALID) await_default_stream(agent);
   calls::destroy_team(agent, team);
 }
 
-void team_config(const HostAgent& agent, nvshmem_team_t team, nvshmem_team_config_t* config) noexcept {
+void team_config(const HostAgent& agent, nvshmem_team_t team, nvshmem_team_config_t* config) {
   shmem_team_config_t found{};
   if (calls::team_config(agent, team, SHMEM_TEAM_NUM_CONTEXTS, &found) == 0) *config = {0, found.num_contexts, 0};
 }

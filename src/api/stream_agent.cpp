@@ -1,6 +1,6 @@
 #include "stream_agent.hpp"
 
-#include "src/runtime/process.hpp"
+#include "refusable.hpp"
 
 namespace kshmem {
 namespace {
@@ -12,7 +12,7 @@ constexpr u64 kLeastForGrid = 512 << 10;  // below this, one block is done befor
 GpuSession& session_of(const StreamAgent& agent) {
   GpuSession* session = agent.host.runtime().gpu();
   if (session == nullptr) agent.fail(Fault::no_gpu_heap, 0, 0);
-  if (!session->gpu().absence().empty()) Process::get().fail(agent.host.call, text(session->gpu().absence()));
+  if (!session->gpu().absence().empty()) refuse_call(agent.host.call, Refusal::state, text(session->gpu().absence()));
   return *session;
 }
 
@@ -32,12 +32,12 @@ u32 blocks_for(const StreamAgent& agent, u64 bytes) {
 // A kernel would fault on it, long after the call that could be named.
 void require_on_gpu(const StreamAgent& agent, const void* buffer, u64 bytes, bool may_be_on_host) {
   if (buffer == nullptr) agent.fail(Fault::null_buffer, bytes, 0);
-  guarded_unseen(agent.host.call, [&] {
-    if (may_be_on_host && agent.host.symmetric(buffer)) return agent.check(buffer, bytes);
-    if (session_of(agent).gpu().classify(buffer) == Gpu::Memory::pageable) {
-      throw Error("the GPU cannot address the buffer at ", buffer, "; use GPU memory or pinned memory");
-    }
-  });
+  if (may_be_on_host && agent.host.symmetric(buffer)) return agent.check(buffer, bytes);
+  const Gpu& gpu = session_of(agent).gpu();
+  if (guarded_unseen(agent.host.call, [&] { return gpu.classify(buffer); }) == Gpu::Memory::pageable) {
+    refuse_call(agent.host.call, Refusal::argument,
+                text("the GPU cannot address the buffer at ", buffer, "; use GPU memory or pinned memory"));
+  }
 }
 
 // The proxy does its copying by itself, so more blocks help only on the direct path.
@@ -92,21 +92,22 @@ u32 blocks_for_pipeline(const StreamAgent& agent, Pattern pattern, const Team& t
 
 }  // namespace
 
-void StreamAgent::launch(StreamOp op) const noexcept {
+void StreamAgent::launch(StreamOp op) const {
+  GpuSession& session = session_of(*this);
   guarded(host.call, [&] {
-    op.call = session_of(*this).name_for_kernels(host.call);
-    session_of(*this).gpu().launch(op, stream);
+    op.call = session.name_for_kernels(host.call);
+    session.gpu().launch(op, stream);
   });
 }
 
 // What follows on the stream may reuse the buffers, so the kernel always waits for them.
 void StreamAgent::transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
-                           Completion /*completion*/) const noexcept {
+                           Completion /*completion*/) const {
   if (bytes != 0) launch(transfer_op(*this, StreamOp::Kind::transfer, direction, to, from, {1, 1, bytes, 1}, pe));
 }
 
 void StreamAgent::put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe,
-                             Completion /*completion*/) const noexcept {
+                             Completion /*completion*/) const {
   StreamOp data = transfer_op(*this, StreamOp::Kind::transfer, Direction::put, to, from, {1, 1, bytes, 1}, pe);
   StreamOp flag = amo_op(*this, Command::amo(signal.op, sizeof(u64)), signal.word, signal.value, pe);
   if (data.blocks <= 2) {
@@ -119,17 +120,18 @@ void StreamAgent::put_signal(void* to, const void* from, u64 bytes, Signal signa
   launch(flag);
 }
 
-void StreamAgent::strided(Direction direction, void* to, const void* from, Strides strides, int pe) const noexcept {
+void StreamAgent::strided(Direction direction, void* to, const void* from, Strides strides, int pe) const {
   if (strides.bytes != 0 && strides.blocks != 0)
     launch(transfer_op(*this, StreamOp::Kind::strided, direction, to, from, strides, pe));
 }
 
 // A value can only be returned once the stream's earlier work is done.
-u64 StreamAgent::amo(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept {
+u64 StreamAgent::amo(Command command, const void* word, u64 operand, u64 expected, int pe) const {
   if (command.fetches()) {
+    GpuSession& session = session_of(*this);
     guarded(host.call, [&] {
       const WaitScope scope(Stall::kernels);
-      session_of(*this).gpu().synchronize(stream);
+      session.gpu().synchronize(stream);
     });
     host.quiet();
     return host.amo(command, word, operand, expected, pe);
@@ -138,10 +140,10 @@ u64 StreamAgent::amo(Command command, const void* word, u64 operand, u64 expecte
   return 0;
 }
 
-void StreamAgent::quiet() const noexcept { launch(op_of(StreamOp::Kind::quiet)); }
+void StreamAgent::quiet() const { launch(op_of(StreamOp::Kind::quiet)); }
 
-void StreamAgent::collective(Pattern pattern, Reduction reduction, const Team& team,
-                             const Collective& c) const noexcept {
+void StreamAgent::collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const {
+  require_in_step(host.call);
   if (c.slot == kWorldSlot) guarded_unseen(host.call, [&] { host.runtime().connect_gpu(); });
   if (!check_collective(*this, pattern, team, c)) return;
   StreamOp op = op_of(StreamOp::Kind::collective, is_sync(pattern) ? 1 : c.bytes <= 1024 ? kWarp : kOpThreads);
@@ -172,7 +174,7 @@ void StreamAgent::collective(Pattern pattern, Reduction reduction, const Team& t
   launch(sync_team);
 }
 
-void await_all(const StreamAgent& agent, const Watch& watch) noexcept {
+void await_all(const StreamAgent& agent, const Watch& watch) {
   if (watch.count == 0) return;
   if (watch.status != nullptr) require_on_gpu(agent, watch.status, watch.count * sizeof(int), false);
   if (watch.values != nullptr) require_on_gpu(agent, watch.values, watch.count * watch.size, false);

@@ -17,25 +17,24 @@ struct StreamAgent {
   Team team(u64 slot) const { return host.team(slot); }
   void check(const void* pointer, u64 bytes) const { host.check(pointer, bytes); }
 
-  void transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
-                Completion completion) const noexcept;
-  void put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe, Completion completion) const noexcept;
-  void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const noexcept;
-  u64 amo(Command command, const void* word, u64 operand, u64 expected, int pe) const noexcept;
-  void quiet() const noexcept;
-  void fire(u64 plan) const noexcept;
-  void await_round(u64 plan, u64 round, Completion completion) const noexcept;
+  void transfer(Direction direction, void* to, const void* from, u64 bytes, int pe, Completion completion) const;
+  void put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe, Completion completion) const;
+  void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const;
+  u64 amo(Command command, const void* word, u64 operand, u64 expected, int pe) const;
+  void quiet() const;
+  void fire(u64 plan) const;
+  void await_round(u64 plan, u64 round, Completion completion) const;
 
   template <Pattern P, class Op>
   void collective(PatternTag<P> /*tag*/, Op /*op*/, const Team& team, const Collective& c) const {
     collective(P, Op::reduction(), team, c);
   }
-  void collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const noexcept;
+  void collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const;
 
-  void launch(StreamOp op) const noexcept;
+  void launch(StreamOp op) const;
 };
 
 // Takes the place of the loop in device/calls/waits.hpp.
-void await_all(const StreamAgent& agent, const Watch& watch) noexcept;
+void await_all(const StreamAgent& agent, const Watch& watch);
 
 }  // namespace kshmem

@@ -3,8 +3,8 @@
 
 #include "host_arithmetic.hpp"
 #include "host_calls.hpp"
+#include "refusable.hpp"
 #include "src/diagnostics/messages.hpp"
-#include "src/runtime/process.hpp"
 
 namespace kshmem::calls {
 namespace {
@@ -19,8 +19,9 @@ u64 common_bits(const HostAgent& agent, TeamHandle team, u64 bits) {
   return bits;
 }
 
-int refuse(const HostAgent& agent, const Team& parent, const std::string& why) {
-  if (parent.rank == 0) say("warning", agent.world().rank, text(agent.call, " fails: ", why));
+int refuse(const HostAgent& agent, const Team& parent, const std::string& why, Refusal::Kind kind = Refusal::argument) {
+  if (!tell_handler(agent.call, kind, why.c_str()) && parent.rank == 0)
+    say("warning", agent.world().rank, text(agent.call, " fails: ", why));
   return 1;
 }
 
@@ -86,6 +87,7 @@ std::optional<u32> hold_own_slots(const HostAgent& agent, TeamHandle parent, boo
 // Collective over the parent, whose members may each be in a different new team, or in none.
 bool create(const HostAgent& agent, TeamHandle parent, const std::vector<int>& pes, const shmem_team_config_t* config,
             long mask, shmem_team_t* handle) {
+  require_in_step(agent.call);
   const bool member = std::ranges::find(pes, agent.runtime().node.my_pe()) != pes.end();
   std::optional<u32> slot = hold_common_slot(agent, parent, member);
   std::vector<TeamTable::Seat> seats;
@@ -111,8 +113,8 @@ shmem_team_t install_team(const HostAgent& agent, u32 slot, const std::vector<Te
 }
 
 int split_strided(const HostAgent& agent, TeamHandle parent, int start, int stride, int size,
-                  const shmem_team_config_t* config, long mask, shmem_team_t* team) noexcept {
-  return guarded(agent.call, [&] {
+                  const shmem_team_config_t* config, long mask, shmem_team_t* team) {
+  return refusable(agent.call, [&] {
     *team = SHMEM_TEAM_INVALID;
     if (parent.invalid()) return 1;
     const Team outer = team_of(agent, parent);
@@ -124,13 +126,13 @@ int split_strided(const HostAgent& agent, TeamHandle parent, int start, int stri
     }
     if (!valid(config, mask)) return refuse(agent, outer, "the configuration or its mask is not valid");
     if (create(agent, parent, members(outer, start, stride, size), config, mask, team)) return 0;
-    return refuse(agent, outer, too_many_teams(agent));
+    return refuse(agent, outer, too_many_teams(agent), Refusal::resource);
   });
 }
 
 int split_2d(const HostAgent& agent, TeamHandle parent, int xrange, const shmem_team_config_t* x_config, long x_mask,
-             shmem_team_t* x_team, const shmem_team_config_t* y_config, long y_mask, shmem_team_t* y_team) noexcept {
-  return guarded(agent.call, [&] {
+             shmem_team_t* x_team, const shmem_team_config_t* y_config, long y_mask, shmem_team_t* y_team) {
+  return refusable(agent.call, [&] {
     *x_team = *y_team = SHMEM_TEAM_INVALID;
     if (parent.invalid()) return 1;
     const Team outer = team_of(agent, parent);
@@ -140,14 +142,15 @@ int split_2d(const HostAgent& agent, TeamHandle parent, int xrange, const shmem_
     const int width = std::min(xrange, outer.size), x = outer.rank % width, first = outer.rank - x;
     const std::vector<int> row = members(outer, first, 1, std::min(width, outer.size - first));
     const std::vector<int> column = members(outer, x, width, (outer.size - x + width - 1) / width);
-    if (!create(agent, parent, row, x_config, x_mask, x_team)) return refuse(agent, outer, too_many_teams(agent));
+    if (!create(agent, parent, row, x_config, x_mask, x_team))
+      return refuse(agent, outer, too_many_teams(agent), Refusal::resource);
     if (create(agent, parent, column, y_config, y_mask, y_team)) return 0;
     forget(agent.runtime(), slot_of(std::exchange(*x_team, SHMEM_TEAM_INVALID)));
-    return refuse(agent, outer, too_many_teams(agent));
+    return refuse(agent, outer, too_many_teams(agent), Refusal::resource);
   });
 }
 
-int team_config(const HostAgent& agent, TeamHandle team, long mask, shmem_team_config_t* config) noexcept {
+int team_config(const HostAgent& agent, TeamHandle team, long mask, shmem_team_config_t* config) {
   if (team.invalid() || (mask != 0 && (mask != SHMEM_TEAM_NUM_CONTEXTS || config == nullptr))) return 1;
   team_of(agent, team);
   if (mask != 0) config->num_contexts = agent.runtime().teams.contexts_promised(slot_of(team));
@@ -155,18 +158,18 @@ int team_config(const HostAgent& agent, TeamHandle team, long mask, shmem_team_c
 }
 
 // Every signal that a collective sends is awaited within that call, so none can arrive once the area is cleared.
-void destroy_team(const HostAgent& agent, TeamHandle team) noexcept {
+void destroy_team(const HostAgent& agent, TeamHandle team) {
   if (team.invalid()) return;
-  guarded(agent.call, [&] {
-    if (team.slot < kPredefinedSlots) throw Error("a predefined team cannot be destroyed");
+  refusable(agent.call, [&] {
+    if (team.slot < kPredefinedSlots) throw Refusal(Refusal::argument, "a predefined team cannot be destroyed");
     team_of(agent, team);
     agent.sync_team(slot_of(team), signature_of(InternalCollective::destroy_team));
     forget(agent.runtime(), slot_of(team));
   });
 }
 
-int create_context(const HostAgent& agent, shmem_team_t team, long options, shmem_ctx_t* context) noexcept {
-  return guarded(agent.call, [&] {
+int create_context(const HostAgent& agent, shmem_team_t team, long options, shmem_ctx_t* context) {
+  return refusable(agent.call, [&] {
     *context = SHMEM_CTX_INVALID;
     if (team == SHMEM_TEAM_INVALID || (options & ~(SHMEM_CTX_SERIALIZED | SHMEM_CTX_PRIVATE | SHMEM_CTX_NOSTORE)) != 0)
       return 1;
@@ -177,10 +180,10 @@ int create_context(const HostAgent& agent, shmem_team_t team, long options, shme
   });
 }
 
-void destroy_context(const HostAgent& agent, shmem_ctx_t context) noexcept {
+void destroy_context(const HostAgent& agent, shmem_ctx_t context) {
   if (context == SHMEM_CTX_INVALID) return;
-  guarded(agent.call, [&] {
-    if (context == SHMEM_CTX_DEFAULT) throw Error("the default context cannot be destroyed");
+  refusable(agent.call, [&] {
+    if (context == SHMEM_CTX_DEFAULT) throw Refusal(Refusal::argument, "the default context cannot be destroyed");
     if (!agent.runtime().teams.destroy_context(address_bits(context)))
       agent.fail(Fault::bad_context, address_bits(context), 0);
     on_context(agent, context).quiet();

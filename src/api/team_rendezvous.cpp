@@ -35,11 +35,11 @@ int gather(const HostAgent& agent, u64* counter, int host, TeamRendezvous::Entry
 
 }  // namespace
 
-u64 new_team_id(const HostAgent& agent) noexcept {
+u64 new_team_id(const HostAgent& agent) {
   return static_cast<u64>(agent.world().rank) << 32 | ++Process::get().team_ids;
 }
 
-shmem_team_t join_team(const HostAgent& agent, u64 id, int size, int rank, int contexts) noexcept {
+shmem_team_t join_team(const HostAgent& agent, u64 id, int size, int rank, int contexts) {
   return guarded(agent.call, [&] {
     Runtime& runtime = agent.runtime();
     const int n_pes = runtime.node.n_pes(), host = static_cast<int>((id >> 32) % static_cast<u64>(n_pes));

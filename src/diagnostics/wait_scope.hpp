@@ -65,6 +65,10 @@ class WaitScope {
   // To be asked after each look.
   bool due() { return ++looks_ % 64 == 0; }
   void note(const Stall& stall);
+  // Since it was first noted.
+  std::chrono::steady_clock::duration age() const {
+    return long_waits_ != nullptr ? std::chrono::steady_clock::now() - entry_->since : std::chrono::seconds(0);
+  }
 
  private:
   void end();

@@ -82,7 +82,8 @@ void Heap::disown(const void* block) {
 
 u64 Heap::offset_of_block(const void* block) const {
   const u64 offset = address_bits(block) - address_bits(segment_.base);
-  if (!allocator_.size_of(offset)) throw Error(block, " is not the start of an allocation; was it freed already?");
+  if (!allocator_.size_of(offset))
+    throw Refusal(Refusal::argument, block, " is not the start of an allocation; was it freed already?");
   return offset;
 }
 

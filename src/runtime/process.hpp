@@ -77,6 +77,7 @@ struct Process {
   Departure departure;
   std::atomic<bool> failing = false;
   std::atomic<const char*> last_warning = nullptr;
+  std::atomic<const char*> abandoned_call = nullptr;  // a collective or a lock that was interrupted
   std::atomic<u32> team_ids = 0;
 };
 

@@ -15,6 +15,19 @@ class Error : public std::runtime_error {
   explicit Error(const Parts&... parts) : std::runtime_error(text(parts...)) {}
 };
 
+// A call cannot be carried out, and has had no effect. The job can go on if the caller has an error handler.
+class Refusal : public Error {
+ public:
+  enum Kind : unsigned char { argument = 1, resource, state, interrupted };
+
+  template <class... Parts>
+  explicit Refusal(Kind kind, const Parts&... parts) : Error(parts...), kind_(kind) {}
+  Kind kind() const { return kind_; }
+
+ private:
+  Kind kind_;
+};
+
 // For a system call that has just failed.
 template <class... Parts>
 [[noreturn]] void throw_system_error(const Parts&... what) {

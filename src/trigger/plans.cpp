@@ -16,7 +16,8 @@ std::string named(u64 handle) { return text("plan 0x", std::hex, handle); }
 
 u64 Plans::create() {
   const std::lock_guard lock(mutex_);
-  if (plans_.size() == kPlanSlots) throw Error("too many plans: a PE can have ", kPlanSlots, " at a time; destroy one");
+  if (plans_.size() == kPlanSlots)
+    throw Refusal(Refusal::resource, "too many plans: a PE can have ", kPlanSlots, " at a time; destroy one");
   u64 handle = ++serial_ * kPlanSlots;
   while (
       std::ranges::any_of(plans_, [&](const auto& other) { return slot_of_plan(other.first) == slot_of_plan(handle); }))
@@ -27,15 +28,16 @@ u64 Plans::create() {
 
 Plans::Plan& Plans::find(u64 handle) {
   const auto found = plans_.find(handle);
-  if (found == plans_.end()) throw Error(named(handle), " is not valid; it was destroyed, or never created");
+  if (found == plans_.end())
+    throw Refusal(Refusal::argument, named(handle), " is not valid; it was destroyed, or never created");
   return found->second;
 }
 
 Plans::Plan& Plans::recording(u64 handle) {
   Plan& plan = find(handle);
-  if (plan.stage == Stage::freed) throw Error(describe(Fault::bad_plan, handle, 1));
+  if (plan.stage == Stage::freed) throw Refusal(Refusal::argument, describe(Fault::bad_plan, handle, 1));
   if (plan.stage == Stage::committed)
-    throw Error(named(handle), " is committed, and cannot be changed; record another");
+    throw Refusal(Refusal::argument, named(handle), " is committed, and cannot be changed; record another");
   return plan;
 }
 
@@ -44,19 +46,22 @@ void Plans::record(u64 handle, const Step& step) {
   std::vector<Step>& steps = recording(handle).program.steps;
   if (!step.is_amo() && step.amount == 0) return;
   if (steps.size() == kPlanSteps)
-    throw Error("a plan can have ", kPlanSteps, " operations, and a put with a signal is two; use several plans");
+    throw Refusal(Refusal::resource, "a plan can have ", kPlanSteps,
+                  " operations, and a put with a signal is two; use several plans");
   steps.push_back(step);
 }
 
 void Plans::set_threshold(u64 handle, int arrivals) {
   const std::lock_guard lock(mutex_);
-  if (arrivals < 1) throw Error("a threshold of ", arrivals, " is not valid; it must be at least 1");
+  if (arrivals < 1)
+    throw Refusal(Refusal::argument, "a threshold of ", arrivals, " is not valid; it must be at least 1");
   recording(handle).facts.threshold = static_cast<u32>(arrivals);
 }
 
 void Plans::set_gate(u64 handle, Address gate) {
   const std::lock_guard lock(mutex_);
-  if (space_of(gate) != kGpuHeap) throw Error("a gate must be in the GPU heap; use shmemx_malloc_gpu");
+  if (space_of(gate) != kGpuHeap)
+    throw Refusal(Refusal::argument, "a gate must be in the GPU heap; use shmemx_malloc_gpu");
   recording(handle).program.gate = gate;
 }
 
@@ -129,7 +134,8 @@ Plans::Facts Plans::facts(u64 handle) {
   const std::lock_guard lock(mutex_);
   const auto found = plans_.find(handle);
   if (found != plans_.end() && found->second.stage == Stage::committed) return found->second.facts;
-  throw Error(describe(Fault::bad_plan, handle, found != plans_.end() && found->second.stage == Stage::freed));
+  throw Refusal(Refusal::argument,
+                describe(Fault::bad_plan, handle, found != plans_.end() && found->second.stage == Stage::freed));
 }
 
 TriggerSlot Plans::read_slot(u64 handle) const {
