@@ -47,6 +47,7 @@ include src/gpu/Makefile.inc
 include src/tools/Makefile.inc
 include src/nvshmem/Makefile.inc
 include src/packages/Makefile.inc
+include python/Makefile.inc
 include examples/Makefile.inc
 include test/Makefile.inc
 include man/Makefile.inc

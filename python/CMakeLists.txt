@@ -1,0 +1,61 @@
+# Builds the module kshmem._core, and has the runtime's own build put its libraries, headers and tools beside it.
+cmake_minimum_required(VERSION 3.18...3.30)
+project(kshmem_python LANGUAGES CXX)
+
+set(KSHMEM_BUILD_TREE "" CACHE PATH "A configured build folder of the runtime, to be used instead of a new one")
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+find_package(nanobind CONFIG REQUIRED)
+find_program(GNU_MAKE NAMES gmake make REQUIRED)
+
+function(run_in folder)
+  execute_process(COMMAND ${ARGN} WORKING_DIRECTORY "${folder}" RESULT_VARIABLE status)
+  if(NOT status EQUAL 0)
+    list(JOIN ARGN " " command)
+    message(FATAL_ERROR "This has failed: ${command}\nOn Debian and Ubuntu, kshmem needs these packages: g++ make "
+                        "autoconf automake libtool pkg-config libpmix-dev libhwloc-dev libfabric-dev")
+  endif()
+endfunction()
+
+set(tree "${KSHMEM_BUILD_TREE}")
+if(NOT tree)
+  # A copy is built, so that nothing is written into a clone, and so that ccache sees the same paths every time.
+  set(tree "${CMAKE_BINARY_DIR}/tree")
+  set(root "${CMAKE_SOURCE_DIR}/..")
+  if(EXISTS "${CMAKE_SOURCE_DIR}/runtime")
+    set(root "${CMAKE_SOURCE_DIR}/runtime")
+  endif()
+  file(STRINGS pyproject.toml parts REGEX "^\"\\.\\./")
+  list(TRANSFORM parts REPLACE "^\"\\.\\./([^\"]*)\".*" "\\1")
+  foreach(part IN LISTS parts)
+    get_filename_component(folder "${part}" DIRECTORY)
+    file(COPY "${root}/${part}" DESTINATION "${tree}/${folder}")
+  endforeach()
+  if(NOT DEFINED ENV{CXXFLAGS})
+    set(ENV{CXXFLAGS} -O2)
+  endif()
+  separate_arguments(options UNIX_COMMAND "$ENV{KSHMEM_CONFIGURE}")
+  run_in("${tree}" autoreconf --install)
+  run_in("${tree}" ./configure --without-criterion --disable-dependency-tracking ${options})
+endif()
+
+set(runtime "${CMAKE_BINARY_DIR}/runtime")
+include(ProcessorCount)
+ProcessorCount(jobs)
+if(DEFINED ENV{CMAKE_BUILD_PARALLEL_LEVEL})
+  set(jobs $ENV{CMAKE_BUILD_PARALLEL_LEVEL})
+endif()
+run_in("${tree}" "${GNU_MAKE}" -s -j${jobs} libcore_la_OBJECTS=core.lo python-runtime "runtime=${runtime}")
+
+file(GLOB sources native/*.cpp)
+nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+target_compile_features(_core PRIVATE cxx_std_20)
+target_compile_options(_core PRIVATE -Wall -Wextra)
+target_include_directories(_core PRIVATE "${runtime}/include")
+target_link_libraries(_core PRIVATE "${runtime}/lib/libkshmem.so.0")
+# RPATH, unlike RUNPATH, comes before LD_LIBRARY_PATH, where another installation's oshrun puts its own library.
+target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
+set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/runtime/lib" UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+install(TARGETS _core LIBRARY DESTINATION kshmem)
+install(DIRECTORY "${runtime}" DESTINATION kshmem USE_SOURCE_PERMISSIONS)

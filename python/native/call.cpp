@@ -1,0 +1,34 @@
+#include "call.hpp"
+
+#include "job.hpp"
+
+namespace kshmem::python {
+
+nb::object framework_helper(const char* name) { return nb::module_::import_("kshmem._frameworks").attr(name); }
+
+Call::Call(const char* name) : name_(name) {
+  if (!job().running) fail(PyExc_RuntimeError, "kshmem is not initialized; call kshmem.init() first");
+}
+
+void Call::Outcome::record(int error, const char* /*call*/, const char* cause, void* outcome) {
+  Outcome& first = *static_cast<Outcome*>(outcome);
+  if (first.error == 0) first = {error, cause};
+}
+
+// Python runs them on its main thread only. What one raises stays set on the thread until report throws it.
+int Call::run_signal_handlers(void* /*unused*/) {
+  if (PyThread_get_thread_ident() != job().main_thread) return 0;
+  const nb::gil_scoped_acquire acquired;
+  return PyErr_CheckSignals();
+}
+
+void Call::report(const Outcome& outcome) const {
+  switch (outcome.error) {
+    case SHMEMX_ERROR_INTERRUPTED: throw nb::python_error();
+    case SHMEMX_ERROR_ARGUMENT: fail(PyExc_ValueError, outcome.cause);
+    case SHMEMX_ERROR_RESOURCE: fail(PyExc_MemoryError, outcome.cause);
+    default: fail(PyExc_RuntimeError, outcome.cause);
+  }
+}
+
+}  // namespace kshmem::python
