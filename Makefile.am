@@ -41,6 +41,7 @@ clean-local:
 
 include include/Makefile.inc
 include device/Makefile.inc
+include device/bitcode/Makefile.inc
 include transports/Makefile.inc
 include src/Makefile.inc
 include src/gpu/Makefile.inc

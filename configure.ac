@@ -114,6 +114,9 @@ AS_IF([test "$have_hip" = yes], [
 ])
 KSHMEM_OUTCOME([hip], [HIP 5.2 or later (hipcc and libamdhip64-dev)])
 
+KSHMEM_WITH([bitcode], [the device calls as LLVM bitcode, for Triton; DIR is the prefix of clang])
+KSHMEM_BITCODE
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 
@@ -122,6 +125,7 @@ AC_MSG_NOTICE([kshmem $PACKAGE_VERSION is configured:
   CUDA          $have_cuda${NVCC:+ (for $CUDA_ARCH)}
   HIP           $have_hip${HIPCC:+ (for $HIP_ARCH)}
   CPU platform  $have_cpu
+  bitcode       $have_bitcode
   libfabric     $have_ofi
   UCX           $have_ucx
   MPI           $have_mpi

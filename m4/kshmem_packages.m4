@@ -38,3 +38,26 @@ AC_DEFUN([KSHMEM_COMPILER], [
     AS_IF([test -n "$$2"], [have_$1=yes])
   ])
 ])
+
+# KSHMEM_BITCODE
+# Sets BITCODE_CXX to a clang that compiles for NVIDIA's GPUs, and BITCODE_TARGET to the flags for that. LLVM reads only
+# the bitcode of releases before its own, so the oldest is taken, and none that is newer than Triton 3.6's.
+AC_DEFUN([KSHMEM_BITCODE], [
+  AC_ARG_VAR([BITCODE_CXX], [the clang++ that makes the bitcode, from 14 to 21])
+  BITCODE_TARGET='-x cuda --cuda-device-only --cuda-gpu-arch=sm_70 -nocudainc -nocudalib -Wno-unknown-cuda-version'
+  AC_SUBST([BITCODE_TARGET], ["$BITCODE_TARGET -Xclang -target-feature -Xclang +ptx70"])
+  have_bitcode=no
+  AS_IF([test "$with_bitcode" != no], [
+    AC_MSG_CHECKING([for a clang that makes bitcode for NVIDIA GPUs])
+    kshmem_names=${BITCODE_CXX:-${bitcode_dir:+$bitcode_dir/bin/clang++}}
+    echo 'static_assert(__clang_major__ >= 14 && __clang_major__ <= 21, "");' >conftest.cu
+    for BITCODE_CXX in ${kshmem_names:-`seq -f clang++-%g 15 21` clang++ clang++-14}; do
+      AS_IF([$BITCODE_CXX $BITCODE_TARGET -emit-llvm -c conftest.cu -o conftest.bc >&AS_MESSAGE_LOG_FD 2>&1],
+        [have_bitcode=yes; break])
+    done
+    rm -f conftest.cu conftest.bc
+    AS_IF([test "$have_bitcode" = no], [BITCODE_CXX=])
+    AC_MSG_RESULT([${BITCODE_CXX:-no}])
+  ])
+  KSHMEM_OUTCOME([bitcode], [a clang from 14 to 21 (clang-15)])
+])
