@@ -55,15 +55,17 @@ nb::object with_atomics(const Call& call, const Operand& word, const Action& act
 #undef KSHMEM_REAL
 }
 
-nb::object atomic_fetch(nb::handle array, int pe) {
+nb::object atomic_fetch(nb::handle array, nb::handle target) {
   const Call call("atomic_fetch");
+  const int pe = call.pe(target);
   const Operand word(call, "the word", array, Operand::read);
   return with_atomics(
       call, word, [&](auto atomics, auto* at) { return nb::cast(call.ask([&] { return atomics.fetch(at, pe); })); });
 }
 
-nb::object atomic_update(nb::handle array, int op, nb::handle value, int pe, bool fetches) {
+nb::object atomic_update(nb::handle array, int op, nb::handle value, nb::handle target, bool fetches) {
   const Call call(fetches ? "atomic_fetch_op" : "atomic_op");
+  const int pe = call.pe(target);
   const Operand word(call, "the word", array, Operand::written);
   return with_atomics(call, word, [&](auto atomics, auto* at) -> nb::object {
     const auto calls = atomics.by_op.at(op);
@@ -77,8 +79,9 @@ nb::object atomic_update(nb::handle array, int op, nb::handle value, int pe, boo
   });
 }
 
-nb::object atomic_compare_swap(nb::handle array, nb::handle expected, nb::handle value, int pe) {
+nb::object atomic_compare_swap(nb::handle array, nb::handle expected, nb::handle value, nb::handle target) {
   const Call call("atomic_compare_swap");
+  const int pe = call.pe(target);
   const Operand word(call, "the word", array, Operand::written);
   return with_atomics(call, word, [&](auto atomics, auto* at) {
     using T = std::remove_pointer_t<decltype(at)>;

@@ -10,6 +10,14 @@ Call::Call(const char* name) : name_(name) {
   if (!job().running) fail(PyExc_RuntimeError, "kshmem is not initialized; call kshmem.init() first");
 }
 
+int Call::pe(nb::handle number) const {
+  if (PyIndex_Check(number.ptr()) == 0) fail(PyExc_TypeError, "a PE is an integer, not ", nb::repr(number).c_str());
+  const Py_ssize_t pe = PyNumber_AsSsize_t(number.ptr(), nullptr);
+  if (pe == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+  if (pe < 0 || pe >= job().n_pes) fail(PyExc_ValueError, "PE ", pe, " is out of range; use 0 to ", job().n_pes - 1);
+  return static_cast<int>(pe);
+}
+
 void Call::Outcome::record(int error, const char* /*call*/, const char* cause, void* outcome) {
   Outcome& first = *static_cast<Outcome*>(outcome);
   if (first.error == 0) first = {error, cause};

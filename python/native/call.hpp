@@ -35,6 +35,9 @@ class Call {
   explicit Call(const char* name);
   const char* name() const { return name_; }
 
+  // Raises unless it is the number of a PE.
+  int pe(nb::handle number) const;
+
   template <class... Parts>
   [[noreturn]] void fail(PyObject* type, const Parts&... parts) const {
     raise(type, name_, ": ", parts...);

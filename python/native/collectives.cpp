@@ -74,7 +74,13 @@ struct Collective {
     from.require_symmetric();
   }
 
+  void require_apart() const {
+    if (to.data != from.data && to.data < from.data + from.bytes() && from.data < to.data + to.bytes())
+      call.fail(PyExc_ValueError, "dest and source overlap; they must begin at the same element, or lie apart");
+  }
+
   void run(const CollectiveCalls& calls, size_t count) const {
+    require_apart();
     Queue(call, stream, {&to, &from})
         .run([&] { calls.on_host(team, to.data, from.data, count); },
              [&](shmemx_stream_t on) { calls.on_stream(team, to.data, from.data, count, on); });
@@ -102,6 +108,7 @@ struct Collective {
 void broadcast(nb::handle dest, nb::handle source, int root, uintptr_t team, nb::handle stream) {
   const Collective c("broadcast", dest, source, team, stream);
   c.to.require_like(c.from);
+  c.require_apart();
   Queue(c.call, stream, {&c.to, &c.from})
       .run([&] { shmem_broadcastmem(c.team, c.to.data, c.from.data, c.to.bytes(), root); },
            [&](shmemx_stream_t on) {
@@ -112,7 +119,23 @@ void broadcast(nb::handle dest, nb::handle source, int root, uintptr_t team, nb:
 void all_gather(nb::handle dest, nb::handle source, uintptr_t team, nb::handle stream) {
   const Collective c("all_gather", dest, source, team, stream);
   c.to.require_like(c.from, c.members);
-  c.run({shmem_fcollectmem, shmemx_fcollectmem_on_stream}, c.from.bytes());
+  const size_t bytes = c.from.bytes();
+  const size_t rank = shmem_team_my_pe(c.team);
+  if (rank == 0 || c.from.data != c.to.data + rank * bytes)
+    return c.run({shmem_fcollectmem, shmemx_fcollectmem_on_stream}, bytes);
+  // The source is this member's own part of the result, as NCCL's users have it. In the library's in-place form, it
+  // is the first part on every member.
+  const int me = job().my_pe;
+  Queue(c.call, stream, {&c.to})
+      .run(
+          [&] {
+            shmem_getmem(c.to.data, c.from.data, bytes, me);
+            shmem_fcollectmem(c.team, c.to.data, c.to.data, bytes);
+          },
+          [&](shmemx_stream_t on) {
+            shmemx_getmem_on_stream(c.to.data, c.from.data, bytes, me, on);
+            shmemx_fcollectmem_on_stream(c.team, c.to.data, c.to.data, bytes, on);
+          });
 }
 
 void all_to_all(nb::handle dest, nb::handle source, uintptr_t team, nb::handle stream) {

@@ -38,6 +38,7 @@ void init(const nb::bytes& unique_id, int rank, int size, bool multithreaded, un
   started.running = true;
   started.serial = job().serial + 1;
   started.my_pe = shmem_my_pe();
+  started.n_pes = shmem_n_pes();
   started.main_thread = main_thread;
   job() = std::move(started);
 }
@@ -114,8 +115,8 @@ void define_job(nb::module_& module) {
   module.def("finalize", finalize);
   module.def("is_initialized", [] { return job().running; });
   module.def("serial", [] { return job().serial; });
-  module.def("my_pe", [] { return Call("my_pe"), shmem_my_pe(); });
-  module.def("n_pes", [] { return Call("n_pes"), shmem_n_pes(); });
+  module.def("my_pe", [] { return Call("my_pe"), job().my_pe; });
+  module.def("n_pes", [] { return Call("n_pes"), job().n_pes; });
   module.def("gpu_platform", [] { return Call("gpu_platform").ask(shmemx_gpu_platform); });
   module.def("gpu_device", [] { return job_with_gpu(Call("gpu_device")).device; });
   module.def("global_exit", [](int status) { Call("global_exit").run([=] { shmem_global_exit(status); }); });

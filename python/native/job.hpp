@@ -22,7 +22,7 @@ struct Job {
 
   bool running = false;
   unsigned serial = 0;  // of this init, so that an array from an earlier one is known
-  int my_pe = 0;
+  int my_pe = 0, n_pes = 0;
   unsigned long main_thread = 0;
   std::map<char*, std::shared_ptr<Block>> blocks;
   std::vector<nb::object> in_flight;  // the local buffers of transfers that have not been completed

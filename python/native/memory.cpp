@@ -52,12 +52,11 @@ std::shared_ptr<Block> block_around(char* data) {
 }
 
 // None if it is not mapped.
-nb::object peer_region(nb::handle array, int pe) {
+nb::object peer_region(nb::handle array, nb::handle target) {
   const Call call("peer");
+  const int pe = call.pe(target);
   const Operand own(call, "the array", array, Operand::read);
   own.require_symmetric();
-  if (pe < 0 || pe >= shmem_n_pes())
-    call.fail(PyExc_ValueError, "PE ", pe, " is out of range; use 0 to ", shmem_n_pes() - 1);
   auto* data = static_cast<char*>(call.ask([&] { return shmem_ptr(own.data, pe); }));
   if (data == nullptr) return nb::none();
   return nb::cast(Region{data, own.count, own.type, own.on_gpu, job().serial, block_around(own.data)});

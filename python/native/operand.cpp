@@ -72,7 +72,7 @@ void Operand::from_torch(nb::handle tensor) {
   const Lookups& names = lookups();
   if (!nb::cast<bool>(tensor.attr(names.is_cpu))) {
     if (!nb::cast<bool>(tensor.attr(names.is_cuda)))
-      call_.fail(PyExc_ValueError, role_, " is on the device ", nb::str(tensor.attr("device")).c_str(),
+      call_.fail(PyExc_ValueError, role_, " is on the device ", nb::str(nb::handle(tensor.attr("device"))).c_str(),
                  "; use the CPU or this PE's GPU");
     place_on_gpu(nb::cast<int>(tensor.attr(names.get_device)()));
   }

@@ -6,16 +6,18 @@ namespace {
 
 shmemx_plan_t plan_from(uintptr_t handle) { return reinterpret_cast<shmemx_plan_t>(handle); }
 
-void record_transfer(uintptr_t plan, bool is_put, nb::handle dest, nb::handle source, int pe) {
+void record_transfer(uintptr_t plan, bool is_put, nb::handle dest, nb::handle source, nb::handle target) {
   const Call call(is_put ? "Plan.put" : "Plan.get");
+  const int pe = call.pe(target);
   const Operand to(call, "dest", dest, Operand::written), from(call, "source", source, Operand::read);
   to.require_symmetric().require_like(from.require_symmetric());
   call.run(
       [&] { (is_put ? shmemx_plan_putmem : shmemx_plan_getmem)(plan_from(plan), to.data, from.data, to.bytes(), pe); });
 }
 
-void record_signal(uintptr_t plan, nb::handle signal, nb::handle value, int op, int pe) {
+void record_signal(uintptr_t plan, nb::handle signal, nb::handle value, int op, nb::handle target) {
   const Call call("Plan.signal_op");
+  const int pe = call.pe(target);
   const Operand flag(call, "signal", signal, Operand::written);
   uint64_t* word = flag.signal();
   const uint64_t bits = flag.signal_value(value);
@@ -27,8 +29,9 @@ template <class T>
 using PlanAtomics = std::array<std::pair<void (*)(shmemx_plan_t, T*, T, int), void (*)(shmemx_plan_t, T*, T*, T, int)>,
                                kAtomicOps.size()>;
 
-void record_atomic(uintptr_t plan, nb::handle array, int op, nb::handle value, int pe, nb::handle fetch) {
+void record_atomic(uintptr_t plan, nb::handle array, int op, nb::handle value, nb::handle target, nb::handle fetch) {
   const Call call("Plan.atomic_op");
+  const int pe = call.pe(target);
   const Operand word(call, "the word", array, Operand::written);
   const auto record = [&](const auto& atomics, auto* at) {
     using T = std::remove_pointer_t<decltype(at)>;

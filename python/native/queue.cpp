@@ -8,7 +8,7 @@ bool is_emulated(const Call& call) { return job_with_gpu(call).platform == Platf
 shmemx_stream_t stream_from(nb::handle number) { return reinterpret_cast<void*>(nb::cast<uintptr_t>(number)); }
 
 shmemx_stream_t current_stream(const Call& call, Framework framework) {
-  if (is_emulated(call)) return nullptr;
+  if (is_emulated(call) || job().platform == Platform::none) return nullptr;
   static nb::handle helper;
   if (!helper) helper = framework_helper("current_stream").release();
   return stream_from(helper(static_cast<int>(framework), job().device));
@@ -71,6 +71,8 @@ Queue::Queue(const Call& call, nb::handle stream, std::initializer_list<const Op
     use_current_stream(framework);
     waits_ = waits_ || any_unordered;
   }
+  if (on_stream_ && !has_gpu_heap())
+    call.fail(PyExc_RuntimeError, "a stream needs the GPU heap, so allocate an array on the GPU first");
 }
 
 Queue::Queue(const Call& call, nb::handle stream) : Queue(call, stream, {}) {

@@ -4,8 +4,9 @@
 namespace kshmem::python {
 namespace {
 
-void put(nb::handle dest, nb::handle source, int pe, bool blocking, nb::handle stream) {
+void put(nb::handle dest, nb::handle source, nb::handle target, bool blocking, nb::handle stream) {
   const Call call("put");
+  const int pe = call.pe(target);
   const Operand to(call, "dest", dest, Operand::written), from(call, "source", source, Operand::read);
   to.require_symmetric().require_like(from);
   const Queue queue(call, stream, {&to, &from});
@@ -14,8 +15,9 @@ void put(nb::handle dest, nb::handle source, int pe, bool blocking, nb::handle s
   if (!blocking && !from.symmetric && !queue.on_stream()) job().in_flight.push_back(nb::borrow(source));
 }
 
-void get(nb::handle dest, nb::handle source, int pe, bool blocking, nb::handle stream) {
+void get(nb::handle dest, nb::handle source, nb::handle target, bool blocking, nb::handle stream) {
   const Call call("get");
+  const int pe = call.pe(target);
   const Operand to(call, "dest", dest, Operand::written), from(call, "source", source, Operand::read);
   to.require_like(from.require_symmetric());
   const Queue queue(call, stream, {&from, &to});
@@ -24,9 +26,10 @@ void get(nb::handle dest, nb::handle source, int pe, bool blocking, nb::handle s
   if (!blocking && !to.symmetric && !queue.on_stream()) job().in_flight.push_back(nb::borrow(dest));
 }
 
-void put_signal(nb::handle dest, nb::handle source, nb::handle signal, nb::handle value, int op, int pe,
+void put_signal(nb::handle dest, nb::handle source, nb::handle signal, nb::handle value, int op, nb::handle target,
                 nb::handle stream) {
   const Call call("put_signal");
+  const int pe = call.pe(target);
   const Operand to(call, "dest", dest, Operand::written), from(call, "source", source, Operand::read),
       flag(call, "signal", signal, Operand::written);
   to.require_symmetric().require_like(from);
@@ -39,8 +42,9 @@ void put_signal(nb::handle dest, nb::handle source, nb::handle signal, nb::handl
            });
 }
 
-void signal_op(nb::handle signal, nb::handle value, int op, int pe, nb::handle stream) {
+void signal_op(nb::handle signal, nb::handle value, int op, nb::handle target, nb::handle stream) {
   const Call call("signal_op");
+  const int pe = call.pe(target);
   const Operand flag(call, "signal", signal, Operand::written);
   uint64_t* word = flag.signal();
   const uint64_t bits = flag.signal_value(value);

@@ -21,7 +21,7 @@ def broadcast(dest: AnyArray, source: AnyArray, root: int, *, team: Team = TEAM_
 
 
 def all_gather(dest: AnyArray, source: AnyArray, *, team: Team = TEAM_WORLD, stream: Stream = None) -> None:
-    """Fills `dest` with all members' `source`, in their order."""
+    """Fills `dest` with all members' `source`, in their order. `source` may be this member's own part of `dest`."""
     _core.all_gather(dest, source, handle_of(team), stream)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 from pathlib import Path
 
 from . import _core
@@ -24,4 +25,9 @@ def get_library_dir() -> str:
 
 def serve_nvshmem4py() -> None:
     """Makes nvshmem4py run on kshmem. It must come before the first call of nvshmem4py."""
+    # nvshmem4py looks among the global symbols before it opens NVSHMEM. PyTorch asks for NVSHMEM's symbol version, and
+    # so never gets these.
     ctypes.CDLL(str(PREFIX / "lib" / "libkshmem.so.0"), os.RTLD_GLOBAL)
+    core = sys.modules.get("nvshmem.core")
+    if core is not None and "kshmem" not in core.get_name():
+        raise RuntimeError("nvshmem4py has already chosen NVSHMEM; call kshmem.serve_nvshmem4py() before importing it")

@@ -14,7 +14,7 @@ def _become(name: str) -> NoReturn:
     # Python ignores these, and a program inherits that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    tool = PREFIX / "bin" / name
+    tool = str(PREFIX / "bin" / name)
     os.execv(tool, [tool, *sys.argv[1:]])
 
 
