@@ -7,18 +7,18 @@ bool is_emulated(const Call& call) { return job_with_gpu(call).platform == Platf
 
 shmemx_stream_t stream_from(nb::handle number) { return reinterpret_cast<void*>(nb::cast<uintptr_t>(number)); }
 
+bool is_capturing(const Call& call) { return !is_emulated(call) && nb::cast<bool>(framework_helper("is_capturing")()); }
+
+bool means_current(nb::handle stream) { return nb::isinstance<nb::str>(stream) && stream.equal(nb::str("current")); }
+
+}  // namespace
+
 shmemx_stream_t current_stream(const Call& call, Framework framework) {
   if (is_emulated(call) || job().platform == Platform::none) return nullptr;
   static nb::handle helper;
   if (!helper) helper = framework_helper("current_stream").release();
   return stream_from(helper(static_cast<int>(framework), job().device));
 }
-
-bool is_capturing(const Call& call) { return !is_emulated(call) && nb::cast<bool>(framework_helper("is_capturing")()); }
-
-bool means_current(nb::handle stream) { return nb::isinstance<nb::str>(stream) && stream.equal(nb::str("current")); }
-
-}  // namespace
 
 // Threads that wait at the same time have different words.
 void await_stream(const Call& call, shmemx_stream_t stream) {

@@ -7,6 +7,7 @@
 
 namespace kshmem::python {
 
+shmemx_stream_t current_stream(const Call& call, Framework framework);
 // Returns once the stream's work so far is done. Unlike the GPU runtime's own call, it can be interrupted.
 void await_stream(const Call& call, shmemx_stream_t stream);
 // The same for the current stream, if the PE has a GPU heap.

@@ -110,6 +110,15 @@ bool test(nb::handle array, int comparison, nb::handle value) {
   });
 }
 
+// Streams have no fence but their quiet.
+void fence(nb::handle stream) {
+  const Call call("fence");
+  call.run(shmem_fence);
+  if (stream.is_none() && !has_gpu_heap()) return;
+  shmemx_stream_t on = stream.is_none() ? current_stream(call, Framework::kshmem) : Queue(call, stream).stream();
+  call.run([&] { shmemx_quiet_on_stream(on); });
+}
+
 void quiet(nb::handle stream) {
   const Call call("quiet");
   const Queue queue(call, stream);
@@ -138,7 +147,7 @@ void define_transfers(nb::module_& module) {
   define(module, "test", test);
   define(module, "quiet", quiet);
   define(module, "synchronize", synchronize);
-  module.def("fence", [] { Call("fence").run(shmem_fence); });
+  define(module, "fence", fence);
 }
 
 }  // namespace kshmem::python

@@ -57,6 +57,20 @@ def test_puts_gets_and_signals(env):
             kshmem.wait_until(signal[1], "==", 6)
 
 
+@on_pes(2, {**EMULATED, "KSHMEM_SHUFFLE": "1"})
+def test_a_fence_keeps_a_signal_behind_the_data():
+    _, after, _ = neighbours()
+    for device, stream in (("cpu", None), ("gpu", 0)):
+        turns = holding(np.arange(1, 21), device)
+        data, signal = holding([0] * 20, device), holding([0], device)
+        for turn in range(20):
+            kshmem.put(data[turn : turn + 1], turns[turn : turn + 1], after, blocking=False, stream=stream)
+            kshmem.fence()
+            kshmem.signal_op(signal, 1, after, op="add", stream=stream)
+            kshmem.wait_until(signal, ">", turn)
+            assert data[turn] == turn + 1
+
+
 @on_pes(2, EMULATED)
 def test_waits_compare_as_their_dtype_does():
     for device in HEAPS:

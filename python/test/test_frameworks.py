@@ -42,6 +42,18 @@ def test_pytorchs_tensors():
             kshmem.put(dest, source, 0)
 
 
+@on_pes(1, {"JAX_PLATFORMS": "cpu"})
+def test_jax_views_an_array_and_is_only_a_source():
+    import jax.numpy as jnp
+
+    array = kshmem.zeros(4, jnp.bfloat16, jnp.ones(1).device)
+    kshmem.put(array, jnp.ones(4, jnp.bfloat16), 0)
+    view = jnp.from_dlpack(array)
+    assert (view.tolist(), view.unsafe_buffer_pointer()) == ([1] * 4, array.data_ptr())
+    with pytest.raises(ValueError, match="read-only"):
+        kshmem.get(view, array, 0)
+
+
 def test_the_current_stream_is_that_of_the_arrays_framework(monkeypatch):
     """With stand-ins for the frameworks, since they have no streams without a GPU."""
     space, streams = types.SimpleNamespace, {"torch": 0, "cupy": 22}

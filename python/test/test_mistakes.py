@@ -139,9 +139,16 @@ def test_ctrl_c_in_a_collective_ends_the_job_with_a_traceback():
 
 def test_an_uncaught_exception_ends_all_pes_although_threads_and_mpi_wait():
     program = """
-        import kshmem, threading, time
+        import contextlib, io, kshmem, sys, threading, time
         from mpi4py import MPI
         kshmem.init()
+
+        def as_torch_distributed_does(*error, earlier=sys.excepthook):
+            with contextlib.redirect_stderr(io.StringIO()) as collected:
+                earlier(*error)
+            print(collected.getvalue(), file=sys.stderr)
+
+        sys.excepthook = as_torch_distributed_does
         if kshmem.my_pe() == 1:
             threading.Thread(target=time.sleep, args=(600,)).start()
             raise LookupError("on purpose")

@@ -20,6 +20,12 @@ def ring_lines(output):
     return sorted(line for line in output.splitlines() if line.startswith("PE "))
 
 
+def test_the_manuals_first_program():
+    manual = Path(__file__).parents[2] / "docs" / "python.md"
+    program = manual.read_text().split("```python\n")[1].split("```")[0]
+    assert pes.run(program).count("has [1 1 1 1]") == 2
+
+
 def test_alone():
     assert pes.finish(pes.start(pes.python(RING), {"LD_LIBRARY_PATH": ""})) == "PE 0 of 1 got 100\n"
 

@@ -162,7 +162,7 @@ def _allocate(shape: int | Sequence[int], dtype: object, device: object, zeroed:
         raise ValueError(f"the shape {shape!r} has a negative length")
     if math.prod(max(1, length) for length in lengths) * _core.TYPES[type_number][1] > sys.maxsize:
         raise MemoryError(f"no machine has room for an array of shape {shape!r}")
-    place = re.fullmatch(r"cpu|(gpu|cuda|hip)(?::(\d{1,4}))?", str(device).strip().lower())
+    place = re.fullmatch(r"cpu(?::0)?|(gpu|cuda|hip)(?::(\d{1,4}))?", str(device).strip().lower())
     if not place:
         raise ValueError(f'{device!r} is no device that kshmem knows; use "cpu" or "gpu"')
     region = _core.allocate(math.prod(lengths), type_number, bool(place[1]), int(place[2] or -1), zeroed)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import operator
 import os
 import signal
@@ -72,6 +73,9 @@ def _end_the_job_on_uncaught_exceptions() -> None:
         interactive = hasattr(sys, "ps1") or sys.flags.inspect
         if is_initialized() and (os.getpid(), _core.serial()) == (pid, serial) and not interactive:
             print(f"kshmem: error: PE {my_pe()}: an uncaught {kind.__name__} ends the job", file=sys.stderr)
+            # torch.distributed's hook collects what the earlier one writes, and would print it only afterwards.
+            if isinstance(sys.stderr, io.StringIO):
+                print(sys.stderr.getvalue(), end="", file=sys.__stderr__, flush=True)
             global_exit(128 + signal.SIGINT if issubclass(kind, KeyboardInterrupt) else 1)
 
     sys.excepthook = hook

@@ -59,9 +59,12 @@ def test(array: AnyArray, comparison: Comparison, value: int) -> bool:
     return _core.test(array, COMPARISONS[comparison], value)
 
 
-def fence() -> None:
-    """Has the host's later puts, signals and atomics reach each PE after its earlier ones."""
-    _core.fence()
+def fence(*, stream: Stream = None) -> None:
+    """Has later puts, signals and atomics reach each PE after the earlier ones, and does not wait.
+
+    It orders the host's calls among themselves, and the stream's among themselves. Between the two, use `quiet`.
+    """
+    _core.fence(stream)
 
 
 def quiet(*, stream: Stream = None) -> None:
