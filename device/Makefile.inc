@@ -6,7 +6,10 @@ nobase_kshmeminclude_HEADERS = \
   device/calls/atomics.hpp \
   device/calls/collectives.hpp \
   device/calls/context.hpp \
+  device/calls/half_atomics.hpp \
   device/calls/nvshmem.hpp \
+  device/calls/regions.hpp \
+  device/calls/tiles.hpp \
   device/calls/plans.hpp \
   device/calls/queries.hpp \
   device/calls/rpc.hpp \
@@ -49,6 +52,7 @@ nobase_kshmeminclude_HEADERS = \
   device/platform/qualifiers.hpp \
   device/platform/select.hpp \
   device/platform/software_half.hpp \
+  device/platform/tuple.hpp \
   device/address.hpp \
   device/dispatch.hpp \
   device/abi/path.hpp \

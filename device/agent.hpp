@@ -2,6 +2,7 @@
 // kernels and on the host alike. All of a group call the methods that say so; the rest are for single threads.
 #pragma once
 
+#include "calls/regions.hpp"
 #include "collectives/choose.hpp"
 #include "dispatch.hpp"
 #include "lean.hpp"
@@ -9,6 +10,11 @@
 
 namespace kshmem {
 namespace device {
+
+KSHMEM_DEVICE volatile Region& region_of_block() {
+  __shared__ Region region;
+  return region;
+}
 
 template <class G, u32 Paths = (KSHMEM_PATHS), class Channel = DefaultChannel>
 struct Agent : Dispatch<G, Paths, Channel> {
@@ -38,6 +44,12 @@ struct Agent : Dispatch<G, Paths, Channel> {
     if (slot == kWorldSlot) return world();
     if (slot < kLargeSlots) require_heap(call);
     return slot < platform::state().team_slots ? platform::state().teams[slot] : Team{};
+  }
+
+  KSHMEM_DEVICE static volatile Region& region() { return region_of_block(); }
+  // It differs from what another block may have left in the same shared memory.
+  KSHMEM_DEVICE static u64 region_key() {
+    return stir(~(u64{blockIdx.z} << 48 | u64{blockIdx.y} << 32 | blockIdx.x) * 0x9e3779b97f4a7c15ULL);
   }
 
   // For the group.
@@ -104,6 +116,8 @@ struct Agent : Dispatch<G, Paths, Channel> {
     if (!fits(offset_in(kGpuHeap, pointer), bytes, platform::state().spaces[kGpuHeap].known))
       check_slowly(call, pointer, bytes);
   }
+  // Whether it is memory that only an NVSHMEM program may give as a collective's source.
+  KSHMEM_DEVICE static bool is_private(const void* pointer) { return stands_in_for_symmetric(pointer); }
   KSHMEM_DEVICE static bool symmetric(const void* pointer) {
     KSHMEM_NO_UNROLL
     for (u32 space = 0; space < kSpaces; ++space) {

@@ -28,6 +28,12 @@ KSHMEM_DEVICE bool has_inline_route(const void* pointer, u64 bytes, int pe) {
   return has_inline_route(pe) && fits(offset_in(kGpuHeap, pointer), bytes, platform::state().spaces[kGpuHeap].known);
 }
 
+// Heaps grow by whole pages, so an aligned word that begins inside also ends inside.
+KSHMEM_DEVICE bool word_has_inline_route(const void* word, u32 size, int pe) {
+  return has_inline_route(pe) && offset_in(kGpuHeap, word) < platform::state().spaces[kGpuHeap].known &&
+         (address_bits(word) & (size - 1)) == 0;
+}
+
 // Any other. The leader of a group counts its call.
 KSHMEM_APART u64 find_route(const char* call, const void* pointer, u64 bytes, int pe, bool leader) {
   const State& state = platform::state();
@@ -142,9 +148,7 @@ struct Dispatch : Channel {
   KSHMEM_DEVICE u64 amo(Command command, const void* word, u64 operand, u64 expected, int pe) const {
     const u32 size = command.size();
     char* target = peer_pointer(word, pe);
-    // Heaps grow by whole pages, so an aligned word that begins inside also ends inside.
-    if (!(has_inline_route(pe) && offset_in(kGpuHeap, word) < platform::state().spaces[kGpuHeap].known &&
-          (address_bits(word) & (size - 1)) == 0)) {
+    if (!word_has_inline_route(word, size, pe)) {
       if (kHasTriggered && triggered::amo(command, this->channel(), word, operand, pe)) return 0;
       const Route route{find_word_route(call, word, size, pe)};
       if (!route.direct() && !kHasProxy) fail(call, Fault::proxy_left_out, static_cast<u64>(pe), 0);
@@ -153,6 +157,13 @@ struct Dispatch : Channel {
     }
     return command.fetches() ? apply<true>(command.op(), size, target, operand, expected)
                              : apply<false>(command.op(), size, target, operand, expected);
+  }
+
+  // It does not acquire, so that a thread's loads can be in flight together. It still passes every cache, so a loop
+  // that polls with it ends.
+  KSHMEM_DEVICE u64 get_word(const void* word, u32 size, int pe) const {
+    if (!word_has_inline_route(word, size, pe)) return amo(Command::get_scalar(size), word, 0, 0, pe);
+    return load_word(peer_pointer(word, pe), size);
   }
 
   KSHMEM_DEVICE void fence() const {
@@ -172,6 +183,9 @@ struct Dispatch : Channel {
   }
   // A barrier's own signals order the loads that follow it.
   KSHMEM_DEVICE void quiet_for_barrier() const { quiet<false>(); }
+
+  // Returns once the sources of earlier puts may be reused. Without proxy routes, every put has read its own.
+  KSHMEM_DEVICE void flush() const { platform::state().proxied ? quiet() : G::sync(); }
 
   // Completes only what is addressed to that PE.
   KSHMEM_DEVICE void quiet(int pe) const {

@@ -73,6 +73,9 @@ namespace device {
 template <class Group>
 KSHMEM_DEVICE void copy_directly(char* to, const char* from, u64 bytes) {
   (void)&kshmem_limiter<limiter_of(Group{})>;
+  // A call would cost a thread's single number several times as much as the copy.
+  if (limiter_of(Group{}) == limiter_of(Thread{}) && bytes >= 4 && is_word(address_bits(to) | address_bits(from), bytes))
+    return bytes == 8 ? copy_one<u64>(to, from) : copy_one<u32>(to, from);
   if (is_brief<Group>(to, from, bytes)) return copy_few_vectors<Group>(to, from, static_cast<u32>(bytes));
   copy_leanly<Group>(to, from, bytes);
 }

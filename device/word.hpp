@@ -27,6 +27,13 @@ KSHMEM_DEVICE T update_word(Atomic op, T* word, T operand, T expected) {
   }
 }
 
+KSHMEM_DEVICE u64 load_word(const void* word, u32 size) {
+  if (size == 8) return platform::load_relaxed(static_cast<const u64*>(word));
+  if (size == 4) return platform::load_relaxed(static_cast<const u32*>(word));
+  if (size == 2) return platform::load_relaxed(static_cast<const u16*>(word));
+  return platform::load_relaxed(static_cast<const u8*>(word));
+}
+
 // Returns the old value, if Fetch. Without `Doubles`, the caller sees to the adding of those.
 template <bool Fetch, bool Doubles = true>
 KSHMEM_DEVICE u64 apply(Atomic op, u32 size, void* word, u64 operand, u64 expected) {

@@ -12,9 +12,15 @@ nvversion_HEADERS = include/non_abi/nvshmem_version.h include/non_abi/nvshmemx_e
 nvcapidir = $(includedir)/c_api
 nvcapi_HEADERS = include/c_api/nvshmem_api.h include/c_api/nvshmemx_api.h include/c_api/nvshmem_coll_api.h \
   include/c_api/nvshmemx_coll_api.h include/c_api/nvshmem_types.h include/c_api/nvshmemx_status.h \
-  include/c_api/nvshmemx_uniqueid.h
+  include/c_api/nvshmemx_uniqueid.h include/c_api/nvshmem_version.h include/c_api/nvshmem_macros.h \
+  include/c_api/nvshmem_api_constants.h include/c_api/nvshmem_api_macros.h include/c_api/nvshmemx_collective_launch_apis.h
+nvcppapidir = $(includedir)/cpp_api
+nvcppapi_HEADERS = include/cpp_api/nvshmem_tensor.hpp include/cpp_api/nvshmemx_tile_api.hpp
+nvtiledir = $(includedir)/device/tile
+nvtile_HEADERS = include/device/tile/nvshmemx_tile_api.hpp include/device/tile/nvshmemx_tile_api_defines.cuh
 nvcommondir = $(includedir)/device_host
-nvcommon_HEADERS = include/device_host/nvshmem_common.cuh include/device_host/nvshmem_types.h
+nvcommon_HEADERS = include/device_host/nvshmem_common.cuh include/device_host/nvshmem_types.h \
+  include/device_host/nvshmem_tensor.h
 nvconstantsdir = $(includedir)/device_host_transport
 nvconstants_HEADERS = include/device_host_transport/nvshmem_constants.h
 nvuniqueiddir = $(includedir)/bootstrap_device_host
@@ -34,6 +40,8 @@ kshmeminclude_HEADERS = \
   include/kshmem/locks.hpp \
   include/kshmem/nvshmem_calls.h \
   include/kshmem/nvshmem_launch.hpp \
+  include/kshmem/nvshmem_routes.hpp \
+  include/kshmem/nvshmem_tiles.hpp \
   include/kshmem/nvshmem_types.h \
   include/kshmem/overloads.h \
   include/kshmem/plans.h \

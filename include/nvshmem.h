@@ -43,6 +43,16 @@ static inline int nvshmemx_init_attr(unsigned flags, nvshmemx_init_attr_t* attr)
   return kshmem_nvshmem_init("nvshmemx_init_attr", KSHMEM_VERSION, NVSHMEM_THREAD_SERIALIZED, flags, attr);
 }
 
+#define KSHMEM_NAME_STATUS(name) \
+  case name: return #name;
+static inline const char* nvshmemx_status_string(int status) {
+  switch (status) {
+    KSHMEM_NV_STATUSES(KSHMEM_NAME_STATUS)
+    default: return "NVSHMEMX_ERROR_<unknown>";
+  }
+}
+#undef KSHMEM_NAME_STATUS
+
 #ifdef KSHMEM_CAN_LAUNCH
 #include "kshmem/nvshmem_launch.hpp"
 #endif
@@ -50,9 +60,6 @@ static inline int nvshmemx_init_attr(unsigned flags, nvshmemx_init_attr_t* attr)
 
 #ifdef __cplusplus
 }
-
-/* The namespace holds nothing but tiles, so naming it is the error, whatever follows. */
-#define nvshmemx _Pragma("GCC error \"kshmem has no tile collectives; use the _block or _warp collectives\"") nvshmemx
 #endif
 
 #endif

@@ -25,6 +25,9 @@ enum class Fault : u32 {
   global_exit,       // no misuse, but it ends the job the same way: the status
   lanes_share_lock,  // the lock, how many
   proxy_left_out,    // the PE, or -1 for a fence or quiet
+  tile_outside,      // the tile's coordinate, the tensor's boundary
+  tile_shapes,       // the elements that the source gives, and those that the destination has
+  bad_flag,          // the value given
 };
 
 // Where a kernel leaves a fault for the host. It writes `fault` last.

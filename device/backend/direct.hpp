@@ -6,14 +6,18 @@
 namespace kshmem {
 namespace device {
 
+template <class T>
+KSHMEM_DEVICE void copy_one(char* to, const char* from) {
+  T value;
+  __builtin_memcpy(&value, __builtin_assume_aligned(from, sizeof(T)), sizeof(T));
+  __builtin_memcpy(__builtin_assume_aligned(to, sizeof(T)), &value, sizeof(T));
+}
+
 template <class Group, class T>
 KSHMEM_DEVICE void copy_as(char* to, const char* from, u32 bytes) {
   KSHMEM_NO_UNROLL
-  for (u32 at = Group::rank() * sizeof(T); at < bytes; at += Group::size() * sizeof(T)) {
-    T value;
-    __builtin_memcpy(&value, __builtin_assume_aligned(from + at, sizeof(T)), sizeof(T));
-    __builtin_memcpy(__builtin_assume_aligned(to + at, sizeof(T)), &value, sizeof(T));
-  }
+  for (u32 at = Group::rank() * sizeof(T); at < bytes; at += Group::size() * sizeof(T))
+    copy_one<T>(to + at, from + at);
 }
 
 // For a few bytes, and for slow paths that must stay lean.

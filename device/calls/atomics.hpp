@@ -29,6 +29,11 @@ KSHMEM_DEVICE T fetch_update(const Agent& agent, T* dest, T value, int pe) {
 }
 
 template <class Agent, class T>
+KSHMEM_DEVICE T fetch_word(const Agent& agent, const T* source, int pe) {
+  return from_bits<T>(agent.amo(Command::get_scalar(sizeof(T)), source, 0, 0, pe));
+}
+
+template <class Agent, class T>
 KSHMEM_DEVICE void increment(const Agent& agent, T* dest, int pe) {
   update<Atomic::add>(agent, dest, T{1}, pe);
 }

@@ -3,8 +3,11 @@
 
 #include "../abi/ring.hpp"
 #include "collectives.hpp"
+#include "half_atomics.hpp"
 #include "queries.hpp"
+#include "regions.hpp"
 #include "transfers.hpp"
+#include "waits.hpp"
 
 namespace kshmem {
 namespace calls {
@@ -39,6 +42,37 @@ KSHMEM_DEVICE void fence_queues(const Agent& agent, int pe, const int* handles, 
   if (handles == nullptr || count != 1 || channel_of_queue(handles[0]) == kMaxRings)
     return quiet_queues(agent, pe, handles, count);
   agent.on_channel(channel_of_queue(handles[0])).fence();
+}
+
+// Copies go through registers, so lent shared memory stays unused. Programs lay out their own by these sizes, which
+// are NVSHMEM's for its two larger amounts.
+template <class Agent>
+KSHMEM_DEVICE int shared_bytes_to_lend(const Agent& /*agent*/, int amount) {
+  return amount == 2 ? 1 << 10 : amount == 1 ? 32 << 10 : 64 << 10;
+}
+template <class Agent>
+KSHMEM_DEVICE void lend_shared(const Agent& /*agent*/, void* /*memory*/, size_t /*bytes*/) {}
+
+// A counted signal holds the number of bytes that have arrived, and may wrap around.
+template <class Agent>
+KSHMEM_DEVICE int put_counted(const Agent& agent, void* dest, const void* source, size_t bytes, uint64_t* count,
+                              int pe) {
+  agent.put_signal(dest, source, bytes, Signal{count, bytes, Atomic::add}, pe, Completion::deferred);
+  return 0;
+}
+
+template <class Agent>
+KSHMEM_DEVICE void await_count(const Agent& agent, const uint64_t* count, uint64_t goal) {
+  const Watch word = watch(agent, count, 1, nullptr, static_cast<int>(Comparison::at_least), goal);
+  u64 seen = 0;
+  agent.wait([&] { return static_cast<long long>((seen = look(agent, word, 0)) - goal) >= 0; },
+             [&] { return Stall::of(Stall::word, word.shape(), address_bits(count), goal, seen); });
+}
+
+// It fetches, so that the count is zero on return.
+template <class Agent>
+KSHMEM_DEVICE void reset_count(const Agent& agent, uint64_t* count) {
+  fetch_update<Atomic::swap>(agent, count, uint64_t{0}, agent.world().rank);
 }
 
 // Of pairs of doubles, the one with the larger first half. Of equals, the lower member's.

@@ -19,7 +19,7 @@ KSHMEM_DEVICE void p(const Agent& agent, T* dest, T value, int pe) {
 
 template <class Agent, class T>
 KSHMEM_DEVICE T g(const Agent& agent, const T* source, int pe) {
-  return from_bits<T>(agent.amo(Command::get_scalar(sizeof(T)), source, 0, 0, pe));
+  return from_bits<T>(agent.get_word(source, sizeof(T), pe));
 }
 
 template <u64 Size, class Agent>

@@ -48,6 +48,14 @@ KSHMEM_SHARED u64 times(u64 count, u64 size) {
   return (count >> 40 | size >> 24) != 0 && size != 0 && count > ~u64{0} / size ? ~u64{0} : count * size;
 }
 
+// In the larger algorithms of these, members read each other's sources.
+KSHMEM_SHARED bool shares_source(Pattern pattern) {
+  return pattern == Pattern::broadcast || pattern == Pattern::reduce || is_scan(pattern);
+}
+KSHMEM_SHARED bool takes_private_source(Pattern pattern) {
+  return shares_source(pattern) || pattern == Pattern::fcollect || pattern == Pattern::alltoall;
+}
+
 // Returns whether there is anything to do.
 template <class Agent>
 KSHMEM_DEVICE bool check_collective(const Agent& agent, Pattern pattern, const Team& team, const Collective& c) {
@@ -66,8 +74,20 @@ KSHMEM_DEVICE bool check_collective(const Agent& agent, Pattern pattern, const T
   const bool all_in = pattern == Pattern::fcollect || pattern == Pattern::alltoall;
   const bool all_out = pattern == Pattern::reduce_scatter || pattern == Pattern::alltoall;
   agent.check(c.dest, all_in ? times(c.bytes, members) : c.bytes);
-  agent.check(c.source, all_out ? times(c.bytes, members) : c.bytes);
+  if (!takes_private_source(pattern) || !agent.is_private(c.source))
+    agent.check(c.source, all_out ? times(c.bytes, members) : c.bytes);
   return true;
+}
+
+// Copies a private source to where a call in place would have it, and returns that place.
+template <class Agent>
+KSHMEM_SLOW const char* move_source_in_place(Agent agent, Pattern pattern, const Team& team, const Collective& c) {
+  char* place = c.dest + (pattern == Pattern::fcollect ? c.bytes * static_cast<u64>(team.rank) : 0);
+  if (pattern == Pattern::broadcast && team.rank != c.root) return place;
+  move(agent, Direction::put, place, c.source, c.bytes * (pattern == Pattern::alltoall ? team.size : 1),
+       team.pe(team.rank), Completion::blocking);
+  agent.quiet();
+  return place;
 }
 
 template <Pattern P, class Agent, class Op>
@@ -79,8 +99,10 @@ KSHMEM_DEVICE void run_checked(PatternTag<P> tag, const TeamContext<Agent>& coll
   if (algorithm == Algorithm::ll) return run_ll(P, coll, op, c, signature);
   if (algorithm == Algorithm::one_shot) return run_one_shot(P, coll, op, c, signature);
   coll.state(signature);
-  if (algorithm != Algorithm::pipeline) return run_large(tag, coll, op, c);
   Collective call = c;
+  if (shares_source(P) && coll.agent.is_private(c.source))
+    call.source = move_source_in_place(coll.agent, P, coll.team, call);
+  if (algorithm != Algorithm::pipeline) return run_large(tag, coll, op, call);
   meet_for_pipeline(P, coll, call);
   run_parts(P, coll, op, call, 0, 1);
 }

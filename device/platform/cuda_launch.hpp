@@ -32,6 +32,24 @@ KSHMEM_LOCAL const char* launch_packed(Kernel* kernel, dim3 grid, dim3 block, si
                                        void** list) {
   return reason(cudaLaunchCooperativeKernel(reinterpret_cast<const void*>(kernel), grid, block, list, shared, stream));
 }
+#define KSHMEM_HAS_LAUNCH_CONFIG 1
+// Cooperatively, unless the configuration says otherwise.
+KSHMEM_LOCAL const char* launch_configured(cudaLaunchConfig_t config, const void* kernel, void** list) {
+  constexpr unsigned kMost = 32;  // more than there are kinds
+  if (config.numAttrs >= kMost) return "there are more launch attributes than kinds of them";
+  cudaLaunchAttribute attributes[kMost] = {};
+  bool stated = false;
+  for (unsigned i = 0; i < config.numAttrs; ++i) {
+    attributes[i] = config.attrs[i];
+    stated = stated || attributes[i].id == cudaLaunchAttributeCooperative;
+  }
+  if (!stated) {
+    attributes[config.numAttrs].id = cudaLaunchAttributeCooperative;
+    attributes[config.numAttrs++].val.cooperative = 1;
+  }
+  config.attrs = attributes;
+  return reason(cudaLaunchKernelExC(&config, kernel, list));
+}
 KSHMEM_LOCAL const char* blocks_per_multiprocessor(int* blocks, const void* kernel, int threads, size_t shared) {
   return reason(cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, kernel, threads, shared));
 }

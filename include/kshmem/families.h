@@ -52,7 +52,7 @@
 #define KSHMEM_UPDATES(M, N, B, T, op) \
   KSHMEM_UPDATE(M, 1, N, _atomic##B, T, op) KSHMEM_FETCH_UPDATES(M, N, _atomic_fetch##B, T, op)
 #define KSHMEM_ATOMIC_ACCESS(M, N, T) \
-  M(1, 0, 0, T, N, _atomic_fetch, (const T* source, int pe), (source, pe), (g)) \
+  M(1, 0, 0, T, N, _atomic_fetch, (const T* source, int pe), (source, pe), (fetch_word)) \
   M(1, 0, 0, void, N, _atomic_fetch_nbi, (T* fetch, const T* source, int pe), (fetch, source, pe), (fetch_later)) \
   KSHMEM_UPDATE(M, 1, N, _atomic_set, T, store) KSHMEM_FETCH_UPDATES(M, N, _atomic_swap, T, swap)
 #define KSHMEM_ATOMICS(M, N, T) \
@@ -68,7 +68,7 @@
 #define KSHMEM_REAL_ATOMICS(M, N, T) KSHMEM_UPDATES(M, N, _add, T, float_add)
 /* The standard has these for int, long and long long, but programs use them with any atomic type. */
 #define KSHMEM_OLD_ATOMIC_ACCESS(M, N, T) \
-  M(0, 0, 0, T, N, _fetch, (const T* source, int pe), (source, pe), (g)) \
+  M(0, 0, 0, T, N, _fetch, (const T* source, int pe), (source, pe), (fetch_word)) \
   KSHMEM_UPDATE(M, 0, N, _set, T, store) KSHMEM_FETCH_UPDATE(M, 0, N, _swap, T, swap)
 #define KSHMEM_OLD_ATOMICS(M, N, T) \
   KSHMEM_OLD_ATOMIC_ACCESS(M, N, T) KSHMEM_UPDATE(M, 0, N, _add, T, add) KSHMEM_FETCH_UPDATE(M, 0, N, _fadd, T, add) \

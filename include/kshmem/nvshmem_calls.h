@@ -58,8 +58,13 @@
   KSHMEM_MANAGE(int, nvshmemx_buffer_register, (void* addr, size_t length), (addr, length), nv::add_buffer) \
   KSHMEM_MANAGE(int, nvshmemx_buffer_unregister, (void* addr), (addr), nv::remove_buffer) \
   KSHMEM_ON_HOST(void, nvshmemx_buffer_unregister_all, (void), (), kshmem::calls::nv::remove_buffers(agent)) \
-  KSHMEM_MANAGE(void*, nvshmemx_buffer_register_symmetric, (void* addr, size_t size, int flags), (addr, size, flags), \
-                nv::adopt) \
+  KSHMEM_ON_HOST(void*, nvshmemx_buffer_register_symmetric, (void* addr, size_t size, int flags), (), \
+                 kshmem::calls::nv::adopt(agent, addr, size, nullptr, flags)) \
+  KSHMEM_MANAGE(void*, nvshmemx_buffer_register_symmetric_at_preferred_address, \
+                (void* addr, size_t size, void* preferred, int flags), (addr, size, preferred, flags), nv::adopt) \
+  KSHMEM_MANAGE(int, nvshmemx_region_start, (nvshmemx_region_handle_t* handle, const nvshmemx_region_attrs_t* attrs), \
+                (handle, attrs), start_region) \
+  KSHMEM_MANAGE(int, nvshmemx_region_stop, (nvshmemx_region_handle_t handle), (handle), stop_region) \
   KSHMEM_MANAGE(int, nvshmemx_buffer_unregister_symmetric, (void* addr, size_t size), (addr, size), nv::disown) \
   KSHMEM_MANAGE(int, nvshmemx_cumodule_init, (struct CUmod_st* module), (module), nv::add_code) \
   KSHMEM_MANAGE(int, nvshmemx_culibrary_init, (struct CUlib_st* library), (library), nv::add_code) \
@@ -108,20 +113,37 @@
   KSHMEM_SIMPLE(uint64_t, nvshmem_signal_fetch, (const uint64_t* sig_addr), (sig_addr), signal_fetch) \
   KSHMEM_SIMPLE(uint64_t, nvshmem_signal_wait_until, (uint64_t* sig_addr, int cmp, uint64_t cmp_value), \
                 (sig_addr, cmp, cmp_value), signal_wait_until) \
+  KSHMEM_SIMPLE(void, nvshmemx_signal_counted_reset, (uint64_t* sig_addr), (sig_addr), reset_count) \
+  KSHMEM_SIMPLE(int, nvshmemx_region_is_active, (uint32_t hints, int* active), (hints, active), region_is_active) \
+  KSHMEM_SIMPLE(int, nvshmemx_ask_smem, (nvshmemx_smem_amount_t amount), (amount), shared_bytes_to_lend) \
+  KSHMEM_ANYWHERE(void, nvshmemx_flush, (void), (), agent.flush()) \
   KSHMEM_ANYWHERE(void, nvshmem_fence, (void), (), kshmem::calls::fence(agent)) \
   KSHMEM_ANYWHERE(void, nvshmem_quiet, (void), (), kshmem::calls::quiet(agent)) \
   KSHMEM_ANYWHERE(void, nvshmem_sync_all, (void), (), kshmem::calls::sync_world<kshmem::Pattern::sync>(agent)) \
   KSHMEM_ANYWHERE(void, nvshmem_barrier_all, (void), (), kshmem::calls::barrier_with_gpu(agent))
 
+#define KSHMEM_NV_ADD(N, T, core, fetching_core) \
+  KSHMEM_SIMPLE(void, nvshmemx##N##_atomic_add, (T* dest, T value, int pe), (dest, value, pe), core) \
+  KSHMEM_SIMPLE(T, nvshmemx##N##_atomic_fetch_add, (T* dest, T value, int pe), (dest, value, pe), fetching_core)
+#define KSHMEM_NV_REAL_ADD(M, N, T) \
+  KSHMEM_NV_ADD(N, T, update<kshmem::Atomic::float_add>, fetch_update<kshmem::Atomic::float_add>)
+#define KSHMEM_NV_ADDED_ATOMICS \
+  KSHMEM_REALS(KSHMEM_NV_REAL_ADD, ) KSHMEM_NV_ADD(_half, shmemx_half, add_half, fetch_add_half) \
+  KSHMEM_SIMPLE(shmemx_half, nvshmem_half_atomic_fetch, (const shmemx_half* source, int pe), (source, pe), fetch_half) \
+  KSHMEM_SIMPLE(void, nvshmem_half_atomic_set, (shmemx_half* dest, shmemx_half value, int pe), (dest, value, pe), set_half) \
+  KSHMEM_SIMPLE(shmemx_half, nvshmem_half_atomic_swap, (shmemx_half* dest, shmemx_half value, int pe), (dest, value, pe), \
+                swap_half)
+
 #define KSHMEM_NV_HOST_CALLS \
   KSHMEM_NV_SETUP_CALLS KSHMEM_NV_TEAM_CALLS KSHMEM_NV_UNTYPED_CALLS KSHMEM_NV_ROWS(KSHMEM_NV_PLAIN) \
   KSHMEM_WORDS(KSHMEM_ATOMICS, KSHMEM_NV_PLAIN) KSHMEM_BIT_WORDS(KSHMEM_BIT_ATOMICS, KSHMEM_NV_PLAIN) \
   KSHMEM_REALS(KSHMEM_ATOMIC_ACCESS, KSHMEM_NV_PLAIN) KSHMEM_REALS(KSHMEM_REAL_ATOMICS, KSHMEM_NV_PLAIN) \
-  KSHMEM_NV_ROWS(KSHMEM_NV_STREAMED) \
+  KSHMEM_NV_ADDED_ATOMICS KSHMEM_NV_ROWS(KSHMEM_NV_STREAMED) \
   KSHMEM_NV_EXPANDED(KSHMEM_NV_STREAMED, 0, 0, 1, void, , _signal_op, KSHMEM_NV_SIGNAL_OP, (signal_op)) \
   KSHMEM_NV_STREAMED(0, 0, 1, void, , _signal_wait_until, (uint64_t* sig_addr, int cmp, uint64_t cmp_value), \
                      (sig_addr, cmp, cmp_value), (wait_until)) \
   KSHMEM_ON_STREAM(void, nvshmemx_quiet_on_stream, (shmemx_stream_t kshmem_stream), kshmem::calls::quiet(agent)) \
+  KSHMEM_ON_STREAM(void, nvshmemx_flush_on_stream, (shmemx_stream_t kshmem_stream), agent.flush()) \
   KSHMEM_ON_STREAM(void, nvshmemx_barrier_all_on_stream, (shmemx_stream_t kshmem_stream), \
                    kshmem::calls::sync_world<kshmem::Pattern::barrier>(agent)) \
   KSHMEM_ON_STREAM(void, nvshmemx_sync_all_on_stream, (shmemx_stream_t kshmem_stream), \
@@ -133,13 +155,30 @@
   KSHMEM_GROUPS(void, name, (int pe, const nvshmemx_qp_handle_t* qps, int num_qps), \
                   kshmem::calls::core(agent, pe, qps, num_qps))
 
-/* put6 is NVSHMEM's own spelling of put16 in these four. */
+/* Older releases of NVSHMEM spell put16 as put6 in these four. */
 #define KSHMEM_NV_DEVICE_CALLS \
   KSHMEM_NV_ROWS(KSHMEM_NV_GROUPED) \
   KSHMEM_SIGNALLED(KSHMEM_NV_GROUPED, , _put6_signal, void, 2, blocking) \
   KSHMEM_SIGNALLED(KSHMEM_NV_GROUPED, , _put6_signal_nbi, void, 2, deferred) \
   KSHMEM_GROUPS(void, nvshmemx_barrier_all, (void), kshmem::calls::sync_world<kshmem::Pattern::barrier>(agent)) \
   KSHMEM_GROUPS(void, nvshmemx_sync_all, (void), kshmem::calls::sync_world<kshmem::Pattern::sync>(agent)) \
+  KSHMEM_GROUPS(void, nvshmemx_fence, (void), kshmem::calls::fence(agent)) \
+  KSHMEM_GROUPS(void, nvshmemx_quiet, (void), kshmem::calls::quiet(agent)) \
+  KSHMEM_GROUPS(void, nvshmemx_flush, (void), agent.flush()) \
+  KSHMEM_IN_GROUP(Thread, void, nvshmemx_give_smem, (void* smem, size_t size), kshmem::calls::lend_shared(agent, smem, size)) \
+  KSHMEM_IN_GROUP(Thread, void, nvshmemx_release_smem, (void), kshmem::calls::lend_shared(agent, nullptr, 0)) \
+  KSHMEM_IN_GROUP(Block, int, nvshmemx_region_start_block, \
+                  (nvshmemx_region_handle_t* handle, const nvshmemx_region_attrs_t* attrs), \
+                  kshmem::calls::start_region(agent, handle, attrs)) \
+  KSHMEM_IN_GROUP(Block, int, nvshmemx_region_stop_block, (nvshmemx_region_handle_t handle), \
+                  kshmem::calls::stop_region(agent, handle)) \
+  KSHMEM_IN_GROUP(Thread, uint64_t, nvshmemx_signal_counted_load, (const uint64_t* sig_addr), \
+                  kshmem::calls::signal_fetch(agent, sig_addr)) \
+  KSHMEM_IN_GROUP(Thread, void, nvshmemx_signal_counted_wait_until, (const uint64_t* sig_addr, uint64_t expected), \
+                  kshmem::calls::await_count(agent, sig_addr, expected)) \
+  KSHMEM_IN_GROUP(Block, int, nvshmemx_putmem_signal_counted_nbi_block, \
+                  (void* dest, const void* source, size_t bytes, uint64_t* sig_addr, int pe), \
+                  kshmem::calls::put_counted(agent, dest, source, bytes, sig_addr, pe)) \
   KSHMEM_IN_GROUP(Warp, int, nvshmemx_barrier_warpgroup, (nvshmem_team_t team), \
                   kshmem::calls::barrier_of_warps<128>(agent, team)) \
   KSHMEM_IN_GROUP(Block, int, nvshmemx_double2_maxloc_reduce_block, \

@@ -23,6 +23,24 @@ KSHMEM_LOCAL int launch_status(const char* call, const char* problem) {
   return problem == nullptr ? NVSHMEMX_SUCCESS : NVSHMEMX_ERROR_COLLECTIVE_LAUNCH_FAILED;
 }
 
+// A grid of 0 means as many blocks as fit. `launch(grid)` returns null, or why it failed.
+template <class Launch>
+KSHMEM_LOCAL int launch_collectively(const char* call, const void* kernel, dim3 grid, dim3 block, size_t shared,
+                                     Launch launch) {
+  kshmem_connect_gpu(call);
+  int sure = 0;
+  const char* problem = sure_grid(call, kernel, block, shared, &sure);
+  if (problem != nullptr) return launch_status(call, problem);
+  if (grid.x == 0 || grid.y == 0 || grid.z == 0) grid = dim3(static_cast<unsigned>(sure));
+  problem = launch(grid);
+  if (problem == nullptr && 1ULL * grid.x * grid.y * grid.z > static_cast<unsigned>(sure)) {
+    kshmem_warn(call,
+                "the grid is larger than what is sure to fit while other PEs share the GPU, and may never start; "
+                "nvshmemx_collective_launch_query_gridsize gives a safe size");
+  }
+  return launch_status(call, problem);
+}
+
 }  // namespace kshmem
 
 KSHMEM_LOCAL int nvshmemx_collective_launch_query_gridsize(const void* func, dim3 block, void** /*args*/, size_t shared,
@@ -31,21 +49,29 @@ KSHMEM_LOCAL int nvshmemx_collective_launch_query_gridsize(const void* func, dim
   return kshmem::launch_status(call, kshmem::sure_grid(call, func, block, shared, gridsize));
 }
 
-// A grid of 0 means as many blocks as fit. The CPU platform needs the kernel with its type, and not cast to void*.
+// The CPU platform needs the kernel with its type, and not cast to void*.
 template <class Kernel>
 KSHMEM_LOCAL int nvshmemx_collective_launch(Kernel* func, dim3 grid, dim3 block, void** args, size_t shared,
                                             kshmem::platform::Stream stream) {
-  const char* call = "nvshmemx_collective_launch";
-  kshmem_connect_gpu(call);
-  int sure = 0;
-  const char* problem = kshmem::sure_grid(call, reinterpret_cast<const void*>(func), block, shared, &sure);
-  if (problem != nullptr) return kshmem::launch_status(call, problem);
-  if (grid.x == 0 || grid.y == 0 || grid.z == 0) grid = dim3(static_cast<unsigned>(sure));
-  problem = kshmem::platform::launch_packed(func, grid, block, shared, stream, args);
-  if (problem == nullptr && 1ULL * grid.x * grid.y * grid.z > static_cast<unsigned>(sure)) {
-    kshmem_warn(call,
-                "the grid is larger than what is sure to fit while other PEs share the GPU, and may never start; "
-                "nvshmemx_collective_launch_query_gridsize gives a safe size");
-  }
-  return kshmem::launch_status(call, problem);
+  return kshmem::launch_collectively(
+      "nvshmemx_collective_launch", reinterpret_cast<const void*>(func), grid, block, shared,
+      [=](dim3 chosen) { return kshmem::platform::launch_packed(func, chosen, block, shared, stream, args); });
 }
+
+#ifdef KSHMEM_HAS_LAUNCH_CONFIG
+typedef struct nvshmemx_collective_launch_attr {  // NOLINT(modernize-use-using): programs name the struct too
+  cudaLaunchConfig_t cuda_config;
+} nvshmemx_collective_launch_attr_t;
+
+KSHMEM_LOCAL int nvshmemx_collective_launch_attr(const nvshmemx_collective_launch_attr_t* attr, const void* func,
+                                                 void** args) {
+  const char* call = "nvshmemx_collective_launch_attr";
+  if (attr == nullptr) return kshmem_warn(call, "the attributes are NULL"), NVSHMEMX_ERROR_INVALID_VALUE;
+  cudaLaunchConfig_t config = attr->cuda_config;
+  return kshmem::launch_collectively(call, func, config.gridDim, config.blockDim, config.dynamicSmemBytes,
+                                     [&](dim3 grid) {
+                                       config.gridDim = grid;
+                                       return kshmem::platform::launch_configured(config, func, args);
+                                     });
+}
+#endif

@@ -9,17 +9,17 @@
 #define NVSHMEM_MAJOR_VERSION 1
 #define NVSHMEM_MINOR_VERSION 3
 #define NVSHMEM_MAX_NAME_LEN 256
+#define NVSHMEMX_TRANSPORT_POLICY_AVAILABLE 1
 
-enum nvshmemx_status {
-  NVSHMEMX_SUCCESS,
-  NVSHMEMX_ERROR_INVALID_VALUE,
-  NVSHMEMX_ERROR_OUT_OF_MEMORY,
-  NVSHMEMX_ERROR_NOT_SUPPORTED,
-  NVSHMEMX_ERROR_SYMMETRY,
-  NVSHMEMX_ERROR_GPU_NOT_SELECTED,
-  NVSHMEMX_ERROR_COLLECTIVE_LAUNCH_FAILED,
-  NVSHMEMX_ERROR_INTERNAL
-};
+/* clang-format off */
+#define KSHMEM_NV_STATUSES(M) \
+  M(NVSHMEMX_SUCCESS) M(NVSHMEMX_ERROR_INVALID_VALUE) M(NVSHMEMX_ERROR_OUT_OF_MEMORY) M(NVSHMEMX_ERROR_NOT_SUPPORTED) \
+  M(NVSHMEMX_ERROR_SYMMETRY) M(NVSHMEMX_ERROR_GPU_NOT_SELECTED) M(NVSHMEMX_ERROR_COLLECTIVE_LAUNCH_FAILED) \
+  M(NVSHMEMX_ERROR_INTERNAL)
+#define KSHMEM_LIST_STATUS(name) name,
+enum nvshmemx_status { KSHMEM_NV_STATUSES(KSHMEM_LIST_STATUS) NVSHMEMX_ERROR_SENTINEL = 0x7fffffff };
+#undef KSHMEM_LIST_STATUS
+/* clang-format on */
 
 typedef enum {
   NVSHMEM_STATUS_NOT_INITIALIZED,
@@ -46,16 +46,28 @@ typedef enum {
   NVSHMEM_CMP_GE
 } nvshmemx_cmp_type_t;
 
-enum { NVSHMEM_SIGNAL_SET = 9, NVSHMEM_SIGNAL_ADD = 10 };
+typedef enum { NVSHMEM_SIGNAL_SET = 9, NVSHMEM_SIGNAL_ADD = 10 } nvshmemx_signal_op_t;
 
 typedef int32_t nvshmem_team_t;
 typedef nvshmem_team_t nvshmemx_team_t;
-typedef enum {
+typedef enum nvshmem_team_id_t {
   NVSHMEM_TEAM_INVALID = -1,
   NVSHMEM_TEAM_WORLD,
   NVSHMEM_TEAM_SHARED,
   NVSHMEMX_TEAM_NODE,
-  NVSHMEMX_TEAM_SAME_MYPE_NODE
+  NVSHMEMX_TEAM_SAME_MYPE_NODE,
+  /* The PEs that share a multicast group, a logical endpoint, or both. Here each of these holds only the caller. */
+  NVSHMEM_TEAM_MC_SHARED = 6,
+  NVSHMEM_TEAM_CFT_SHARED,
+  NVSHMEM_TEAM_CFT_MC_SHARED,
+  NVSHMEM_TEAM_WORLD_INDEX = NVSHMEM_TEAM_WORLD,
+  NVSHMEM_TEAM_SHARED_INDEX,
+  NVSHMEM_TEAM_NODE_INDEX,
+  NVSHMEM_TEAM_SAME_MYPE_NODE_INDEX,
+  NVSHMEM_TEAM_MC_SHARED_INDEX = NVSHMEM_TEAM_MC_SHARED,
+  NVSHMEM_TEAM_CFT_SHARED_INDEX,
+  NVSHMEM_TEAM_CFT_MC_SHARED_INDEX,
+  NVSHMEM_TEAM_INDEX_MAX = 0x7fffffff
 } nvshmem_team_id_t;
 
 typedef uint64_t nvshmemx_team_uniqueid_t;
@@ -67,7 +79,20 @@ typedef struct {
 #define NVSHMEM_TEAM_CONFIG_MASK_NUM_CONTEXTS 1L
 #define NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID 2L
 
-/* A queue pair is a context by another name, and all share one set of queues. */
+typedef enum nvshmemx_smem_amount_t {
+  NVSHMEMX_SMEM_RECOMMENDED,
+  NVSHMEMX_SMEM_MINIMUM,
+  NVSHMEMX_SMEM_BARRIERS_ONLY
+} nvshmemx_smem_amount_t;
+
+typedef uint64_t nvshmemx_region_handle_t;
+typedef enum { NVSHMEMX_REGION_HINT_NONE, NVSHMEMX_REGION_HINT_BATCH_RMA } nvshmemx_region_hint_t;
+typedef struct nvshmemx_region_attrs {
+  uint32_t hints;
+  char reserved[60];
+} nvshmemx_region_attrs_t;
+
+/* A queue pair is a context by another name. */
 typedef int nvshmemx_qp_handle_t;
 enum { NVSHMEMX_QP_HOST, NVSHMEMX_QP_DEFAULT, NVSHMEMX_QP_ANY = 0x7fffffff, NVSHMEMX_QP_ALL = NVSHMEMX_QP_ANY };
 enum { NVSHMEM_PE_INVALID = -1, NVSHMEMX_PE_ANY = 1 << 15, NVSHMEMX_PE_ALL = NVSHMEMX_PE_ANY };
@@ -105,6 +130,7 @@ typedef struct {
 
 /* clang-format off */
 #define NVSHMEM_TEAM_CONFIG_INITIALIZER {0, 0, 0}
+#define NVSHMEMX_REGION_ATTRS_INITIALIZER {NVSHMEMX_REGION_HINT_NONE, {0}}
 #define NVSHMEMX_UNIQUEID_INITIALIZER {0, {0}}
 #define NVSHMEMX_UNIQUEID_ARGS_INITIALIZER {0, NULL, -1, -1}
 #define NVSHMEMX_INIT_ARGS_INITIALIZER {0, NVSHMEMX_UNIQUEID_ARGS_INITIALIZER, -1}

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "device/calls/regions.hpp"
 #include "device/collectives/choose.hpp"
 #include "src/diagnostics/wait_scope.hpp"
 #include "src/runtime/observers.hpp"
@@ -25,6 +26,12 @@ struct HostAgent {
   HostAgent on_channel(u32 number) const { return {call, drowsy, number}; }
   [[noreturn]] void fail(Fault fault, u64 first, u64 second) const;
 
+  static Region& region() {
+    static thread_local Region region{};
+    return region;
+  }
+  static u64 region_key() { return address_bits(&region()); }
+
   Span span(int pe = -1, u64 bytes = 0) const;
 
   Team world() const { return team(kWorldSlot); }
@@ -37,12 +44,14 @@ struct HostAgent {
   void put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe, Completion completion) const;
   void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const;
   u64 amo(Command command, const void* word, u64 operand, u64 expected, int pe) const;
+  u64 get_word(const void* word, u32 size, int pe) const { return amo(Command::get_scalar(size), word, 0, 0, pe); }
   void amo_into(void* result, Command command, const void* word, u64 operand, u64 expected, int pe) const;
   static void copy(char* to, const char* from, u64 bytes) { std::memcpy(to, from, bytes); }
   void fence() const;
   void quiet() const;
   void quiet_for_barrier() const { quiet(); }
   void quiet(int pe) const;
+  void flush() const { quiet(); }
   bool await_round(u64 plan, u64 round, Completion completion) const;
   static void release() { std::atomic_thread_fence(std::memory_order_release); }
 
@@ -77,6 +86,7 @@ struct HostAgent {
   // Fails if the range is symmetric, and not all of it may be written.
   void check_writable(const void* pointer, u64 bytes) const;
   bool symmetric(const void* pointer) const;
+  bool is_private(const void* pointer) const;
   bool addressable(const void* pointer) const;
   void* pointer(const void* object, int pe) const;
   PeerArray peer_array(const Team& team, const void* object) const;

@@ -94,6 +94,10 @@ TeamContext<HostAgent> HostAgent::coll(const Team& team, u32 slot) const {
           TeamArea::scratch_of(reinterpret_cast<char*>(job.area(0)), job.teams.slots(), slot, team)};
 }
 
+bool HostAgent::is_private(const void* pointer) const {
+  return runtime().settings.as_nvshmem && pointer != nullptr && !symmetric(pointer);
+}
+
 const Hierarchy& HostAgent::hierarchy(u32 slot) const { return runtime().teams.hierarchy(slot); }
 
 void HostAgent::sync_team(u32 slot, CollSignature signature, bool complete) const {
@@ -115,8 +119,11 @@ void HostAgent::collective(Pattern pattern, Reduction reduction, const Team& tea
   if (!check_collective(*this, pattern, team, c)) return;
   check_writable(c.dest, 1);
   const TeamContext<HostAgent> context = coll(team, c.slot);
+  Collective placed = c;
+  // It may be GPU memory, which the algorithms would take for the CPU's.
+  if (takes_private_source(pattern) && is_private(c.source)) placed.source = move_source_in_place(*this, pattern, team, c);
   irrevocable(call, [&] {
-    visit(pattern, [&](auto tag) { run_checked(tag, context, HostArithmetic::of(reduction), c, signature); });
+    visit(pattern, [&](auto tag) { run_checked(tag, context, HostArithmetic::of(reduction), placed, signature); });
   });
 }
 
@@ -134,6 +141,7 @@ void calls::run_on_set(const HostAgent& agent, const ActiveSet& set, Pattern pat
                                 CollSignature::of(pattern, reduction, c.bytes, c.root)};
     require_one_format(agent, coll.team, reduction);
     if (!check_collective(agent, pattern, coll.team, c)) return;
+    if (takes_private_source(pattern)) agent.check(c.source, 1);
     agent.check_writable(c.dest, 1);
     if (pattern == Pattern::broadcast) return broadcast_large(coll, c.dest, c.source, c.bytes, c.root, false);
     visit(pattern, [&](auto tag) { run_large(tag, coll, HostArithmetic::of(reduction), c); });

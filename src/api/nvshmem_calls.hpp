@@ -35,7 +35,7 @@ void* calloc(const HostAgent& agent, size_t count, size_t size);
 int add_buffer(const HostAgent& agent, void* buffer, size_t bytes);
 int remove_buffer(const HostAgent& agent, void* buffer);
 void remove_buffers(const HostAgent& agent);
-void* adopt(const HostAgent& agent, void* memory, size_t bytes, int flags);
+void* adopt(const HostAgent& agent, void* memory, size_t bytes, const void* preferred, int flags);
 int disown(const HostAgent& agent, void* block, size_t bytes);
 int add_code(const HostAgent& agent, CUmod_st* module);
 int add_code(const HostAgent& agent, CUlib_st* library);

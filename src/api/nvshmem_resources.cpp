@@ -58,18 +58,19 @@ void remove_buffers(const HostAgent& agent) {
   });
 }
 
-void* adopt(const HostAgent& agent, void* memory, size_t bytes, int /*flags*/) {
+void* adopt(const HostAgent& agent, void* memory, size_t bytes, const void* preferred, int /*flags*/) {
   return guarded(agent.call, [&] {
     Runtime& runtime = agent.runtime();
     agent.sync_team(kWorldSlot, signature_of(InternalCollective::adopt));
     GpuSession& session = runtime.connect_gpu();
-    const std::string size = text(bytes);
-    const std::vector<std::string> sizes = runtime.node.bootstrap().allgather(memory != nullptr ? size : "");
+    const std::string request = text(bytes, ' ', runtime.spaces.find(preferred).value_or(0));
+    const std::vector<std::string> all = runtime.node.bootstrap().allgather(memory != nullptr ? request : "");
     void* block = nullptr;
     const std::string problem = attempt([&] {
-      if (std::ranges::count(sizes, size) != std::ssize(sizes)) throw Error("a buffer is NULL, or their sizes differ");
+      if (std::ranges::count(all, request) != std::ssize(all))
+        throw Error("a buffer is NULL, or their sizes differ, or their preferred addresses do");
       if (bytes == 0 || bytes % kGranule != 0) throw Error("the size must be a multiple of ", size_text(kGranule));
-      block = session.heap().adopt(memory, bytes);
+      block = session.heap().adopt(memory, bytes, preferred);
     });
     if (!problem.empty() && runtime.node.my_pe() == 0) refuse(agent, problem);
     session.update_sizes();

@@ -71,7 +71,8 @@ bool can_be_shared(const StreamAgent& agent, Pattern pattern, const Team& team, 
   const bool moves_in_place =
       pattern == Pattern::alltoall || pattern == Pattern::fcollect || pattern == Pattern::reduce_scatter;
   if (team.size == 1 || team.node_size != team.size || (moves_in_place && c.dest == c.source)) return false;
-  return session_of(agent).all_mapped(team) && !agent.host.addressable(c.dest) && !agent.host.addressable(c.source);
+  return session_of(agent).all_mapped(team) && !agent.host.addressable(c.dest) &&
+         (agent.is_private(c.source) || !agent.host.addressable(c.source));
 }
 
 u32 blocks_for_bulk(const StreamAgent& agent, Pattern pattern, const Team& team, const Collective& c) {
@@ -142,17 +143,23 @@ u64 StreamAgent::amo(Command command, const void* word, u64 operand, u64 expecte
 
 void StreamAgent::quiet() const { launch(op_of(StreamOp::Kind::quiet)); }
 
-void StreamAgent::collective(Pattern pattern, Reduction reduction, const Team& team, const Collective& c) const {
+void StreamAgent::collective(Pattern pattern, Reduction reduction, const Team& team, Collective c) const {
   require_in_step(host.call);
   if (c.slot == kWorldSlot) guarded_unseen(host.call, [&] { host.runtime().connect_gpu(); });
   if (!check_collective(*this, pattern, team, c)) return;
+  const Algorithm algorithm = choose_algorithm(pattern, team, c);
+  if (takes_private_source(pattern) && is_private(c.source)) {
+    require_on_gpu(*this, c.source, c.bytes, false);
+    // Here all of the GPU can copy it, and blocks that share a call need not wait for each other.
+    if (shares_source(pattern) && algorithm >= Algorithm::pipeline)
+      c.source = move_source_in_place(*this, pattern, team, c);
+  }
   StreamOp op = op_of(StreamOp::Kind::collective, is_sync(pattern) ? 1 : c.bytes <= 1024 ? kWarp : kOpThreads);
   op.pattern = pattern;
   op.reduction = reduction;
   op.team = team;
   op.data = c;
   op.signature = CollSignature::of(pattern, reduction, c.bytes, c.root);
-  const Algorithm algorithm = choose_algorithm(pattern, team, c);
   const bool pipelined = algorithm == Algorithm::pipeline;
   const u32 blocks = pipelined                      ? blocks_for_pipeline(*this, pattern, team, c)
                      : algorithm == Algorithm::bulk ? blocks_for_bulk(*this, pattern, team, c)

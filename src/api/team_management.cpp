@@ -101,7 +101,7 @@ bool create(const HostAgent& agent, TeamHandle parent, const std::vector<int>& p
 }  // namespace
 
 std::string too_many_teams(const HostAgent& agent) {
-  return text("a PE can be in ", agent.runtime().teams.slots() - kPredefinedSlots,
+  return text("a PE can be in ", agent.runtime().teams.slots() - kPredefinedSlots - kSelfSlots,
               " teams at a time, beside the predefined ones; destroy some, or raise KSHMEM_MAX_TEAMS");
 }
 
@@ -161,7 +161,7 @@ int team_config(const HostAgent& agent, TeamHandle team, long mask, shmem_team_c
 void destroy_team(const HostAgent& agent, TeamHandle team) {
   if (team.invalid()) return;
   refusable(agent.call, [&] {
-    if (team.slot < kPredefinedSlots) throw Refusal(Refusal::argument, "a predefined team cannot be destroyed");
+    if (is_predefined(team.slot)) throw Refusal(Refusal::argument, "a predefined team cannot be destroyed");
     team_of(agent, team);
     agent.sync_team(slot_of(team), signature_of(InternalCollective::destroy_team));
     forget(agent.runtime(), slot_of(team));

@@ -10,7 +10,7 @@ namespace {
 
 // Returns the last PE to come.
 int gather(const HostAgent& agent, u64* counter, int host, TeamRendezvous::Entry& entry) {
-  const auto look = [&] { return g(agent, counter, host); };
+  const auto look = [&] { return fetch_word(agent, counter, host); };
   for (u64 seen = look();; seen = look()) {
     entry.before = static_cast<int>(static_cast<u32>(seen));
     HostAgent::release();  // pairs with the others' look at the counter

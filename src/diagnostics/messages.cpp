@@ -66,6 +66,12 @@ std::string describe(Fault fault, u64 first, u64 second) {
     case Fault::proxy_left_out:
       return text(number < 0 ? "this job needs the proxy" : text("only the proxy reaches that memory of PE ", number),
                   ", and the kernel was compiled without it; add KSHMEM_PATH_PROXY to KSHMEM_PATHS");
+    case Fault::tile_outside:
+      return text("the tile starts at coordinate ", number, ", outside its tensor, whose boundary there is ",
+                  static_cast<long long>(second));
+    case Fault::tile_shapes:
+      return text("the source gives ", first, " elements, which do not fit the shape of the destination's ", second);
+    case Fault::bad_flag: return text("the flag is ", first, ", and must be 0");
     case Fault::no_gpu_heap:
       return "the GPU heap is not set up; call shmemx_malloc_gpu or nvshmem_malloc first, or choose a GPU before init";
     case Fault::global_exit: return text("exit with status ", number);

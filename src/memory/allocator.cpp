@@ -75,6 +75,22 @@ std::optional<u64> Allocator::allocate(u64 bytes, u64 alignment) {
   return offset;
 }
 
+bool Allocator::allocate_at(u64 offset, u64 bytes) {
+  if (!fits(offset, bytes, end_)) return false;
+  u64 start = top_;
+  if (offset >= top_) {
+    top_ = offset + bytes;
+  } else {
+    auto gap = gaps_.upper_bound(offset);
+    if (gap == gaps_.begin() || (--gap, gap->first + gap->second < offset + bytes)) return false;
+    start = gap->first;
+    list_gap(offset + bytes, start + unlist_gap(start) - offset - bytes);
+  }
+  list_gap(start, offset - start);
+  blocks_.emplace(offset, bytes);
+  return true;
+}
+
 void Allocator::release(u64 offset) {
   give_back(offset, blocks_.at(offset));
   blocks_.erase(offset);

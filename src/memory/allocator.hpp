@@ -23,6 +23,8 @@ class Allocator {
   void append(u64 offset, u64 bytes);
   // The alignment is a power of two.
   std::optional<u64> allocate(u64 bytes, u64 alignment);
+  // At this offset, if it is free. Both numbers are multiples of the unit.
+  bool allocate_at(u64 offset, u64 bytes);
   // The offset must be that of a block.
   void release(u64 offset);
   // Without moving it. Returns whether there was room.

@@ -56,8 +56,9 @@ char* Heap::allocate(u64 bytes, u64 alignment) {
   }
 }
 
-char* Heap::adopt(void* memory, u64 bytes) {
-  std::optional<u64> offset = guests_.allocate(bytes, kGranule);
+char* Heap::adopt(void* memory, u64 bytes, const void* preferred) {
+  std::optional<u64> offset = address_bits(preferred) - address_bits(segment_.base);
+  if (*offset % kGranule != 0 || !guests_.allocate_at(*offset, bytes)) offset = guests_.allocate(bytes, kGranule);
   const u64 end = segment_.size;
   const std::string problem = reservation_.fill(offset.value_or(end), bytes, memory);
   if (!problem.empty()) {

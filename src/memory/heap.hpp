@@ -20,8 +20,9 @@ class Heap {
   void release(const void* block);
   bool resize(const void* block, u64 bytes);
 
-  // Collective. Maps memory of the program's into the heap. Throws on every PE if that cannot be done.
-  char* adopt(void* memory, u64 bytes);
+  // Collective. Maps memory of the program's into the heap, at `preferred` if such memory has been there and
+  // has left. Throws on every PE if that cannot be done.
+  char* adopt(void* memory, u64 bytes, const void* preferred);
   // Whether adopt has returned this, for that size. Only such a block may be disowned.
   bool adopted(const void* block, u64 bytes) const;
   void disown(const void* block);

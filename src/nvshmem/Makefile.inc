@@ -11,12 +11,17 @@ noinst_DATA += install/libnvshmem_device.a
 install/libnvshmem_device.a:
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(CC) -x c -c /dev/null -o install/empty.o && $(AR) rcs $@ install/empty.o
 
-# The combined archive is a linker script.
+EXTRA_DIST += src/nvshmem/archive.c
+noinst_DATA += install/libnvshmem.a
+install/libnvshmem.a: src/nvshmem/archive.c libkshmem.la
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	  $(NM) -D --defined-only .libs/libkshmem.so | sed -n 's/^[0-9a-f]* [TW] \([^@]*\).*/EXPORTED(\1)/p' >install/exports.h && \
+	  $(CC) $(warnings) -fPIC -Iinstall -DKSHMEM_EXPORTS='"exports.h"' -c $< -o install/archive.o && $(AR) rcs $@ install/archive.o
+
 nvshmem_links = libnvshmem.so libnvshmem_host.so libnvshmem_host.so.3
-install-exec-hook: install/libnvshmem_device.a
-	$(INSTALL_DATA) $< '$(DESTDIR)$(libdir)'
-	cd '$(DESTDIR)$(libdir)' && for name in $(nvshmem_links); do ln -sf libkshmem.so.0 $$name || exit; done && \
-	  echo 'INPUT(libkshmem.so)' >libnvshmem.a
+install-exec-hook: install/libnvshmem_device.a install/libnvshmem.a
+	$(INSTALL_DATA) $^ '$(DESTDIR)$(libdir)'
+	cd '$(DESTDIR)$(libdir)' && for name in $(nvshmem_links); do ln -sf libkshmem.so.0 $$name || exit; done
 	ln -sf oshrun '$(DESTDIR)$(bindir)/nvshmrun'
 uninstall-hook:
 	rm -f $(addprefix '$(DESTDIR)$(libdir)'/,$(nvshmem_links) libnvshmem_device.a libnvshmem.a) \

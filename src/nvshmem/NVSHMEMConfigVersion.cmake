@@ -1,5 +1,5 @@
 # The release of NVSHMEM whose interface kshmem has. Programs written for an earlier one work too.
-set(PACKAGE_VERSION 3.5.0)
+set(PACKAGE_VERSION 3.9.1)
 if(NOT PACKAGE_FIND_VERSION VERSION_GREATER PACKAGE_VERSION)
   set(PACKAGE_VERSION_COMPATIBLE TRUE)
 endif()

@@ -21,7 +21,9 @@ std::vector<int> of_the_same_rank(const Node& node) {
   return pes;
 }
 
-u32 slots_for(const Settings& settings) { return std::max(kLargeSlots, kPredefinedSlots + settings.max_teams); }
+u32 slots_for(const Settings& settings) {
+  return std::max(kLargeSlots, kPredefinedSlots + settings.max_teams) + kSelfSlots;
+}
 
 // The room that a slot needs for its team, for its row and column, which share one member, and for its members' nodes.
 u64 list_entries(const Node& node) { return 2 * node.leaders().size() + 1 + (node.leaders().size() + 1) / 2; }
@@ -51,6 +53,7 @@ TeamTable::TeamTable(const Node& node, const Settings& settings)
   predefine(kSharedSlot, node.pes());
   predefine(kNodeSlot, node.pes());
   predefine(kSameRankSlot, of_the_same_rank(node));
+  for (u32 slot = kLargeSlots; slot < kLargeSlots + kSelfSlots; ++slot) predefine(slot, {node.my_pe()});
 }
 
 Team TeamTable::describe(int start, int stride, int size, const Member* list) const {

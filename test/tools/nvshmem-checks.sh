@@ -25,13 +25,27 @@ check_nvshmem_link_lines_work_and_newer_headers_are_refused() {
   done
   for header in nvshmemx.h nvshmem_host.h host/nvshmem{_api,x_api,x_coll_api}.h device/nvshmem{,x}_coll_defines.cuh non_abi/nvshmem_version.h \
     c_api/nvshmem{,x}_{,coll_}api.h device_host/nvshmem_{common.cuh,types.h} device_host_transport/nvshmem_constants.h \
-    bootstrap_device_host/nvshmem_uniqueid.h non_abi/nvshmemx_error.h; do
+    bootstrap_device_host/nvshmem_uniqueid.h non_abi/nvshmemx_error.h c_api/nvshmem_{version,macros,api_constants}.h \
+    cpp_api/nvshmem{_tensor,x_tile_api}.hpp; do
     echo "#include <$header>"
   done | c++ -std=c++11 -DNVSHMEM_HOSTLIB_ONLY -Wall -Wextra -Werror -I"$prefix/include" -fsyntax-only -x c++ -
 
   sed -i 's/KSHMEM_VERSION ".*"/KSHMEM_VERSION "99.0.0"/' "$prefix/include/kshmem/version.h"
   "$prefix/bin/oshcc" "$scratch/hello.c" -o "$scratch/hello"
   [[ $("$scratch/hello" 2>&1 || true) == *'nvshmem_init: '*'headers of kshmem 99.0.0, but has loaded the older library'* ]]
+}
+
+check_nvcc_links_kernels_with_the_archive_named_by_its_path() {
+  needs cuda
+  install_and_move
+  cat >"$scratch/size.cu" <<'END'
+#include <nvshmem.h>
+__global__ void size(int* out) { *out = nvshmem_n_pes(); }
+int main() { return nvshmemx_init_status() == NVSHMEM_STATUS_NOT_INITIALIZED ? 0 : (size<<<1, 1>>>(nullptr), 1); }
+END
+  "$(sed -n 's/^NVCC = //p' Makefile)" -std=c++14 -rdc=true -I"$prefix/include" "$scratch/size.cu" "$prefix/lib/libnvshmem.a" -o "$scratch/size"
+  LD_LIBRARY_PATH=$prefix/lib "$scratch/size"
+  [[ $(LD_LIBRARY_PATH='' "$scratch/size" 2>&1 || true) == *'libkshmem.so.0'*'start the program with nvshmrun'* ]]
 }
 
 check_cmake_finds_the_package_as_nvshmem() {
@@ -53,9 +67,11 @@ END
 }
 
 check_the_version_can_be_read_from_its_header_as_text() {
-  local numbers
-  numbers=$(sed -En 's/^#define NVSHMEM_VENDOR_(MAJOR|MINOR|PATCH)_VERSION +([0-9]+)$/\2/p' "$sources/include/non_abi/nvshmem_version.h")
-  grep -Fq "set(PACKAGE_VERSION $(paste -sd. <<<"$numbers"))" "$sources/src/nvshmem/NVSHMEMConfigVersion.cmake"
+  local numbers layout
+  for layout in non_abi c_api; do
+    numbers=$(sed -En 's/^#define NVSHMEM_VENDOR_(MAJOR|MINOR|PATCH)_VERSION +([0-9]+)$/\2/p' "$sources/include/$layout/nvshmem_version.h")
+    grep -Fq "set(PACKAGE_VERSION $(paste -sd. <<<"$numbers"))" "$sources/src/nvshmem/NVSHMEMConfigVersion.cmake"
+  done
 }
 
 check_a_single_precision_kernel_builds_with_what_the_headers_bring_along() {
@@ -79,7 +95,7 @@ check_the_headers_compile_under_nvrtc() {
   cat >"$scratch/jit.cu" <<'END'
 #include "test/programs/cuda/nvrtc.hpp"
 int main() {
-  const char* kernel = R"(#include <nvshmem.h>
+  const char* kernel = R"(#include <nvshmemx.h>
     extern "C" __global__ void sum(int* data) { nvshmemx_int_sum_reduce_warp(NVSHMEM_TEAM_WORLD, data, data, 99); })";
   return compile_to_cubin(kernel, 90).empty() ? 1 : 0;
 }
@@ -88,9 +104,4 @@ END
   local toolkit
   toolkit=$(bin/oshc++ --gpu=cuda --dryrun -c -x cu /dev/null 2>&1 | sed -n 's/^.. TOP=//p')
   KSHMEM_TEST_SOURCES=$sources/test CUDA_HOME=$toolkit LD_LIBRARY_PATH=$toolkit/lib64:${LD_LIBRARY_PATH:-} "$scratch/jit"
-}
-
-check_a_tile_collective_is_a_compile_error_that_says_so() {
-  printf '#include <nvshmemx.h>\nvoid f() { nvshmemx::tile_sum_reduce_block<int, 3>(0); }\n' >"$scratch/tile.cpp"
-  [[ $(bin/oshc++ -fsyntax-only "$scratch/tile.cpp" 2>&1 || true) == *'kshmem has no tile collectives'* ]]
 }

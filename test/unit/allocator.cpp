@@ -25,6 +25,14 @@ Test(allocator, blocks_never_overlap_and_freeing_all_leaves_one_gap, .timeout = 
     }
     if (block != used.end() && random() % 4 == 0) {
       if (allocator.resize(block->first, bytes)) block->second = bytes;
+    } else if (random() % 4 == 0) {
+      const u64 offset = kStart + random() % end / kUnit * kUnit, whole = (bytes + kUnit - 1) / kUnit * kUnit;
+      block = used.lower_bound(offset + whole);
+      const bool is_free = offset + whole <= end &&
+                           (block == used.begin() || std::prev(block)->first + std::prev(block)->second <= offset);
+      cr_assert(allocator.allocate_at(offset, whole) == is_free, "step %d", step);
+      if (!is_free) continue;
+      block = used.emplace(offset, whole).first;
     } else {
       auto offset = allocator.allocate(bytes, alignment);
       if (!offset) {

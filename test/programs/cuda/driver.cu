@@ -101,6 +101,9 @@ TEST(the_programs_own_memory_can_be_made_symmetric) {
     EXPECT(nvshmemx_buffer_unregister_symmetric(symmetric, kBytes / 2) != NVSHMEMX_SUCCESS);
     EXPECT(nvshmemx_buffer_unregister_symmetric(symmetric, kBytes) == NVSHMEMX_SUCCESS);
   }
+  void* second_half = static_cast<char*>(first_place) + kBytes / 2;
+  EXPECT(nvshmemx_buffer_register_symmetric_at_preferred_address(make_own_memory(kBytes / 2), kBytes / 2, second_half,
+                                                                 0) == second_half);
   void* plain = shmemx::malloc_private(kBytes);
   EXPECT(nvshmemx_buffer_register_symmetric(me() == 0 ? plain : make_own_memory(kBytes), kBytes, 0) == nullptr);
 }

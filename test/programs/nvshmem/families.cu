@@ -197,7 +197,7 @@ TEST(atomics_waits_and_queries_work_on_the_host_and_in_kernels) {
   nvshmem_info_get_name(name);
   int major = 0, minor = 0, patch = -1;
   nvshmemx_vendor_get_version_info(&major, &minor, &patch);
-  EXPECT(std::strchr(name, 'v') == std::strstr(name, "v3.5.0") &&
+  EXPECT(std::strchr(name, 'v') == std::strstr(name, "v3.9.1") &&
          major * 10000 + minor * 100 + patch == NVSHMEM_VENDOR_VERSION);
   EXPECT(nvshmemx_init_status() == NVSHMEM_STATUS_IS_INITIALIZED);
 }

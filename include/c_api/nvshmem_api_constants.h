@@ -1,0 +1,2 @@
+/* One header has all of NVSHMEM's interface. */
+#include "../nvshmem.h"
