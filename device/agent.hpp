@@ -60,6 +60,9 @@ struct Agent : Dispatch<G, Paths, Channel> {
   }
   template <Pattern P, class Op>
   KSHMEM_DEVICE void collective(PatternTag<P> tag, Op op, const Team& team, const Collective& c) const {
+#ifdef KSHMEM_LEAN
+    limit_barriers();
+#endif
     require_heap(call);
     if (check_collective(*this, P, team, c))
       run_checked(tag, coll(team, c.slot), op, c, CollSignature::of(P, Op::reduction(), c.bytes, c.root));
@@ -144,3 +147,15 @@ struct Agent : Dispatch<G, Paths, Channel> {
 
 }  // namespace device
 }  // namespace kshmem
+
+#ifdef KSHMEM_LEAN
+// See lean.hpp.
+template <>
+struct kshmem_lean_calls<kshmem::device::kBarrierLimiter> {
+  KSHMEM_DEVICE static void make(char* pointer, kshmem::u64 bytes, int number) {
+    using namespace kshmem;
+    disseminate(device::Agent<Thread>::InCollective{pointer}, *reinterpret_cast<Team*>(pointer + bytes),
+                reinterpret_cast<TeamSignals*>(pointer + number), bytes, bytes + 1);
+  }
+};
+#endif

@@ -126,6 +126,7 @@ struct Dispatch : Channel {
 
   KSHMEM_DEVICE void transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
                               Completion completion) const {
+    keep_in_call(to, from, pe);
     G::sync();
     if (try_triggered(direction, to, from, bytes, {}, pe, completion)) return;
     move(direction, static_cast<char*>(to), static_cast<const char*>(from), bytes, pe, completion);
@@ -134,6 +135,8 @@ struct Dispatch : Channel {
 
   KSHMEM_DEVICE void put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe,
                                 Completion completion) const {
+    keep_in_call(to, from, pe);
+    KSHMEM_OPAQUE_POINTER(signal.word);
     G::sync();
     if (signal.word != nullptr && try_triggered(Direction::put, to, from, bytes, signal, pe, completion)) return;
     const bool direct =
@@ -146,6 +149,8 @@ struct Dispatch : Channel {
   KSHMEM_DEVICE void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const;
 
   KSHMEM_DEVICE u64 amo(Command command, const void* word, u64 operand, u64 expected, int pe) const {
+    KSHMEM_OPAQUE_POINTER(word);
+    KSHMEM_OPAQUE_INT(pe);
     const u32 size = command.size();
     char* target = peer_pointer(word, pe);
     if (!word_has_inline_route(word, size, pe)) {
@@ -231,6 +236,12 @@ struct Dispatch : Channel {
   }
 
  private:
+  KSHMEM_DEVICE static void keep_in_call(void*& to, const void*& from, int& pe) {
+    KSHMEM_OPAQUE_POINTER(to);
+    KSHMEM_OPAQUE_POINTER(from);
+    KSHMEM_OPAQUE_INT(pe);
+  }
+
   // Returns whether the triggered path has taken it.
   KSHMEM_DEVICE bool try_triggered(Direction direction, const void* to, const void* from, u64 bytes, Signal signal,
                                    int pe, Completion completion) const {
@@ -305,11 +316,23 @@ KSHMEM_SLOW void move_strided(Dispatch<G, Paths, Channel> dispatch, Direction di
   if (G::rank() == 0) proxy::flush(dispatch.channel(), pe);
 }
 
+#ifdef KSHMEM_LEAN
+// Defined in lean.hpp.
+template <class Group>
+KSHMEM_DEVICE void move_strided_leanly(const char* call, u32 channel, Direction direction, char* to, const char* from,
+                                       Strides strides, int pe);
+#endif
+
 template <class G, u32 Paths, class Channel>
 KSHMEM_DEVICE void Dispatch<G, Paths, Channel>::strided(Direction direction, void* to, const void* from,
                                                         Strides strides, int pe) const {
   G::sync();
+#ifdef KSHMEM_LEAN
+  move_strided_leanly<G>(call, this->channel(), direction, static_cast<char*>(to), static_cast<const char*>(from),
+                         strides, pe);
+#else
   move_strided(*this, direction, static_cast<char*>(to), static_cast<const char*>(from), strides, pe);
+#endif
   G::sync();
 }
 

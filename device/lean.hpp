@@ -37,6 +37,21 @@ struct LeanTransfers {
   }
 };
 
+template <class Group>
+KSHMEM_APART void move_strided_apart(const char* call, u32 channel, Direction direction, char* to, const char* from,
+                                     Strides strides, int pe) {
+  move_strided(Dispatch<Group, (KSHMEM_PATHS), AnyChannel>{call, {channel}}, direction, to, from, strides, pe);
+}
+
+template <class Group>
+struct LeanStrides {
+  KSHMEM_DEVICE static void make(char* pointer, u64 bytes, int number) {
+    move_strided_apart<Group>(pointer, static_cast<u32>(number), static_cast<Direction>(bytes % 2), pointer + number,
+                              pointer + bytes, {bytes, bytes + 1, bytes + 2, bytes + 3}, number + 1);
+  }
+};
+
+constexpr int kStridesLimiters = 3, kBarrierLimiter = 7;
 KSHMEM_SHARED constexpr int limiter_of(Thread /*group*/) { return 1; }
 KSHMEM_SHARED constexpr int limiter_of(Warp /*group*/) { return 2; }
 KSHMEM_SHARED constexpr int limiter_of(Block /*group*/) { return 3; }
@@ -66,6 +81,12 @@ template <>
 struct kshmem_lean_calls<2> : kshmem::device::LeanTransfers<kshmem::device::Warp> {};
 template <>
 struct kshmem_lean_calls<3> : kshmem::device::LeanTransfers<kshmem::device::Block> {};
+template <>
+struct kshmem_lean_calls<4> : kshmem::device::LeanStrides<kshmem::Thread> {};
+template <>
+struct kshmem_lean_calls<5> : kshmem::device::LeanStrides<kshmem::device::Warp> {};
+template <>
+struct kshmem_lean_calls<6> : kshmem::device::LeanStrides<kshmem::device::Block> {};
 
 namespace kshmem {
 namespace device {
@@ -74,14 +95,28 @@ template <class Group>
 KSHMEM_DEVICE void copy_directly(char* to, const char* from, u64 bytes) {
   (void)&kshmem_limiter<limiter_of(Group{})>;
   // A call would cost a thread's single number several times as much as the copy.
-  if (limiter_of(Group{}) == limiter_of(Thread{}) && bytes >= 4 && is_word(address_bits(to) | address_bits(from), bytes))
+  if (limiter_of(Group{}) == limiter_of(Thread{}) && bytes >= 4 &&
+      is_word(address_bits(to) | address_bits(from), bytes))
     return bytes == 8 ? copy_one<u64>(to, from) : copy_one<u32>(to, from);
   if (is_brief<Group>(to, from, bytes)) return copy_few_vectors<Group>(to, from, static_cast<u32>(bytes));
   copy_leanly<Group>(to, from, bytes);
 }
 
+template <class Group>
+KSHMEM_DEVICE void move_strided_leanly(const char* call, u32 channel, Direction direction, char* to, const char* from,
+                                       Strides strides, int pe) {
+  (void)&kshmem_limiter<kStridesLimiters + limiter_of(Group{})>;
+  move_strided_apart<Group>(call, channel, direction, to, from, strides, pe);
+}
+
 // Nothing calls it: naming the limiter is enough.
 KSHMEM_DEVICE void limit_words() { (void)&kshmem_limiter<0>; }
+
+// A template, so that only a file with a collective compiles it.
+template <int Limiter = kBarrierLimiter>
+KSHMEM_DEVICE void limit_barriers() {
+  (void)&kshmem_limiter<Limiter>;
+}
 
 }  // namespace device
 }  // namespace kshmem

@@ -16,8 +16,7 @@ KSHMEM_DEVICE void copy_one(char* to, const char* from) {
 template <class Group, class T>
 KSHMEM_DEVICE void copy_as(char* to, const char* from, u32 bytes) {
   KSHMEM_NO_UNROLL
-  for (u32 at = Group::rank() * sizeof(T); at < bytes; at += Group::size() * sizeof(T))
-    copy_one<T>(to + at, from + at);
+  for (u32 at = Group::rank() * sizeof(T); at < bytes; at += Group::size() * sizeof(T)) copy_one<T>(to + at, from + at);
 }
 
 // For a few bytes, and for slow paths that must stay lean.

@@ -45,7 +45,7 @@ KSHMEM_DEVICE Team team_at(const Team& all, int level) {
 
 // The team stays in memory and is read again for each use, which keeps it out of a kernel's registers.
 template <class Agent>
-KSHMEM_SLOW void disseminate(Agent agent, const Team& all, TeamSignals* signals, u64 hash, u64 sum) {
+KSHMEM_APART void disseminate(Agent agent, const Team& all, TeamSignals* signals, u64 hash, u64 sum) {
   KSHMEM_NO_UNROLL
   for (int level = 0; level < (all.two_levels() ? 3 : 1); ++level) {
     if (level == 1 && all.rank % all.node_size != 0) continue;

@@ -65,6 +65,16 @@
 #define KSHMEM_LEAN 1
 #endif
 
+// Hides a pointer's or an int's value from the optimizer. What a call computes from it then stays in the call. Else it
+// is moved out of the caller's loop, and holds registers for as long as that runs.
+#ifdef __CUDA_ARCH__
+#define KSHMEM_OPAQUE_POINTER(pointer) asm volatile("" : "+l"(pointer))
+#define KSHMEM_OPAQUE_INT(number) asm volatile("" : "+r"(number))
+#else
+#define KSHMEM_OPAQUE_POINTER(pointer) (void)(pointer)
+#define KSHMEM_OPAQUE_INT(number) (void)(number)
+#endif
+
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 #define KSHMEM_DEVICE_PASS 1
 #define KSHMEM_UNROLL _Pragma("unroll")

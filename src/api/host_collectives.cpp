@@ -121,7 +121,8 @@ void HostAgent::collective(Pattern pattern, Reduction reduction, const Team& tea
   const TeamContext<HostAgent> context = coll(team, c.slot);
   Collective placed = c;
   // It may be GPU memory, which the algorithms would take for the CPU's.
-  if (takes_private_source(pattern) && is_private(c.source)) placed.source = move_source_in_place(*this, pattern, team, c);
+  if (takes_private_source(pattern) && is_private(c.source))
+    placed.source = move_source_in_place(*this, pattern, team, c);
   irrevocable(call, [&] {
     visit(pattern, [&](auto tag) { run_checked(tag, context, HostArithmetic::of(reduction), placed, signature); });
   });

@@ -1,12 +1,17 @@
 // Compiled but never run: test/tools/registers reads how many registers each kernel takes. The name ends in the limit.
 #include <shmemx.h>
 
+#include <initializer_list>
+
+// Without -rdc, a kernel with a loop or values of its own adds those to what the library takes.
 #ifdef __CUDACC_RDC__
 #define LEAN(name) name##_32
-#define STENCIL stencil_32
+#define BUSY(name) name##_32
+#define TOKENS tokens_by_warp_40
 #else
 #define LEAN(name) name##_64
-#define STENCIL stencil_96
+#define BUSY(name) name##_88
+#define TOKENS tokens_by_warp_88
 #endif
 
 extern "C" {
@@ -27,14 +32,14 @@ __global__ void LEAN(block_put_and_wait)(float* dest, const float* source, size_
   shmem_quiet();
 }
 
-__global__ void LEAN(loop_of_block_puts)(float* dest, const float* source, size_t count, int pieces, int pe) {
+__global__ void BUSY(loop_of_block_puts)(float* dest, const float* source, size_t count, int pieces, int pe) {
   for (int i = static_cast<int>(blockIdx.x); i < pieces; i += static_cast<int>(gridDim.x))
     shmemx_float_put_nbi_block(dest + i * count, source + i * count, count, pe);
   shmem_quiet();
 }
 
-__global__ void LEAN(tokens_by_warp)(char* dest, const char* source, const int* experts, size_t bytes, int tokens,
-                                     uint64_t* arrived) {
+__global__ void TOKENS(char* dest, const char* source, const int* experts, size_t bytes, int tokens,
+                       uint64_t* arrived) {
   const int warps = static_cast<int>(gridDim.x * blockDim.x / 32);
   for (int i = static_cast<int>((blockIdx.x * blockDim.x + threadIdx.x) / 32); i < tokens; i += warps) {
     shmemx_putmem_signal_nbi_warp(dest + i * bytes, source + i * bytes, bytes, arrived + experts[i], 1,
@@ -42,39 +47,41 @@ __global__ void LEAN(tokens_by_warp)(char* dest, const char* source, const int* 
   }
 }
 
-__global__ void LEAN(loop_of_thread_puts)(double* dest, const double* source, int count, int rows) {
+__global__ void BUSY(loop_of_thread_puts)(double* dest, const double* source, int count, int rows) {
   for (int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); i < rows; i += 1024)
     shmem_double_put(dest + i * count, source + i * count, count, i % shmem_n_pes());
   shmem_fence();
 }
 
-__global__ void LEAN(puts_to_all_and_barrier)(int* dest, const int* source, size_t count) {
+__global__ void BUSY(puts_to_all_and_barrier)(int* dest, const int* source, size_t count) {
   for (int pe = 0; pe < shmem_n_pes(); ++pe)
     shmemx_int_put_block(dest + shmem_my_pe() * count, source + pe * count, count, pe);
   shmemx_barrier_all_block();
 }
 
-__global__ void LEAN(steps_of_a_halo)(float* field, size_t width, size_t rows, uint64_t* flags, int up, int down,
+__global__ void BUSY(steps_of_a_halo)(float* field, size_t width, size_t rows, uint64_t* flags, int up, int down,
                                       int steps) {
   for (int step = 1; step <= steps; ++step) {
-    shmemx_float_put_signal_nbi_block(field + (rows + 1) * width, field + width, width, flags, step, SHMEM_SIGNAL_SET, up);
+    shmemx_float_put_signal_nbi_block(field + (rows + 1) * width, field + width, width, flags, step, SHMEM_SIGNAL_SET,
+                                      up);
     shmemx_float_put_signal_nbi_block(field, field + rows * width, width, flags + 1, step, SHMEM_SIGNAL_SET, down);
     if (threadIdx.x < 2) shmem_signal_wait_until(flags + threadIdx.x, SHMEM_CMP_GE, step);
     __syncthreads();
   }
 }
 
-__global__ void LEAN(loop_of_warp_gets)(float* dest, const float* source, const int* rows, int count, int width, int pe) {
+__global__ void BUSY(loop_of_warp_gets)(float* dest, const float* source, const int* rows, int count, int width,
+                                        int pe) {
   for (int i = static_cast<int>(threadIdx.x / 32); i < count; i += static_cast<int>(blockDim.x / 32))
     shmemx_float_get_warp(dest + i * width, source + rows[i] * width, width, pe);
 }
 
-__global__ void LEAN(column)(float* dest, const float* source, ptrdiff_t pitch, size_t count, int pe) {
+__global__ void BUSY(column)(float* dest, const float* source, ptrdiff_t pitch, size_t count, int pe) {
   shmemx_float_iput_block(dest + blockIdx.x * count, source + blockIdx.x, 1, pitch, count, pe);
   shmem_quiet();
 }
 
-__global__ void LEAN(words)(long* table, const int* places, int count) {
+__global__ void BUSY(words)(long* table, const int* places, int count) {
   for (int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); i < count; i += 4096) {
     const int pe = places[i] % shmem_n_pes();
     shmem_long_atomic_add(table + places[i], shmem_long_g(table + i, pe), pe);
@@ -82,7 +89,8 @@ __global__ void LEAN(words)(long* table, const int* places, int count) {
 }
 
 // The shape of a stencil code, whose own values live across the puts.
-__global__ void STENCIL(float* next, const float* now, float* norm, int width, int first, int end, int up, int down) {
+__global__ void BUSY(stencil)(float* next, const float* now, float* norm, int width, int first, int end, int up,
+                              int down) {
   const int left = static_cast<int>(blockIdx.x * blockDim.x), top = static_cast<int>(blockIdx.y * blockDim.y) + first;
   const int here = (top + static_cast<int>(threadIdx.y)) * width + left + static_cast<int>(threadIdx.x);
   next[here] = (now[here - 1] + now[here + 1] + now[here - width] + now[here + width]) / 4;
@@ -109,18 +117,12 @@ __global__ void block_reduce_96(float* dest, const float* source, size_t count) 
 }
 
 // The device linker drops a kernel that the host never mentions.
-#define KEEP(name) const void* kept_##name = reinterpret_cast<const void*>(LEAN(name));
-KEEP(p_and_wait)
-KEEP(thread_put_and_wait)
-KEEP(block_put_and_wait)
-KEEP(loop_of_block_puts)
-KEEP(tokens_by_warp)
-KEEP(loop_of_thread_puts)
-KEEP(puts_to_all_and_barrier)
-KEEP(steps_of_a_halo)
-KEEP(loop_of_warp_gets)
-KEEP(column)
-KEEP(words)
-KEEP(block_barrier)
-const void* kept[] = {reinterpret_cast<const void*>(fire_and_wait_96), reinterpret_cast<const void*>(STENCIL),
-                      reinterpret_cast<const void*>(block_reduce_96)};
+template <class... Kernels>
+void mention(const void** list, Kernels... kernels) {
+  (void)std::initializer_list<const void*>{* list++ = reinterpret_cast<const void*>(kernels)...};
+}
+void mention_all(const void** list) {
+  mention(list, LEAN(p_and_wait), LEAN(thread_put_and_wait), LEAN(block_put_and_wait), LEAN(block_barrier),
+          BUSY(loop_of_block_puts), BUSY(loop_of_thread_puts), BUSY(puts_to_all_and_barrier), BUSY(steps_of_a_halo),
+          BUSY(loop_of_warp_gets), BUSY(column), BUSY(words), BUSY(stencil), TOKENS, fire_and_wait_96, block_reduce_96);
+}
