@@ -45,7 +45,7 @@ ProcessorCount(jobs)
 if(DEFINED ENV{CMAKE_BUILD_PARALLEL_LEVEL})
   set(jobs $ENV{CMAKE_BUILD_PARALLEL_LEVEL})
 endif()
-run_in("${tree}" "${GNU_MAKE}" -s -j${jobs} libcore_la_OBJECTS=core.lo python-runtime "runtime=${runtime}")
+run_in("${tree}" "${GNU_MAKE}" -s -j${jobs} python-runtime "runtime=${runtime}")
 
 file(GLOB sources native/*.cpp)
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
