@@ -9,6 +9,8 @@ offloaddir = $(examplesdir)/offload
 dist_offload_DATA = examples/offload/server.cu examples/offload/client.c examples/offload/matrices.h
 tutorialdir = $(examplesdir)/tutorial
 dist_tutorial_DATA = $(addprefix examples/tutorial/,1-hello.c 2-signal.cu 3-steps.cu 4-persistent.cu rod.hpp)
+pythonexamplesdir = $(examplesdir)/python
+dist_pythonexamples_DATA = $(addprefix examples/python/,allgather_matmul.py data_parallel.py moe.py)
 
 example_programs = $(foreach platform,$(platforms),$(example_names:%=$(platform)/%))
 $(example_programs): examples/common.hpp examples/tutorial/rod.hpp

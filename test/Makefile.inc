@@ -1,6 +1,6 @@
 # Programs, unit tests and job tables are found by their folders, so a new one needs no line here.
 found = $(patsubst $(srcdir)/%,%,$(wildcard $(addprefix $(srcdir)/test/,$(1))))
-EXTRA_DIST += test/gpu-suite test/soft-roce test/jobs test/tools test/released test/fakes test/hip-on-nvidia \
+EXTRA_DIST += test/gpu-suite test/pytorch-suite test/soft-roce test/jobs test/tools test/released test/fakes test/hip-on-nvidia \
   $(call found,unit/*.?pp $(foreach type,c cpp cu h hpp,programs/*.$(type) programs/*/*.$(type)))
 
 kernel_tests = $(basename $(call found,programs/*.cu programs/random/*.cu programs/nvshmem/*.cu))
