@@ -1,6 +1,6 @@
 # The device calls as LLVM bitcode, and a copy for Triton, in which a block makes each call.
 bitcode_sources = device/bitcode/calls.cu device/bitcode/language.hpp device/bitcode/triton.hpp device/bitcode/portable.sed
-EXTRA_DIST += $(bitcode_sources)
+EXTRA_DIST += $(bitcode_sources) device/bitcode/.clang-tidy
 
 if HAVE_BITCODE
 bitcodedir = $(libdir)

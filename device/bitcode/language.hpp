@@ -2,7 +2,6 @@
 // and with a clang that is too old for the toolkit's headers but old enough for Triton to read its output.
 #pragma once
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming): CUDA's own names
 // As under NVRTC, there are no system headers and no host code.
 #define __CUDACC__ 1
 #define __CUDACC_RTC__ 1
@@ -57,4 +56,3 @@ KSHMEM_DEVICE void* memcpy(void* to, const void* from, size_t bytes) { return __
 // never initialized traps without a message.
 KSHMEM_DEVICE void __assertfail(const char* /*message*/, const char* /*file*/, unsigned /*line*/,
                                 const char* /*function*/, size_t /*character_size*/) {}
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)

@@ -6,7 +6,8 @@ Without a GPU, set TRITON_INTERPRET=1 and KSHMEM_PLATFORM=cpu.
 """
 
 import torch
-import triton.language as tl
+import triton.language as tl  # type: ignore[import-untyped]
+from torch.utils.dlpack import from_dlpack
 
 import kshmem
 import kshmem.triton as device
@@ -62,9 +63,9 @@ def matrix(seed: int, rows: int, columns: int) -> torch.Tensor:
 def main() -> None:
     kshmem.init()
     me, pes, bands = kshmem.my_pe(), kshmem.n_pes(), ROWS // TILE
-    own_a = torch.from_dlpack(kshmem.empty((ROWS, DEPTH), torch.float16, "gpu"))
-    all_a = torch.from_dlpack(kshmem.empty((pes * ROWS, DEPTH), torch.float16, "gpu"))
-    signals = torch.from_dlpack(kshmem.zeros(pes * bands, torch.int64, "gpu"))
+    own_a = from_dlpack(kshmem.empty((ROWS, DEPTH), torch.float16, "gpu"))
+    all_a = from_dlpack(kshmem.empty((pes * ROWS, DEPTH), torch.float16, "gpu"))
+    signals = from_dlpack(kshmem.zeros(pes * bands, torch.int64, "gpu"))
     place = all_a.device
     if place.type == "cuda":
         torch.cuda.set_device(place)

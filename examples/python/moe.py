@@ -36,7 +36,7 @@ def spread_layer(router: nn.Module, own_experts: list[nn.Module], tokens: torch.
     sent_rows, received_rows = (counts.view(ranks, -1).sum(1).tolist() for counts in (sent, received))
 
     arrived = all_to_all_single_autograd(tokens[by_expert // CHOICES], received_rows, sent_rows, world)
-    runs = arrived.split(received.tolist())  # by sender, and then by expert
+    runs = torch.split(arrived, received.tolist())  # by sender, and then by expert
     results = torch.cat([own_experts[place % EXPERTS_A_RANK](run) for place, run in enumerate(runs)])
     returned: torch.Tensor = all_to_all_single_autograd(results, sent_rows, received_rows, world)
     return (returned[by_expert.argsort()].view(-1, CHOICES, WIDTH) * weights[..., None]).sum(1)

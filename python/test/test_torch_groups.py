@@ -186,6 +186,8 @@ def a_kshmem_group_can_join_a_job_of_another_backend(rank):
     else:
         dist.new_group([0], backend="kshmem")
     expect_to_work(dist.new_group(backend="kshmem"))
+    dist.set_debug_level(dist.DebugLevel.DETAIL)
+    expect_to_work(dist.new_group(backend="kshmem"))
 
 
 @on_pes(2, init=False)

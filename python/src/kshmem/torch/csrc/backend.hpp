@@ -39,7 +39,11 @@ class Backend : public c10d::Backend {
     calls.sync(team);
   }
 
-  const std::string getBackendName() const override { return "kshmem"; }  // NOLINT(readability-const-return-type)
+  const std::string getBackendName() const override { return "kshmem"; }
+
+  // TORCH_DISTRIBUTED_DEBUG=DETAIL compares the ranks' counts.
+  void setSequenceNumberForGroup() override {}
+  uint64_t getSequenceNumberForGroup() override { return collectives_; }
 
   // It waits for no other rank to do the same, since programs call it on their way out of a failure too.
   void shutdown() override {
@@ -80,7 +84,7 @@ class Backend : public c10d::Backend {
   Result allgather(std::vector<Tensors>& lists, Tensors& inputs, const c10d::AllgatherOptions& options) override {
     const Arguments check("all_gather", size_);
     const at::Tensor& input = check.only(inputs);
-    const Tensors& outputs = check.parts_like(check.only(lists), input);
+    const Tensors outputs = check.parts_like(check.only(lists), input);
     return submit(
         check, Op::ALLGATHER, outputs, inputs, options.asyncOp,
         [outputs, input](Calls& calls, const Workspace& space, Buffers& buffers) {
@@ -110,7 +114,7 @@ class Backend : public c10d::Backend {
                         const c10d::ReduceScatterOptions& options) override {
     const Arguments check("reduce_scatter", size_);
     const at::Tensor& output = check.only(outputs);
-    const Tensors& inputs = check.parts_like(check.only(lists), output);
+    const Tensors inputs = check.parts_like(check.only(lists), output);
     const Reducer reducer(check, output, options.reduceOp, size_);
     return submit(check, Op::REDUCE_SCATTER, outputs, inputs, options.asyncOp,
                   [output, inputs, reducer](Calls& calls, const Workspace& space, Buffers& buffers) {
@@ -251,7 +255,9 @@ class Backend : public c10d::Backend {
   template <class Steps>
   Result submit(const Arguments& check, Op type, const Tensors& outputs, const Tensors& inputs, bool asynchronous,
                 Steps steps) {
-    return engine_for(check, outputs, inputs).collective(type, outputs, inputs, asynchronous, std::move(steps));
+    Engine& engine = engine_for(check, outputs, inputs);
+    ++collectives_;
+    return engine.collective(type, outputs, inputs, asynchronous, std::move(steps));
   }
 
   Result reduce_each(const Arguments& check, Op type, const Tensors& tensors, const c10d::ReduceOp& op,
@@ -312,6 +318,7 @@ class Backend : public c10d::Backend {
   std::unique_ptr<Engine> host_;
   std::shared_ptr<Engine> gpu_;
   std::optional<Batch> batch_;
+  std::atomic<uint64_t> collectives_ = 0;
   std::atomic<bool> closed_ = false;
 };
 

@@ -41,7 +41,6 @@ bool is_multithreaded() {
 c10::intrusive_ptr<Backend> make_backend(nvshmem_team_t team, uintptr_t host_memory, uintptr_t gpu_memory, int gpu,
                                          bool emulated, size_t staging_bytes, Duration timeout) {
   const py::gil_scoped_release released;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how Python holds addresses
   return c10::make_intrusive<Backend>(team, reinterpret_cast<char*>(host_memory), reinterpret_cast<char*>(gpu_memory),
                                       gpu, emulated, staging_bytes, timeout);
 }

@@ -196,8 +196,8 @@ class Allocator : public symm::SymmetricMemoryAllocator {
 
   // A memory pool hands out addresses within a block.
   Entry& entry_of(void* pointer) {
-    auto found = live_.upper_bound(static_cast<char*>(pointer));
-    const bool inside = found != live_.begin() && (--found, pointer <= found->first + found->second.block->bytes);
+    const auto found = live_.lower_bound(static_cast<char*>(pointer));
+    const bool inside = found != live_.end() && pointer <= found->first + found->second.block->bytes;
     TORCH_CHECK_VALUE(inside, "rendezvous: the tensor is not symmetric; make it with symmetric memory's empty");
     return found->second;
   }
@@ -232,7 +232,7 @@ class Allocator : public symm::SymmetricMemoryAllocator {
   std::vector<std::pair<char*, std::weak_ptr<const Block>>> allocated_;  // the same on every rank
   uint8_t* votes_ = nullptr;
   std::mutex mutex_;
-  std::map<char*, Entry> live_;
+  std::map<char*, Entry, std::greater<>> live_;
 };
 
 }  // namespace kshmem::pytorch

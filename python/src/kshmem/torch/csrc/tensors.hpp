@@ -71,7 +71,7 @@ class Arguments {
     TORCH_CHECK_VALUE(rank >= 0 && rank < size_, call_, ": rank ", rank, " is out of range; use 0 to ", size_ - 1);
     return static_cast<int>(rank);
   }
-  const Tensors& one_for_each_rank(const Tensors& list) const {
+  Tensors one_for_each_rank(const Tensors& list) const {
     TORCH_CHECK_VALUE(list.size() == static_cast<size_t>(size_), call_, ": the list has ", list.size(),
                       " tensors; it needs one for each of the ", size_, " ranks");
     return list;
@@ -85,7 +85,7 @@ class Arguments {
     TORCH_CHECK_VALUE(one.numel() == other.numel() * times, call_, ": a tensor of shape ", one.sizes(), " must have ",
                       other.numel() * times, " elements, to go with one of shape ", other.sizes());
   }
-  const Tensors& parts_like(const Tensors& list, const at::Tensor& tensor) const {
+  Tensors parts_like(const Tensors& list, const at::Tensor& tensor) const {
     for (const at::Tensor& part : one_for_each_rank(list)) alike(part, tensor);
     return list;
   }
