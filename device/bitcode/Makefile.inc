@@ -11,6 +11,6 @@ $(bitcode_DATA): $(bitcode_sources) $(public_headers)
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
 	  $(BITCODE_CXX) $(BITCODE_TARGET) -std=c++17 $(warnings) -O2 -Xclang -disable-llvm-passes $(bitcode_flags) \
 	    -I$(srcdir) -I$(srcdir)/include -emit-llvm -S $< -o $@.ll && \
-	  sed -i -E -f $(srcdir)/device/bitcode/portable.sed $@.ll && \
+	  LC_ALL=C sed -i -E -f $(srcdir)/device/bitcode/portable.sed $@.ll && \
 	  $(BITCODE_CXX) --target=nvptx64-nvidia-cuda -w -Xclang -disable-llvm-passes -emit-llvm -c $@.ll -o $@ && rm $@.ll
 endif
