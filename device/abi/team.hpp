@@ -6,12 +6,12 @@
 namespace kshmem {
 
 // Every job has this many slots, and their areas are large. Those that KSHMEM_MAX_TEAMS adds have small ones.
-constexpr u32 kLargeSlots = 64;
+constexpr u32 kLargeSlots = 67;
 // The predefined teams: all PEs, those of this node under two names, and those with this PE's rank on their node.
 constexpr u32 kWorldSlot = 0, kSharedSlot = 1, kNodeSlot = 2, kSameRankSlot = 3, kPredefinedSlots = 4;
-// Behind the large slots, NVSHMEM's predefined teams for hardware that kshmem does not use. Each holds only this PE.
-constexpr u32 kSelfSlots = 3, kFirstSelfHandle = 6;
-KSHMEM_SHARED bool is_predefined(u64 slot) { return slot < kPredefinedSlots || slot - kLargeSlots < kSelfSlots; }
+// NVSHMEM predefines three more, for hardware that kshmem does not use. Each holds only this PE.
+constexpr u32 kFirstSelfSlot = 6, kSelfSlots = 3;
+KSHMEM_SHARED bool is_self_slot(u64 slot) { return slot - kFirstSelfSlot < kSelfSlots; }
 
 // Collectives talk to at most this many PEs in a step, which keeps a team's area the same size for any PE count.
 constexpr int kRadix = 8;
@@ -25,18 +25,11 @@ constexpr u32 kWorldStaging = 8U << 20, kTeamStaging = 1U << 20, kStagingSlots =
 constexpr u32 kStagingBytes = kWorldStaging + kStagingSlots * kTeamStaging;
 constexpr u32 kMaxParts = 16;  // into which a pipelined collective is cut
 
-// From NVSHMEM's handle to the slot, and back. They are the same, but for two runs that change places.
-KSHMEM_SHARED int swap_self_teams(int index) {
-  constexpr int kApart = kLargeSlots - kFirstSelfHandle;
-  const auto among = [=](u32 first) { return static_cast<u32>(index) - first < kSelfSlots; };
-  return index + (among(kFirstSelfHandle) ? kApart : among(kLargeSlots) ? -kApart : 0);
-}
-
-// OpenSHMEM's handle is a team's slot plus one.
+// OpenSHMEM's handle is a team's slot plus one, and NVSHMEM's is the slot itself.
 struct TeamHandle {
   // NOLINTBEGIN(*-explicit-*): the calls of both interfaces pass theirs as they are
   KSHMEM_SHARED TeamHandle(const void* handle) : slot(address_bits(handle) - 1) {}
-  KSHMEM_SHARED TeamHandle(int index) : slot(static_cast<u64>(swap_self_teams(index))) {}
+  KSHMEM_SHARED TeamHandle(int index) : slot(static_cast<u64>(index)) {}
   // NOLINTEND(*-explicit-*)
   KSHMEM_SHARED bool invalid() const { return slot == ~u64{0}; }
   u64 slot;
@@ -158,12 +151,17 @@ struct TeamArea {
   KSHMEM_SHARED static TeamArea* of(char* first, u32 slot) { return reinterpret_cast<TeamArea*>(first + offset(slot)); }
 
   // How much staging memory a slot has, and where a team's scratch memory is among `slots` areas.
+  KSHMEM_SHARED static u32 staging_index(u32 slot) {
+    return slot - kSameRankSlot - (slot < kFirstSelfSlot ? 0 : kSelfSlots);
+  }
   KSHMEM_SHARED static u32 staging_bytes(u32 slot) {
-    return slot == kWorldSlot ? kWorldStaging : slot - kSameRankSlot < kStagingSlots ? kTeamStaging : 0;
+    return slot == kWorldSlot                                           ? kWorldStaging
+           : !is_self_slot(slot) && staging_index(slot) < kStagingSlots ? kTeamStaging
+                                                                        : 0;
   }
   KSHMEM_SHARED static char* scratch_of(char* first, u32 slots, u32 slot, const Team& team) {
     if (team.scratch_bytes <= kLargeScratch) return of(first, slot)->scratch();
-    return first + offset(slots) + (slot == kWorldSlot ? 0 : kWorldStaging + (slot - kSameRankSlot) * kTeamStaging);
+    return first + offset(slots) + (slot == kWorldSlot ? 0 : kWorldStaging + staging_index(slot) * kTeamStaging);
   }
 };
 

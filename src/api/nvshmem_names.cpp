@@ -7,7 +7,7 @@ static_assert(int(NVSHMEM_CMP_EQ) == SHMEM_CMP_EQ && int(NVSHMEM_CMP_GE) == SHME
               int(NVSHMEM_SIGNAL_SET) == SHMEM_SIGNAL_SET && int(NVSHMEM_THREAD_MULTIPLE) == SHMEM_THREAD_MULTIPLE &&
               int(NVSHMEMX_TEAM_NODE) == kshmem::kNodeSlot &&
               int(NVSHMEMX_TEAM_SAME_MYPE_NODE) == kshmem::kSameRankSlot &&
-              int(NVSHMEM_TEAM_MC_SHARED) == kshmem::kFirstSelfHandle &&
+              int(NVSHMEM_TEAM_MC_SHARED) == kshmem::kFirstSelfSlot &&
               int(NVSHMEMX_REGION_HINT_BATCH_RMA) == kshmem::calls::kRegionHints &&
               int(NVSHMEMX_ERROR_INVALID_VALUE) == kshmem::calls::kInvalidValue);
 

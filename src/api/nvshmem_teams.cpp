@@ -9,7 +9,7 @@ shmem_team_config_t standard(const nvshmem_team_config_t* config, long mask) {
   return {config != nullptr && (mask & NVSHMEM_TEAM_CONFIG_MASK_NUM_CONTEXTS) != 0 ? config->num_contexts : 0};
 }
 
-nvshmem_team_t index_of(TeamHandle team) { return swap_self_teams(static_cast<int>(team.slot)); }
+nvshmem_team_t index_of(TeamHandle team) { return static_cast<nvshmem_team_t>(team.slot); }
 
 }  // namespace
 

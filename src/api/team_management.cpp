@@ -161,7 +161,8 @@ int team_config(const HostAgent& agent, TeamHandle team, long mask, shmem_team_c
 void destroy_team(const HostAgent& agent, TeamHandle team) {
   if (team.invalid()) return;
   refusable(agent.call, [&] {
-    if (is_predefined(team.slot)) throw Refusal(Refusal::argument, "a predefined team cannot be destroyed");
+    if (team.slot < kPredefinedSlots || is_self_slot(team.slot))
+      throw Refusal(Refusal::argument, "a predefined team cannot be destroyed");
     team_of(agent, team);
     agent.sync_team(slot_of(team), signature_of(InternalCollective::destroy_team));
     forget(agent.runtime(), slot_of(team));

@@ -22,7 +22,7 @@ std::vector<int> of_the_same_rank(const Node& node) {
 }
 
 u32 slots_for(const Settings& settings) {
-  return std::max(kLargeSlots, kPredefinedSlots + settings.max_teams) + kSelfSlots;
+  return std::max(kLargeSlots, kPredefinedSlots + kSelfSlots + settings.max_teams);
 }
 
 // The room that a slot needs for its team, for its row and column, which share one member, and for its members' nodes.
@@ -53,7 +53,7 @@ TeamTable::TeamTable(const Node& node, const Settings& settings)
   predefine(kSharedSlot, node.pes());
   predefine(kNodeSlot, node.pes());
   predefine(kSameRankSlot, of_the_same_rank(node));
-  for (u32 slot = kLargeSlots; slot < kLargeSlots + kSelfSlots; ++slot) predefine(slot, {node.my_pe()});
+  for (u32 slot = kFirstSelfSlot; is_self_slot(slot); ++slot) predefine(slot, {node.my_pe()});
 }
 
 Team TeamTable::describe(int start, int stride, int size, const Member* list) const {
