@@ -15,8 +15,11 @@ else
 unbuildable = %/nvshmem/by_mpi
 endif
 
+# Their jobs need more PEs or other NICs than a machine with a GPU is sure to have.
+never_run = $(foreach gpu,cuda hip,$(addprefix $(gpu)/test/programs/,wide_teams wide_locks rdma))
+
 # Everything that the jobs run, for one platform.
-programs_for = $(host_examples) $(host_tests) $(released_host_examples) $(filter-out $(unbuildable), \
+programs_for = $(host_examples) $(host_tests) $(released_host_examples) $(filter-out $(unbuildable) $(never_run), \
   $(addprefix $(1)/,$(kernel_tests) $(example_names) $(released_examples) test/programs/linking/main \
     $(if $(filter cuda,$(1)),$(cuda_tests) examples/jacobi-rdc examples/moe-rdc test/programs/transfers-rdc \
       test/programs/cuda/loaded_early)))
