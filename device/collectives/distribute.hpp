@@ -5,6 +5,26 @@
 
 namespace kshmem {
 
+// From this size up, a broadcast within a node is bound by the root's link.
+constexpr u64 kSlicedBroadcastBytes = 256 << 10;
+
+// Each member but the root fetches one slice and hands it to the others, so that no link carries the data twice.
+template <class CollContext>
+KSHMEM_DEVICE void broadcast_in_slices(const CollContext& coll, char* dest, const char* source, u64 bytes, int root) {
+  const Team& team = coll.team;
+  if (team.rank != root) {
+    const auto index = static_cast<u32>(team.rank - (team.rank > root ? 1 : 0));
+    const Range slice = cut(bytes, static_cast<u32>(team.size - 1), index, 128);
+    fetch(coll, dest + slice.begin, source + slice.begin, slice.bytes, team.pe(root));
+    KSHMEM_NO_UNROLL
+    for (int step = 1; step < team.size; ++step) {
+      const int member = member_after(team, step);
+      if (member != root) send(coll, dest + slice.begin, dest + slice.begin, slice.bytes, team.pe(member));
+    }
+  }
+  coll.barrier();
+}
+
 // Down a tree to the member that has the root's place on each node, and from there to the node's others.
 template <class CollContext>
 KSHMEM_DEVICE void broadcast_large(const CollContext& coll, char* dest, const char* source, u64 bytes, int root,
@@ -15,6 +35,8 @@ KSHMEM_DEVICE void broadcast_large(const CollContext& coll, char* dest, const ch
   const bool aggregator = team.rank % width == place;
   coll.sync();
   if (team.rank == root && to_root && dest != source) fetch(coll, dest, source, bytes, team.pe(root));
+  if (nodes == 1 && width > 2 && bytes >= kSlicedBroadcastBytes)
+    return broadcast_in_slices(coll, dest, source, bytes, root);
   KSHMEM_NO_UNROLL
   for (long long served = 1; served < nodes; served *= kRadix) {
     if (aggregator && node >= served && node < served * kRadix) {

@@ -68,9 +68,8 @@ StreamOp amo_op(const StreamAgent& agent, Command command, const void* word, u64
 
 // Whether the algorithm synchronizes only at its start and end and needs no scratch area, so that blocks can share it.
 bool can_be_shared(const StreamAgent& agent, Pattern pattern, const Team& team, const Collective& c) {
-  const bool moves_in_place =
-      pattern == Pattern::alltoall || pattern == Pattern::fcollect || pattern == Pattern::reduce_scatter;
-  if (team.size == 1 || team.node_size != team.size || (moves_in_place && c.dest == c.source)) return false;
+  const bool swaps = (pattern == Pattern::alltoall || pattern == Pattern::reduce_scatter) && c.dest == c.source;
+  if (team.size == 1 || team.node_size != team.size || swaps || source_is_in_the_way(pattern, team, c)) return false;
   return session_of(agent).all_mapped(team) && !agent.host.addressable(c.dest) &&
          (agent.is_private(c.source) || !agent.host.addressable(c.source));
 }

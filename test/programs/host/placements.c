@@ -72,6 +72,8 @@ int main(int argc, char** argv) {
   join_team(argc, argv);
   if (rank >= 0 && getenv("ONE_ALLREDUCE") != NULL) {
     shmem_int_sum_reduce(team, dest, source, 500000);
+  } else if (rank >= 0 && getenv("ONE_BROADCAST") != NULL) {
+    shmem_int_broadcast(team, dest, source, 500000, 1);
   } else if (rank >= 0) {
     for (int in_place = 0; in_place < 2; ++in_place) {
       check_calls(kCount, in_place);
