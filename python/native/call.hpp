@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 #include <shmemx.h>
 
+#include <atomic>
 #include <sstream>
 #include <string>
 
@@ -28,6 +29,25 @@ void define(nb::module_& module, const char* name, Result (*function)(Parameters
 // A function or table of kshmem/_frameworks.py.
 nb::object framework_helper(const char* name);
 
+// Counts a thread from before it releases the GIL until it has it again. A daemon thread must not be there when Python
+// exits: the library would end under it, and Python would kill it in a way that C++ cannot survive.
+class InLibrary {
+ public:
+  InLibrary() { ++threads_; }
+  InLibrary(const InLibrary&) = delete;
+  InLibrary& operator=(const InLibrary&) = delete;
+  ~InLibrary() { --threads_; }
+
+  // Never returns on another thread than the main one, once Python is exiting.
+  static void stop_if_exiting();
+  // Python's exit handler. It waits until the other threads have stopped.
+  static void stop_others();
+
+ private:
+  static inline std::atomic<int> threads_ = 0;
+  static inline std::atomic<bool> exiting_ = false;
+};
+
 // One call of the Python API.
 class Call {
  public:
@@ -48,7 +68,9 @@ class Call {
   void run(const Step& step) const {
     Outcome outcome;
     {
+      const InLibrary counted;
       const nb::gil_scoped_release released;
+      InLibrary::stop_if_exiting();
       const shmemx_error_handler_t errors = shmemx_set_error_handler({Outcome::record, &outcome});
       const shmemx_interrupt_handler_t interrupts = shmemx_set_interrupt_handler({run_signal_handlers, nullptr});
       step();

@@ -127,6 +127,7 @@ void define_job(nb::module_& module) {
 NB_MODULE(_core, module) {  // NOLINT: the macro's own code
   using namespace kshmem::python;
   nb::set_leak_warnings(false);  // programs keep arrays in global variables
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(InLibrary::stop_others));
   define_job(module);
   define_memory(module);
   define_transfers(module);

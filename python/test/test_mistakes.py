@@ -64,6 +64,7 @@ def test_one_pe_makes_mistakes_and_the_job_goes_on():
             (TypeError, "needs integers", kshmem.atomic_compare_swap, data[0], 0, 1, 1),
             (ValueError, "'=' is no comparison", kshmem.wait_until, flags, "=", 1),
             (TypeError, "dtype float32; use integers", kshmem.wait_until, data, "==", 1),
+            (TypeError, "no values to compare", lambda word: word != 1, flags[0]),
             (TypeError, "is no stream", kshmem.synchronize, "default"),
             (TypeError, "None is no kshmem.Team", kshmem.barrier, None),
             (ValueError, "do not fit a team of 2", kshmem.TEAM_WORLD.split_strided, 0, 1, 3),
@@ -156,3 +157,20 @@ def test_an_uncaught_exception_ends_all_pes_although_threads_and_mpi_wait():
     """
     output = pes.run(program, status=1)
     assert "LookupError: on purpose" in output and "PE 1: an uncaught LookupError ends the job" in output
+
+
+def test_a_program_ends_well_while_daemon_threads_are_in_calls():
+    program = """
+        import kshmem, threading, time
+        kshmem.init(multithreaded=True)
+        flag = kshmem.zeros(1, "int64")
+
+        def poll():
+            while not kshmem.test(flag, "==", 1):
+                pass
+
+        threading.Thread(target=kshmem.wait_until, args=(flag, "==", 1), daemon=True).start()
+        threading.Thread(target=poll, daemon=True).start()
+        time.sleep(0.2)
+    """
+    assert pes.run(program) == ""

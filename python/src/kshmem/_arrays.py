@@ -118,6 +118,14 @@ class Array(_core.Region):
             raise TypeError("an array with no dimensions has no length")
         return self._shape[0]
 
+    def __eq__(self, other: object) -> bool:
+        # Otherwise a loop that polls `flags[0] == 1` would never end.
+        if isinstance(other, (int, float)):
+            raise TypeError("a kshmem.Array has no values to compare; use kshmem.test, or a framework's view")
+        return self is other
+
+    __hash__ = object.__hash__
+
     def __repr__(self) -> str:
         return f"kshmem.Array(shape={self._shape}, dtype={self.dtype!r}, device={self.device!r})"
 

@@ -48,4 +48,4 @@ def scan(
     dest: AnyArray, source: AnyArray, *, exclusive: bool = False, team: Team = TEAM_WORLD, stream: Stream = None
 ) -> None:
     """Gives each member the sum of `source` over the members up to itself, or with `exclusive` before itself."""
-    _core.scan(dest, source, exclusive, handle_of(team), stream)
+    _core.scan(dest, source, bool(exclusive), handle_of(team), stream)

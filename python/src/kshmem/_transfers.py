@@ -14,7 +14,7 @@ def put(dest: AnyArray, source: AnyArray, pe: int, *, blocking: bool = True, str
 
     Without `blocking`, the host must also leave `source` unchanged until then.
     """
-    _core.put(dest, source, pe, blocking, stream)
+    _core.put(dest, source, pe, bool(blocking), stream)
 
 
 def get(dest: AnyArray, source: AnyArray, pe: int, *, blocking: bool = True, stream: Stream = None) -> None:
@@ -22,7 +22,7 @@ def get(dest: AnyArray, source: AnyArray, pe: int, *, blocking: bool = True, str
 
     Without `blocking`, the host may read `dest` only after `quiet` or `barrier`.
     """
-    _core.get(dest, source, pe, blocking, stream)
+    _core.get(dest, source, pe, bool(blocking), stream)
 
 
 def put_signal(
