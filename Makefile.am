@@ -18,7 +18,7 @@ pkglib_LTLIBRARIES =
 platforms =
 CLEANFILES =
 noinst_DATA =
-EXTRA_DIST = README.md autogen.sh quickstart build-aux/install-packages build-aux/draw-speed docs
+EXTRA_DIST = README.md autogen.sh quickstart build-aux/install-packages build-aux/draw-speed build-aux/find-amd-gpus docs
 
 plugin_version = src/support/plugin_version.cpp
 plugin_flags = -module -avoid-version -Wl,--no-undefined

@@ -93,11 +93,12 @@ KSHMEM_OUTCOME([cuda], [nvcc of CUDA 12.3 or later])
 
 KSHMEM_WITH([hip], [HIP, 5.2 or later])
 KSHMEM_COMPILER([hip], [HIPCC], [hipcc], [${ROCM_PATH:-/opt/rocm}])
-AC_ARG_VAR([HIP_ARCH], [AMD GPUs to build for, such as "gfx90a gfx1030"; by default gfx90a])
-HIP_ARCH=`echo "${HIP_ARCH:-gfx90a}" | tr ",;" "  "`
+AC_ARG_VAR([HIP_ARCH], [AMD GPUs to build for, such as "gfx90a gfx1030"; by default those of this machine])
+HIP_ARCH=`echo "$HIP_ARCH" | tr ",;" "  "`
 AC_ARG_VAR([HIP_CPPFLAGS], [how the host compiler finds HIP's headers; by default beside hipcc])
 AC_ARG_VAR([HIP_LIBS], [how it links HIP's runtime; likewise])
 AS_IF([test "$have_hip" = yes], [
+  AS_IF([test -z "$HIP_ARCH"], [HIP_ARCH=`"$srcdir/build-aux/find-amd-gpus" "$HIPCC"`])
   hip_root=`dirname "$HIPCC"`/..
   AS_IF([test -z "$HIP_CPPFLAGS"], [
     HIP_CPPFLAGS=-D__HIP_PLATFORM_AMD__
@@ -112,6 +113,7 @@ AS_IF([test "$have_hip" = yes], [
   AC_CHECK_DECL([hipMemCreate], [], [have_hip=no HIPCC=], [#include <hip/hip_runtime_api.h>])
   CPPFLAGS=$kshmem_saved_flags
 ])
+: ${HIP_ARCH:=gfx90a}
 KSHMEM_OUTCOME([hip], [HIP 5.2 or later (hipcc and libamdhip64-dev)])
 
 KSHMEM_WITH([bitcode], [the device calls as LLVM bitcode, for Triton; DIR is the prefix of clang])

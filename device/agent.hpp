@@ -112,6 +112,7 @@ struct Agent : Dispatch<G, Paths, Channel> {
     if (same > 1) fail(Fault::lanes_share_lock, address_bits(lock), same);
     lanes.take_turns(turn, acquire);
   }
+  KSHMEM_DEVICE static bool job_lacks_atomics() { return platform::state().lacks_atomics != nullptr; }
   KSHMEM_DEVICE static void idle() { device::idle(platform::state().proxied); }
 
   // Fails unless the range is symmetric.
@@ -155,7 +156,7 @@ struct kshmem_lean_calls<kshmem::device::kBarrierLimiter> {
   KSHMEM_DEVICE static void make(char* pointer, kshmem::u64 bytes, int number) {
     using namespace kshmem;
     disseminate(device::Agent<Thread>::InCollective{pointer}, *reinterpret_cast<Team*>(pointer + bytes),
-                reinterpret_cast<TeamSignals*>(pointer + number), bytes, bytes + 1);
+                reinterpret_cast<TeamSignals*>(pointer + number), bytes);
   }
 };
 #endif

@@ -47,12 +47,18 @@ KSHMEM_APART u64 find_route(const char* call, const void* pointer, u64 bytes, in
   return Route::kProxied | Route::kBesideDirect | address;
 }
 
-KSHMEM_APART u64 find_word_route(const char* call, const void* word, u32 size, int pe) {
-  const u64 route = find_route(call, word, size, pe, true);
-  if ((address_bits(word) & (size - 1)) != 0) fail(call, Fault::misaligned, address_bits(word), size);
+// Beside a direct route, the proxy gets the atomics that the NIC is to carry out, and those that the link cannot.
+KSHMEM_APART u64 find_word_route(const char* call, const void* word, Command command, int pe) {
+  const State& state = platform::state();
+  u64 route = find_route(call, word, command.size(), pe, false);
+  if ((address_bits(word) & (command.size() - 1)) != 0)
+    fail(call, Fault::misaligned, address_bits(word), command.size());
   const u64 offset = offset_in(kGpuHeap, word);
-  if (Route{route}.direct() && offset - platform::state().hinted_offset < platform::state().hinted_bytes)
-    return Route::kProxied | Route::kBesideDirect | make_address(kGpuHeap, offset);
+  if (Route{route}.direct() &&
+      (offset - state.hinted_offset < state.hinted_bytes ||
+       (state.lacks_atomics != nullptr && !is_access(command.op()) && state.lacks_atomics[pe])))
+    route = Route::kProxied | Route::kBesideDirect | make_address(kGpuHeap, offset);
+  count(Route{route}.direct() ? kDirect : kProxy, command.size());
   return route;
 }
 
@@ -82,7 +88,7 @@ KSHMEM_APART void transfer_by_proxy(const char* call, Command command, Route rou
 template <bool HasProxy>
 KSHMEM_APART void signal_slowly(const char* call, Command command, const void* word, u64 value, int pe,
                                 bool data_direct) {
-  const Route route{find_word_route(call, word, 8, pe)};
+  const Route route{find_word_route(call, word, command, pe)};
   if (HasProxy && route.direct() && !data_direct) proxy::quiet(1U << command.channel());
   if (route.direct() || data_direct) platform::fence_system();  // pairs with the waiter's acquire
   if (route.direct()) {
@@ -155,7 +161,7 @@ struct Dispatch : Channel {
     char* target = peer_pointer(word, pe);
     if (!word_has_inline_route(word, size, pe)) {
       if (kHasTriggered && triggered::amo(command, this->channel(), word, operand, pe)) return 0;
-      const Route route{find_word_route(call, word, size, pe)};
+      const Route route{find_word_route(call, word, command, pe)};
       if (!route.direct() && !kHasProxy) fail(call, Fault::proxy_left_out, static_cast<u64>(pe), 0);
       if (!route.direct()) return amo_by_proxy(command.on(this->channel()), route, operand, expected, pe);
       target = route.pointer();

@@ -1,4 +1,4 @@
-dist_man_MANS = man/kshmem.7 man/kshmem-bench.1 man/kshmem-info.1 man/oshcc.1 man/oshrun.1
+dist_man_MANS = man/kshmem.7 man/kshmem-bench.1 man/kshmem-check.1 man/kshmem-info.1 man/oshcc.1 man/oshrun.1
 
 # Section 3 is made from these and the headers, so that it has every name.
 call_pages = $(addprefix man/calls/,shmem_active_set.3 shmem_atomic.3 shmem_barrier_all.3 shmem_broadcast.3 shmem_ctx.3 \

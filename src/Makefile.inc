@@ -62,6 +62,7 @@ libcore_la_SOURCES = \
   src/memory/segment.hpp \
   src/memory/shared_memory.cpp \
   src/memory/shared_memory.hpp \
+  src/memory/sharing.hpp \
   src/memory/va_reservation.cpp \
   src/memory/va_reservation.hpp \
   src/net/endpoints.cpp \
@@ -181,6 +182,8 @@ libcore_la_SOURCES = \
   src/watchdog/watchdog.cpp \
   src/watchdog/watchdog.hpp \
   src/runtime/departure.hpp \
+  src/runtime/gpu_links.cpp \
+  src/runtime/gpu_links.hpp \
   src/runtime/gpu_session.cpp \
   src/runtime/gpu_session.hpp \
   src/runtime/observers.cpp \

@@ -58,7 +58,7 @@ host/%: %.c $(public_headers) | bin/oshcc libkshmem.la
 host/%-second: %.c $(public_headers) | bin/oshcc libkshmem.la
 	$(compile_c) -DSECOND
 
-fakes = host/gdrcopy/libgdrapi.so.2
+fakes = host/gdrcopy/libgdrapi.so.2 host/fake-hosts.so
 if HAVE_OFI
 fakes += host/fake-fabric.so host/fake-cxi-triggers.so
 endif
@@ -69,17 +69,22 @@ host/fake-profiler.so: test/fakes/profiler.cpp
 host/fake-fabric.so: test/fakes/fabric.cpp test/fakes/nic.hpp test/fakes/providers.hpp test/fakes/preload.hpp
 host/fake-cxi-triggers.so: test/fakes/cxi_triggers.cpp test/fakes/preload.hpp
 host/gdrcopy/libgdrapi.so.2: test/fakes/gdrapi.cpp
+host/fake-hosts.so: test/fakes/hosts.cpp test/fakes/rank.hpp test/fakes/ranges.hpp
 $(fakes):
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(CXXCOMPILE) $(OFI_CFLAGS) $(CUDA_CPPFLAGS) -shared -fPIC $(filter %.cpp,$^) -o $@ -ldl
 
-# The HIP plug-in with the CPU platform's kernels, under that platform's name, beside a copy of the library.
-if HAVE_HIP
-fake_hip = host/fake-hip/kshmem_cpu.so
-host/fake-hip/kshmem_cpu.so: test/fakes/hip.cpp $(lib_LTLIBRARIES) $(pkglib_LTLIBRARIES)
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && cp .libs/libkshmem.so.0 $(@D) && ln -sf ../../.libs/kshmem_ofi.so $(@D) && \
-	  $(CXXCOMPILE) $(HIP_CPPFLAGS) -shared -fPIC -Wl,--no-undefined $< src/gpu/hip/.libs/kshmem_hip_la-*.o \
-	    src/support/.libs/kshmem_hip_la-*.o src/gpu/cpu/.libs/kernels.o .libs/libkshmem_cpu.so -o $@
-endif
+# A GPU plug-in with the CPU platform's kernels, under that platform's name, beside a copy of the library.
+fake_gpus = $(if $(filter-out cpu,$(platforms)),cpu/test/programs/machines/layout) \
+  $(patsubst %,host/fake-%/kshmem_cpu.so,$(filter-out cpu,$(platforms)))
+cpu/test/programs/machines/layout: extra_flags = -ldl
+cpu/test/programs/machines/layout: $(test_headers) test/fakes/cuda/traffic.hpp test/fakes/rank.hpp
+link_fake_gpu = $(AM_V_GEN)$(MKDIR_P) $(@D) && cp .libs/libkshmem.so.0 $(@D) && ln -sf ../../.libs/kshmem_ofi.so $(@D) && \
+  $(CXXCOMPILE) -O0 -shared -fPIC -Wl,--no-undefined $(filter %.cpp,$^) src/gpu/$(1)/.libs/kshmem_$(1)_la-*.o \
+    src/support/.libs/kshmem_$(1)_la-*.o src/gpu/cpu/.libs/kernels.o .libs/libkshmem_cpu.so -ldl -o $@
+host/fake-hip/kshmem_cpu.so: test/fakes/hip.cpp test/fakes/ranges.hpp $(kshmem_hip_la_OBJECTS) $(lib_LTLIBRARIES) kshmem_cpu.la
+	$(call link_fake_gpu,hip) $(HIP_CPPFLAGS)
+host/fake-cuda/kshmem_cpu.so: $(call found,fakes/cuda/* fakes/ran*.hpp) $(kshmem_cuda_la_OBJECTS) $(lib_LTLIBRARIES) kshmem_cpu.la
+	$(call link_fake_gpu,cuda) $(CUDA_CPPFLAGS) && ln -sf $(@F) $(@D)/libnvidia-ml.so.1
 
 # What test/jobs/tables/soft-roce.toml runs.
 .PHONY: soft-roce-programs
@@ -110,6 +115,6 @@ check-units:
 	@echo 'skipped the unit tests: this build has no Criterion' && test -z "$$KSHMEM_TEST_NO_SKIP"
 endif
 
-check-local: check-units $(check_PROGRAMS) $(fakes) $(if $(filter cpu,$(platforms)),cpu-programs $(fake_hip),$(host_tests))
+check-local: check-units $(check_PROGRAMS) $(fakes) $(if $(filter cpu,$(platforms)),cpu-programs $(fake_gpus),$(host_tests))
 	$(srcdir)/test/jobs/run cpu --quick --junit test/results.xml '*' 'checks/*'
 CLEANFILES += test/results.xml

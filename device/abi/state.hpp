@@ -40,7 +40,8 @@ struct State {
   u32 scratch_bytes;  // as is this
   // These PEs' heaps are mapped one reservation apart, in order, so that their routes need no load from memory.
   int first_mapped, mapped_count;
-  int inline_count;  // the same, but 0 if calls are counted or blocks are hinted, which only the slow route heeds
+  int inline_count;  // the same, but 0 if calls are counted or some atomics go by proxy, which only the slow route
+                     // heeds
   u32 rings, team_slots;
   // Whether any GPU heap is reached by proxy. Only then may the proxy touch GPU memory, do waiters poll eagerly, and
   // does a call return with work left in the ring.
@@ -52,6 +53,8 @@ struct State {
   Extent spaces[kSpaces];
   u64 hinted_offset, hinted_bytes;  // atomics in this part of the GPU heap go by proxy, which leaves some to the NIC
   const long long* routes;          // null if all that are not mapped go by proxy
+  // By PE, whether its mapped heap takes only loads and stores. It is null on all PEs if the job has no such link.
+  const u8* lacks_atomics;
   Pinned* pinned;
   HostRing* host_rings;
   GpuRing* gpu_rings;

@@ -125,6 +125,7 @@ struct TeamSignals {
   u32 warps_gathered, gatherings;               // for a barrier by several warps
   u64 passes;                                   // over the tree or in one shot, which count as exchanges too
   alignas(128) u64 arrived[3][kRounds];         // by level and round
+  u64 stored[2][2][kRadix];                     // in their place, among few: by level, parity and sender
   u64 tree[2];                                  // by TreeSignal: sums of hashes, which are 0 between passes
   u64 delivered[2];                             // the same for each one-shot buffer,
   u64 parts[kMaxParts][3];                      // and by PartSignal

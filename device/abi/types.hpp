@@ -29,6 +29,8 @@ KSHMEM_SHARED u64 offset_of(Address address) { return address & ((u64{1} << kOff
 
 // Operations on one aligned word. All take 4 or 8 bytes; load and store also take 1 or 2.
 enum class Atomic : u8 { load, store, swap, compare_swap, add, bit_and, bit_or, bit_xor, float_add };
+// These need nothing of a link that a copy does not.
+KSHMEM_SHARED bool is_access(Atomic op) { return op <= Atomic::store; }
 
 // Whether a transfer is done with its local buffer when the call returns, or only after a quiet.
 enum class Completion : u8 { blocking, deferred };

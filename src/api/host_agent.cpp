@@ -67,7 +67,8 @@ void transfer_by_channel(const HostAgent& agent, bool put, Address remote, Local
   if (local.on_gpu && runtime.gpu() == nullptr) {
     transfer_through_host(agent, put, segment.base + offset_of(remote), local.data, bytes, pe);
   } else if (segment.on_gpu && local.on_gpu && bytes >= kLeastCopyOnGpu && segment.mapped(pe) &&
-             !runtime.settings.shuffle) {
+             runtime.spaces[kHostHeap].mapped(pe) &&
+             !runtime.settings.shuffle) {  // a fence holds it back only within a node
     char* mapped = segment.of(pe) + offset_of(remote);
     channel.copy_on_gpu(put ? mapped : local.data, put ? local.data : mapped, bytes);
   } else if (put) {

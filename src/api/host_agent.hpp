@@ -50,6 +50,7 @@ struct HostAgent {
   void fence() const;
   void quiet() const;
   void quiet_for_barrier() const { quiet(); }
+  static bool job_lacks_atomics() { return false; }
   void quiet(int pe) const;
   void flush() const { quiet(); }
   bool await_round(u64 plan, u64 round, Completion completion) const;

@@ -1,5 +1,7 @@
 #include "survey.hpp"
 
+#include <fstream>
+
 #include "host_agent.hpp"
 #include "include/kshmem/types.h"
 #include "src/net/network.hpp"
@@ -47,18 +49,46 @@ SurveySection transports(const Runtime& runtime) {
   return judged("transports", verdicts, runtime.transports.size());
 }
 
+std::string network_of(const Runtime& runtime) {
+  return runtime.channels.has_transport() ? runtime.transports.back().candidate : "";
+}
+
+std::string way_to(int pe, const Runtime& runtime, const GpuSession& gpu) {
+  if (gpu.direct(pe)) return gpu.wholly_direct(pe) ? "direct" : "direct, atomics by proxy";
+  return text(runtime.triggers()->learns() ? "triggered where armed, else " : "", "by proxy over ", network_of(runtime),
+              gpu.registration().rdma().works ? ", registered" : ", staged");
+}
+
+// 0 if the file is not there.
+double read_number(const std::string& file) {
+  double number = 0;
+  std::ifstream(file) >> number;
+  return std::max(number, 0.0);
+}
+
+// These two are in GB/s.
+double rate_of_pcie(std::string bus) {
+  std::ranges::transform(bus, bus.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string folder = "/sys/bus/pci/devices/" + bus;
+  return read_number(folder + "/max_link_speed") * read_number(folder + "/max_link_width") / 8;
+}
+
+double rate_of_nic(const std::string& device) {
+  const std::string name = device.substr(0, device.find_first_of(":, "));
+  const double gigabits = read_number("/sys/class/infiniband/" + name + "/ports/1/rate");
+  return (gigabits > 0 ? gigabits : read_number("/sys/class/net/" + name + "/speed") / 1000) / 8;
+}
+
 SurveySection routes(const Runtime& runtime, GpuSession& gpu) {
   SurveySection section{"routes from PE 0", {}};
-  const std::string network = runtime.channels.has_transport() ? runtime.transports.back().candidate : "";
+  const std::string network = network_of(runtime);
   for (int pe = 0; pe < runtime.node.n_pes(); ++pe) {
     const std::string why = !runtime.settings.forbids_direct() ? gpu.heap().reservation().rejection(pe)
                             : runtime.settings.path == "auto"  ? "KSHMEM_SHUFFLE is set"
                                                                : "KSHMEM_PATH=" + runtime.settings.path;
     const bool direct = gpu.direct(pe), learns = runtime.triggers()->learns();
     const bool mapped = runtime.spaces[kHostHeap].mapped(pe);
-    const char* data = gpu.registration().rdma().works ? "registered" : "staged";
-    const std::string way =
-        direct ? "direct" : text(learns ? "triggered where armed, else " : "", "by proxy over ", network, ", ", data);
+    const std::string way = way_to(pe, runtime, gpu);
     section.rows.push_back({text("PE ", pe),
                             text("GPU heap ", way, direct ? "" : " (" + why + ")", "; host spaces ",
                                  mapped ? "mapped" : "over " + network),
@@ -110,4 +140,39 @@ void kshmem_survey(std::vector<kshmem::SurveySection>& sections) {
                 routes(runtime, gpu),
                 settings};
   });
+}
+
+void kshmem_survey_routes(kshmem::SurveyPe& me) {
+  using namespace kshmem;  // NOLINT(google-build-using-namespace)
+  guarded("kshmem-check", [&] {
+    constexpr double kLeastOfGpuLinks = 50;  // one link of XGMI, or two of NVLink
+    Runtime& runtime = HostAgent{"kshmem-check"}.runtime();
+    const Node& node = runtime.node;
+    const GpuSession& gpu = runtime.connect_gpu();
+    const Gpu::Facts facts = gpu.gpu().facts();
+    const std::string bus = runtime.platform().bus(facts.ordinal);
+    me.description =
+        text(node.host().substr(0, node.host().find(' ')), ": ", facts.name, bus.empty() ? "" : " at ", bus);
+    const Transport* transport = runtime.channels[0].transport();
+    const double pcie = rate_of_pcie(bus), nic = transport != nullptr ? rate_of_nic(transport->facts().device) : 0;
+    for (int pe = 0; pe < node.n_pes(); ++pe) {
+      std::string way = way_to(pe, runtime, gpu);
+      const std::string medium = pe == node.my_pe() ? "one GPU" : gpu.links().to(pe).medium;
+      if (gpu.direct(pe)) {
+        way.insert(std::strlen("direct"), (medium == "one GPU" ? " within " : " over ") + medium);
+        me.routes.push_back({way, medium == "NVLink" || medium == "XGMI" ? kLeastOfGpuLinks
+                                  : medium == "PCIe"                     ? pcie
+                                                                         : 0});
+      } else {
+        way.erase(way.find("by "), std::strlen("by "));
+        me.routes.push_back(node.same_machine(pe) ? SurveyRoute{way + ", on one machine", 0}
+                                                  : SurveyRoute{way, nic / node.pes_on_host()});
+      }
+    }
+  });
+}
+
+void kshmem_survey_gather(const std::string& mine, std::vector<std::string>& all) {
+  kshmem::guarded("kshmem-check",
+                  [&] { all = kshmem::HostAgent{"kshmem-check"}.runtime().node.bootstrap().allgather(mine); });
 }

@@ -98,6 +98,12 @@ void receive_descriptors(int socket, std::vector<Descriptor>& all) {
   std::ranges::move(received, all.begin() + letter.first);
 }
 
+// Its boot id, or all of it where that cannot be read.
+std::string machine_in(const std::string& host) {
+  const std::size_t end = host.rfind(' '), begin = host.rfind(' ', end - 1) + 1;
+  return begin < end ? host.substr(begin, end - begin) : host;
+}
+
 }  // namespace
 
 std::string host_identity() {
@@ -119,11 +125,13 @@ Node::Node(Bootstrap& bootstrap, int node_size)
   const auto socket_at = [&](int pe) { return all[pe].find('\n', all[pe].find('\n') + 1) + 1; };
   std::vector<std::string> cores_on_host;
   std::map<std::pair<std::string, int>, int> first_of;
+  std::map<std::string, int> first_on;
   for (int pe = 0; pe < n_pes(); ++pe) {
     const std::string theirs = all[pe].substr(0, all[pe].find('\n'));
     const std::size_t gap = theirs.find(' ');
     foreign_.push_back(theirs.substr(0, gap) != mine);
     leaders_.push_back(first_of.try_emplace({theirs, node_size > 0 ? pe / node_size : 0}, pe).first->second);
+    machines_.push_back(first_on.try_emplace(machine_in(theirs.substr(gap + 1)), pe).first->second);
     if (pe == my_pe()) rank_on_host_ = pes_on_host_;
     if (theirs.substr(gap + 1) != host_) continue;
     ++pes_on_host_;

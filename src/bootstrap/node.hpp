@@ -28,11 +28,17 @@ class Node {
   const std::vector<int>& leaders() const { return leaders_; }
   bool whole_job() const { return static_cast<int>(pes_.size()) == n_pes(); }
 
-  // The same for the real machine, whatever `node_size` is.
+  // The same for the real host, whatever `node_size` is.
   const std::string& host() const { return host_; }
   int pes_on_host() const { return pes_on_host_; }
   bool one_host() const { return pes_on_host_ == n_pes(); }
   int rank_on_host() const { return rank_on_host_; }
+  // For every PE, the first PE on its kernel. Containers are hosts of their own, but have the same machine's GPUs.
+  const std::vector<int>& machines() const { return machines_; }
+  bool same_machine(int pe) const { return machines_[pe] == machines_[my_pe()]; }
+  int rank_on_machine() const {
+    return static_cast<int>(std::count(machines_.begin(), machines_.begin() + my_pe(), machines_[my_pe()]));
+  }
   // This PE's share of the machine's cores, however the launcher has bound the PEs.
   int cores() const { return cores_; }
 
@@ -48,7 +54,7 @@ class Node {
   Bootstrap& bootstrap_;
   Descriptor socket_;
   std::string host_;
-  std::vector<int> pes_, leaders_;
+  std::vector<int> pes_, leaders_, machines_;
   std::vector<bool> foreign_;
   std::vector<std::string> sockets_;
   int pes_on_host_ = 0, rank_on_host_ = 0, cores_ = 0;

@@ -58,6 +58,12 @@ bool always_or_auto(std::string_view value) {
   throw Error("use one of auto, on");
 }
 
+// There is no "on", since it takes the hardware.
+bool auto_or_never(std::string_view value) {
+  if (value != "auto" && unless_off(value)) throw Error("use one of auto, off");
+  return value == "auto";
+}
+
 std::string transport(std::string_view value) {
   if (value == "auto" || value == "ofi" || value == "ucx" || value == "ucx:rdma" ||
       (value.starts_with("ofi:") && value.size() > 4))
@@ -105,6 +111,9 @@ using Value = std::string_view;
 constexpr Setting kTable[] = {
     {"KSHMEM_PATH", nullptr, "auto", "the path of device calls to every PE: auto, direct, proxy or triggered",
      [](Settings& s, Value v) { s.path = one_of(v, {"auto", "direct", "proxy", "triggered"}); }},
+    {"KSHMEM_PEER_ATOMICS", nullptr, "auto",
+     "off sends atomics on other PEs' GPU heaps by proxy, as over PCIe, while puts and gets stay direct: auto or off",
+     [](Settings& s, Value v) { s.peer_atomics = auto_or_never(v); }},
     {"KSHMEM_TRIGGER", nullptr, "auto", "the engine of the triggered path: auto, queue, ofi or soft",
      [](Settings& s, Value v) { s.trigger = one_of(v, {"auto", "queue", "ofi", "soft"}); }},
     {"KSHMEM_STATS", nullptr, "off", "print the operations and bytes of each path at finalize",
@@ -145,6 +154,9 @@ constexpr Setting kTable[] = {
     {"KSHMEM_PLATFORM", nullptr, "auto",
      "the platform of a program that has no kernels: auto, cuda, hip or cpu; none leaves any PE without a GPU",
      [](Settings& s, Value v) { s.platform = one_of(v, {"auto", "cuda", "hip", "cpu", "none"}); }},
+    {"KSHMEM_GPU_HEAP_SIZE", nullptr, "auto",
+     "the GPU heap's size where it cannot grow, as before ROCm 7.14; auto is an eighth of the GPU's memory",
+     [](Settings& s, Value v) { s.gpu_heap_size = v == "auto" ? 0 : parse_size(v); }},
     {"KSHMEM_PRIVATE_CONTEXT", "KSHMEM_APERTURE", "auto",
      "on gives the library a GPU context of its own even when all routes are direct: auto or on",
      [](Settings& s, Value v) { s.private_context = always_or_auto(v); }},
@@ -169,8 +181,11 @@ constexpr Setting kTable[] = {
      [](Settings& s, Value v) { s.print_info = unless_off(v); }},
     {"SHMEM_DEBUG", "SMA_DEBUG", "off", "print the GPU and the transport that each PE chooses",
      [](Settings& s, Value v) { s.debug = unless_off(v); }},
-    {"NVSHMEM_SYMMETRIC_SIZE", nullptr, "0", "only checked, since the GPU heap grows on demand",
-     [](Settings& /*s*/, Value v) { parse_size(v); }},
+    {"NVSHMEM_SYMMETRIC_SIZE", nullptr, "0", "the same as KSHMEM_GPU_HEAP_SIZE, unless that is set",
+     [](Settings& s, Value v) {
+       const std::uint64_t bytes = parse_size(v);
+       if (s.gpu_heap_size == 0) s.gpu_heap_size = bytes;
+     }},
     {"NVSHMEM_BOOTSTRAP", nullptr, "pmi",
      "mpi has nvshmem_init start from MPI_COMM_WORLD if the launcher offers no PMIx",
      [](Settings& s, Value v) { s.mpi_bootstrap = v == "mpi"; }},

@@ -19,8 +19,8 @@ struct Settings {
   unsigned channels = 0;  // for contexts
   unsigned max_teams = 0, max_nics = 0;
   int cpu_warp = 0, cpu_multiprocessors = 0;
-  bool cpu_lock_step = false, private_context = false;
-  std::uint64_t symmetric_size = 0;
+  bool cpu_lock_step = false, private_context = false, peer_atomics = true;
+  std::uint64_t symmetric_size = 0, gpu_heap_size = 0;
   bool print_version = false, print_info = false, debug = false, stats = false, mpi_bootstrap = false;
   double patience = 0, timeout = 0, link_timeout = 0;  // seconds; 0 for never
   std::optional<std::uint64_t> shuffle;

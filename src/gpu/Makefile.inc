@@ -8,7 +8,7 @@ if HAVE_CUDA
 platforms += cuda
 pkglib_LTLIBRARIES += kshmem_cuda.la
 kshmem_cuda_la_SOURCES = src/gpu/cuda/copier.cpp src/gpu/cuda/device.cpp src/gpu/cuda/driver.hpp src/gpu/cuda/launcher.hpp src/gpu/cuda/queues.cpp \
-  $(plugin_version)
+  src/gpu/cuda/links.cpp src/gpu/cuda/links.hpp $(plugin_version)
 kshmem_cuda_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 kshmem_cuda_la_LIBADD = src/gpu/cuda/kernels.lo -lcuda -lcudart_static -ldl -lrt
 kshmem_cuda_la_LDFLAGS = $(plugin_flags) $(CUDA_LDFLAGS)
@@ -20,7 +20,7 @@ endif
 if HAVE_HIP
 platforms += hip
 pkglib_LTLIBRARIES += kshmem_hip.la
-hip_sources = src/gpu/hip/copier.cpp src/gpu/hip/device.cpp src/gpu/hip/runtime.hpp $(plugin_version)
+hip_sources = src/gpu/hip/copier.cpp src/gpu/hip/device.cpp src/gpu/hip/ipc_heap.hpp src/gpu/hip/runtime.hpp $(plugin_version)
 kshmem_hip_la_SOURCES = $(hip_sources)
 kshmem_hip_la_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
 kshmem_hip_la_LIBADD = src/gpu/hip/kernels.lo $(HIP_LIBS)

@@ -8,6 +8,7 @@
 #include "device/abi/module.hpp"
 #include "queues.hpp"
 #include "src/memory/backing.hpp"
+#include "src/memory/sharing.hpp"
 #include "stream_op.hpp"
 #include "transports/device_memory.hpp"
 
@@ -64,13 +65,20 @@ struct LoadedCode {
   bool is_library;
 };
 
+// What joins two GPUs, as far as the driver tells.
+struct Link {
+  Access access = Access::none;
+  std::string medium{};
+  std::string limit{}, cure{};  // why the access is no more than that, and what would help
+};
+
 // One GPU, as the application uses it. Only the application's threads call these.
 class Gpu : public Backing {
  public:
   enum class Memory : u8 { pageable, pinned, device };
   struct Facts {
     std::string name;
-    std::string identity;  // equal for PEs that share the GPU
+    std::string identity;  // one word, which is equal for the PEs of a machine that share the GPU
     bool takes_turns;      // processes that share it run one at a time
     DeviceMemory::Kind kind;
     int ordinal;
@@ -80,10 +88,12 @@ class Gpu : public Backing {
   virtual Facts facts() const = 0;
   // Empty, but for the stand-in on a PE that has no GPU: there it says why.
   virtual std::string_view absence() const { return {}; }
-  // Why kernels must not use the heap of the GPU with that identity even if it can be mapped, or nothing.
-  virtual std::string refusal_of_peer(const std::string& /*identity*/) const { return {}; }
-  // What may go wrong with the heap that has been made, or nothing.
-  virtual std::string caveat() const { return {}; }
+  // For another GPU of this machine.
+  virtual Link link_to(const std::string& /*identity*/) const { return {Access::atomics, "shared memory"}; }
+  // Equal for GPUs that can map each other's memory across nodes, and empty for one that cannot.
+  virtual std::string fabric() const { return {}; }
+  // Whether memory is made fit for that from now on. Turning it on throws if a trial fails.
+  virtual void use_fabric(bool /*on*/) {}
   // Those that one of `sharers` processes can fill while the others do the same.
   virtual int multiprocessors(int sharers) const = 0;
   // Makes it the calling thread's GPU.
@@ -134,6 +144,8 @@ class Platform {
   virtual int devices() const = 0;  // at least one
   // The device that the calling thread has already chosen, or -1.
   virtual int chosen() const = 0;
+  // Whether that is -1 for a choice of device 0 too.
+  virtual bool hides_choice_of_first() const { return false; }
   // As in 0000:3b:00.0, or empty.
   virtual std::string bus(int device) const = 0;
   virtual std::unique_ptr<Gpu> open(int device, int pes_on_host) = 0;

@@ -15,11 +15,10 @@ constexpr u64 kBeyondAnyMachine = u64{1} << 60;
 
 }  // namespace
 
-Heap::Heap(Segment& segment, Backing& backing, const Node& node, u64 head, u64 initial, bool share,
-           const VaReservation::Veto& veto) try
+Heap::Heap(Segment& segment, Backing& backing, const Node& node, u64 head, u64 initial, Sharing sharing) try
     : segment_(segment),
       backing_(backing),
-      reservation_(segment, backing, node, round_up(head + initial + kGranule, kGranule), share, veto),
+      reservation_(segment, backing, node, round_up(head + initial + kGranule, kGranule), std::move(sharing)),
       allocator_(head, kUnit) {
   allocator_.extend_to(segment.size);
 } catch (const Error& error) {
@@ -42,7 +41,8 @@ char* Heap::allocate(u64 bytes, u64 alignment) {
   }
   if (alignment > kGranule && alignment > reservation_.common_alignment()) {
     throw Error("alignment ", alignment, " is more than the ", size_text(reservation_.common_alignment()),
-                " that the heap has room for under ulimit -v; raise that");
+                backing_.fixed() != nullptr ? " that a heap of fixed size has"
+                                            : " that the heap has room for under ulimit -v; raise that");
   }
   for (;;) {
     if (const auto offset = allocator_.allocate(bytes, alignment)) return segment_.base + *offset;

@@ -10,8 +10,7 @@ namespace kshmem {
 class Heap {
  public:
   // Collective. The first `head` bytes are the runtime's, and at least `initial` more are mapped.
-  Heap(Segment& segment, Backing& backing, const Node& node, u64 head, u64 initial, bool share,
-       const VaReservation::Veto& veto = {});
+  Heap(Segment& segment, Backing& backing, const Node& node, u64 head, u64 initial, Sharing sharing);
 
   // Throws on every PE if it cannot be met, with how much was asked and is free.
   char* allocate(u64 bytes, u64 alignment);

@@ -17,10 +17,10 @@ struct Chunk {
 struct Segment {
   char* base = nullptr;
   std::atomic<u64> size = 0;  // the proxy thread reads it while a heap grows; what else is here is written before it
-  u64 reserved = 0;           // also the distance between two slots
-  char* first_slot = nullptr;
-  std::vector<int> slots;                  // by PE; -1 for one that is not mapped
-  int first_mapped = 0, mapped_count = 0;  // the run of PEs around this one that are all mapped
+  u64 reserved = 0;           // also the distance between two copies in the run
+  std::vector<char*> copies;  // by PE; null for one that is not mapped
+  std::vector<bool> lacks_atomics;         // by PE, those that are mapped only for loads and stores; it may be empty
+  int first_mapped = 0, mapped_count = 0;  // the run of PEs around this one that all map each other
   bool on_gpu = false;           // if not, the CPU reads, writes and updates it, and the copies that are mapped
   std::vector<bool> strangers;   // by PE, those that have no such space in common with this one; empty if none
   std::vector<Chunk> variables;  // all that may be written of a space that also holds constants; empty for a heap
@@ -33,8 +33,9 @@ struct Segment {
   }
   bool shared_with(int pe) const { return strangers.empty() || !strangers[pe]; }
 
-  bool mapped(int pe) const { return !slots.empty() && slots[pe] >= 0; }
-  char* of(int pe) const { return slots[pe] < 0 ? nullptr : first_slot + static_cast<u64>(slots[pe]) * reserved; }
+  bool mapped(int pe) const { return !copies.empty() && copies[pe] != nullptr; }
+  bool takes_atomics(int pe) const { return mapped(pe) && (lacks_atomics.empty() || !lacks_atomics[pe]); }
+  char* of(int pe) const { return copies[pe]; }
   bool in_run(int pe) const { return pe >= first_mapped && pe < first_mapped + mapped_count; }
 
   PeerArray peer_array(const Team& team, u64 offset) const {

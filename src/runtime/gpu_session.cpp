@@ -35,41 +35,28 @@ GpuSession::~GpuSession() {
   if (channels_ != nullptr) channels_->detach_gpu();
 }
 
-// Counts those who share this GPU. Returns each PE's host and GPU, or nothing for one that has none.
-std::vector<std::string> GpuSession::take_census() {
-  const Gpu::Facts facts = gpu_->facts();
-  const std::string mine = gpu_->absence().empty() ? node_.host() + facts.identity : "";
-  std::vector<std::string> all = node_.bootstrap().allgather(mine);
-  const auto sharers = static_cast<int>(std::ranges::count(all, mine));
-  multiprocessors_ = gpu_->multiprocessors(sharers);
-  if (sharers > 1 && facts.takes_turns && node_.my_pe() == 0) {
-    say("warning", -1,
-        text(sharers,
-             " PEs share a GPU without MPS, so their kernels take turns and each exchange costs milliseconds. "
-             "Start the job with oshrun, which sets up MPS, or give each PE its own GPU"));
+// A fabric takes more addresses and another kind of memory, and the job can do without.
+void GpuSession::share_heap(u64 head) {
+  const auto open = [&] {
+    heap_ = std::make_unique<Heap>(spaces_[kGpuHeap], *gpu_, node_, head, 0, links_->sharing());
+  };
+  if (links_->job_uses_fabric()) {
+    const std::string problem = attempt(open);
+    if (problem.empty()) return;
+    links_->give_up_fabric(problem);
   }
-  for (int pe = node_.n_pes(); pe-- > 0;) {
-    if (all[pe].empty()) first_without_gpu_ = pe;
-    job_has_gpu_ = job_has_gpu_ || !all[pe].empty();
-  }
-  return all;
+  open();
 }
 
-void GpuSession::open_heap(const Settings& settings) {
-  const bool share = settings.path != "proxy";
-  const std::vector<std::string> gpus = take_census();
-  const bool on_gpu = spaces_[kGpuHeap].on_gpu = gpu_->absence().empty();
+void GpuSession::open_heap(const Settings& settings, int passed_over) {
+  links_ = std::make_unique<GpuLinks>(*gpu_, node_, settings, passed_over);
+  multiprocessors_ = gpu_->multiprocessors(links_->sharers());
+  spaces_[kGpuHeap].on_gpu = gpu_->absence().empty();
   const auto n_pes = static_cast<std::size_t>(node_.n_pes());
-  const auto veto = [&](int pe) -> std::string {
-    if (gpus[pe].empty() == on_gpu) return "only one of the two has a GPU";
-    return on_gpu ? gpu_->refusal_of_peer(gpus[pe].substr(node_.host().size())) : "";
-  };
-  // The control block is followed by the teams' areas, the teams and the routes.
+  // The control block is followed by the teams' areas, the teams, the routes, and which of those lack atomics.
   const u64 teams_at = sizeof(Control) + TeamTable::area_bytes(node_, settings);
   const u64 routes_at = teams_at + teams_.slots() * sizeof(Team);
-  heap_ =
-      std::make_unique<Heap>(spaces_[kGpuHeap], *gpu_, node_, routes_at + n_pes * sizeof(long long), 0, share, veto);
-  if (const std::string caveat = gpu_->caveat(); !caveat.empty() && node_.my_pe() == 0) say("warning", -1, caveat);
+  share_heap(routes_at + n_pes * (sizeof(long long) + sizeof(u8)));
   shared_ = !settings.forbids_direct();
   const Segment& segment = spaces_[kGpuHeap];
 
@@ -85,12 +72,27 @@ void GpuSession::open_heap(const Settings& settings) {
   gpu_->copy(table, routes.data(), n_pes * sizeof(long long));
   gpu_->copy(state_.teams, &teams_[0], teams_.slots() * sizeof(Team));
 
-  state_.proxied = std::ranges::find(routes, kByProxy) != routes.end();
+  if (shared_ && heap_->reservation().job_lacks_atomics()) {
+    const std::vector<u8> lacking(segment.lacks_atomics.begin(), segment.lacks_atomics.end());
+    gpu_->copy(table + n_pes, lacking.data(), n_pes);
+    state_.lacks_atomics = reinterpret_cast<const u8*>(table + n_pes);
+  }
+
+  // The host calls of another node's PE come by proxy, even if its kernels' come direct.
+  state_.proxied = !node_.whole_job() || std::ranges::any_of(node_.pes(), [&](int pe) { return !wholly_direct(pe); });
   state_.first_mapped = segment.first_mapped;
   state_.counting = settings.stats;
   state_.mapped_count = shared_ ? segment.mapped_count : 0;
-  state_.inline_count = settings.stats ? 0 : state_.mapped_count;
+  state_.inline_count = inline_count();
   if (std::ranges::count(routes, kByProxy) != node_.n_pes() - state_.mapped_count) state_.routes = table;
+}
+
+// The inline route neither counts calls nor asks who is to carry out an atomic.
+int GpuSession::inline_count() const {
+  for (int pe = state_.first_mapped; pe < state_.first_mapped + state_.mapped_count; ++pe) {
+    if (!wholly_direct(pe)) return 0;
+  }
+  return state_.counting || state_.hinted_bytes != 0 ? 0 : state_.mapped_count;
 }
 
 void GpuSession::open_rings(const GpuLocality& locality) {
@@ -134,10 +136,10 @@ void GpuSession::connect(Channels& channels, const Settings& settings, const Gpu
     }
     std::unique_ptr<GpuCopier> copier = isolated_ ? open_isolated_copier() : gpu_->open_copier(false);
     if (state_.proxied && spaces_[kGpuHeap].on_gpu) {
-      const Segment& heap = spaces_[kGpuHeap];
-      const u64 extent = heap.reserved * static_cast<u64>(std::ranges::max(heap.slots) + 1);
-      const auto in_a_heap = [=, first = heap.first_slot](const void* gpu) {
-        return address_bits(gpu) - address_bits(first) < extent;
+      const auto in_a_heap = [ranges = heap_->reservation().ranges()](const void* gpu) {
+        return std::ranges::any_of(ranges, [=](std::span<char> range) {
+          return address_bits(gpu) - address_bits(range.data()) < range.size();
+        });
       };
       copier = std::make_unique<ListCopier>(std::move(copier), in_a_heap, [this](std::span<char> memory) {
         return std::make_shared<Pin>(*gpu_, memory);
@@ -187,7 +189,7 @@ void GpuSession::update_hints() {
   if (offset == state_.hinted_offset && bytes == state_.hinted_bytes) return;
   state_.hinted_offset = offset;
   state_.hinted_bytes = bytes;
-  state_.inline_count = state_.counting || bytes != 0 ? 0 : state_.mapped_count;
+  state_.inline_count = inline_count();
   modules_.publish(*gpu_, state_);
 }
 

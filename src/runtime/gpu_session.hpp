@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "gpu_links.hpp"
 #include "src/channel/channels.hpp"
 #include "src/gpu/modules.hpp"
 #include "src/memory/heap.hpp"
@@ -22,7 +23,8 @@ class GpuSession {
   ~GpuSession();
 
   // Collective, in this order. Peers' heaps are mapped where they can be, unless the path is the proxy.
-  void open_heap(const Settings& settings);
+  // `passed_over` is as for GpuLinks.
+  void open_heap(const Settings& settings, int passed_over);
   void connect(Channels& channels, const Settings& settings, const GpuLocality& locality);
   // Has ordinary calls look for armed slots.
   void use_triggers();
@@ -34,6 +36,8 @@ class GpuSession {
   Pinned& pinned() const { return *reinterpret_cast<Pinned*>(pages_.data()); }
   Mailbox& mailbox() const { return pinned().mailbox; }
   bool direct(int pe) const { return shared_ && spaces_[kGpuHeap].mapped(pe); }
+  // The same for its atomics too.
+  bool wholly_direct(int pe) const { return shared_ && spaces_[kGpuHeap].takes_atomics(pe); }
   // Whether kernels find every member's heap without a route.
   bool all_mapped(const Team& team) const {
     return state_.mapped_count != 0 && spaces_[kGpuHeap].peer_array(team, 0).first != nullptr;
@@ -41,9 +45,8 @@ class GpuSession {
   // A copy of a call's name in pinned memory.
   const char* name_for_kernels(const char* call);
   const Registration& registration() const { return *registration_; }
-  // These two hold once the heap is open. The second is -1 if every PE has a GPU.
-  bool job_has_gpu() const { return job_has_gpu_; }
-  int first_without_gpu() const { return first_without_gpu_; }
+  // Once the heap is open.
+  const GpuLinks& links() const { return *links_; }
   bool isolated() const { return isolated_; }
   int multiprocessors() const { return multiprocessors_; }
 
@@ -76,7 +79,8 @@ class GpuSession {
   };
 
   Control* control() const { return reinterpret_cast<Control*>(spaces_[kGpuHeap].base); }
-  std::vector<std::string> take_census();
+  void share_heap(u64 head);
+  int inline_count() const;
   std::unique_ptr<GpuCopier> open_isolated_copier();
   void open_rings(const GpuLocality& locality);
 
@@ -94,11 +98,11 @@ class GpuSession {
   Channels* channels_ = nullptr;
   std::optional<Pages> rings_;
   std::deque<Pin> pins_;  // of those and of the channels' buffers
+  std::unique_ptr<GpuLinks> links_;
   std::unique_ptr<Heap> heap_;
   std::unique_ptr<Registration> registration_;
   State state_ = unbound_state();
-  bool shared_ = false, isolated_ = false, job_has_gpu_ = false;
-  int first_without_gpu_ = -1;
+  bool shared_ = false, isolated_ = false;
   int multiprocessors_;
 };
 

@@ -37,7 +37,7 @@ void flush_cxx_streams() {
 
 void ask_and_wait(const Segment& heap, Channel& channel, int my_pe, u32 notice) {
   constexpr Address kLiveness = u64{kHostHeap} << kOffsetBits | offsetof(HostHead, liveness);
-  std::vector<int> pes(heap.slots.size());
+  std::vector<int> pes(heap.copies.size());
   std::iota(pes.begin(), pes.end(), 0);
   std::erase(pes, my_pe);
   const auto words_of = [&](int pe) -> LivenessWords& { return reinterpret_cast<HostHead*>(heap.of(pe))->liveness; };

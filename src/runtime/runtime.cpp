@@ -1,5 +1,7 @@
 #include "runtime.hpp"
 
+#include <set>
+
 #include "include/kshmem/version.h"
 #include "src/diagnostics/messages.hpp"
 #include "src/diagnostics/wait_scope.hpp"
@@ -18,7 +20,7 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
       handlers_(std::move(handlers)),
       host_memory_(node.pes_on_host()),
       host_heap_(spaces[kHostHeap], host_memory_, agreed(), sizeof(HostHead) + TeamTable::area_bytes(node, settings),
-                 settings.symmetric_size, true),
+                 settings.symmetric_size, {node.pes()}),
       teams(node, settings),
       channels(node.my_pe(), node.n_pes(), spaces, node.cores() >= 2) {
   open_globals(globals);
@@ -43,9 +45,23 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
 
 void Runtime::connect_gpu_if_chosen() {
   if (gpu() != nullptr) return;
+  const std::string all = gather(readiness());
+  if (all.find(kUndecided) == all.npos && all.find_first_not_of(kHasNone) != all.npos) connect_chosen_gpu();
+}
+
+// A program that sets the device on one PE of a machine does so on all.
+std::string Runtime::gather(Readiness mine) {
   std::string all;
-  for (const std::string& one : node.bootstrap().allgather(std::string(1, readiness()))) all += one;
-  if (all.find(kUndecided) == std::string::npos && all.find(kHasGpu) != std::string::npos) connect_gpu();
+  std::set<int> choosing;
+  for (const std::string& one : node.bootstrap().allgather(std::string(1, mine))) {
+    if (one[0] == kHasChosen) choosing.insert(node.machines()[all.size()]);
+    all += one;
+  }
+  for (int pe = 0; pe < node.n_pes(); ++pe) {
+    if (all[pe] == kMayHaveChosen) all[pe] = choosing.contains(node.machines()[pe]) ? kHasChosen : kUndecided;
+  }
+  if (mine == kMayHaveChosen) has_chosen_first_ = all[node.my_pe()] == kHasChosen;
+  return all;
 }
 
 // PEs that differ in these would take different turns through start-up, and hang.
@@ -77,9 +93,11 @@ void Runtime::open_globals(Globals& globals) {
   if (settings.as_nvshmem) return;
   Segment& segment = spaces[kGlobals];
   globals.share(node.pes().size() > 1);
-  globals_.emplace(segment, globals, node, globals.capacity(), true,
-                   [&](int pe) { return segment.shared_with(pe) ? "" : "it runs another executable"; });
-  if (node.pes().size() == 1) segment.first_slot = globals.start();
+  const auto terms = [&segment](int pe) {
+    return segment.shared_with(pe) ? Sharing::Terms{} : Sharing::Terms{Access::none, "it runs another executable"};
+  };
+  globals_.emplace(segment, globals, node, globals.capacity(), Sharing{node.pes(), terms});
+  if (node.pes().size() == 1) segment.copies[node.my_pe()] = globals.start();
   segment.base = globals.start();
   segment.variables = globals.variables();
 }
@@ -90,8 +108,10 @@ std::string Runtime::gpu_address() {
   return platform().bus(likely_device());
 }
 
+int Runtime::chosen_device() { return std::max(platform().chosen(), has_chosen_first_ ? 0 : -1); }
+
 int Runtime::likely_device() {
-  return platform().chosen() >= 0 ? platform().chosen() : node.rank_on_host() % platform().devices();
+  return chosen_device() >= 0 ? chosen_device() : node.rank_on_machine() % platform().devices();
 }
 
 NetworkRequest Runtime::request_for(const am::BufferPool& buffers, const std::string& gpu) {
@@ -188,15 +208,23 @@ Runtime::Readiness Runtime::readiness() {
   if (settings.platform == "none") return kHasNone;
   if (modules_.platform().empty() || !attempt([&] { platform(); }).empty()) return kUndecided;
   if (platforms.back().candidate == "none") return kHasNone;
-  return platform().devices() == 1 || platform().chosen() >= 0 ? kHasGpu : kUndecided;
+  return choice();
+}
+
+Runtime::Readiness Runtime::choice() {
+  const std::lock_guard lock(binding_);
+  if (platform().devices() == 1) return kHasGpu;
+  if (gpu_) return program_has_chosen_ ? kHasChosen : kHasGpu;
+  if (platform().chosen() >= 0) return kHasChosen;
+  return platform().hides_choice_of_first() ? kMayHaveChosen : kUndecided;
 }
 
 // A program with kernels may go without a GPU to use another PE's, but more likely something is wrong.
 void Runtime::judge_absences(const GpuSession& session) const {
   const std::string_view absence = session.gpu().absence();
   if (absence.empty() || settings.platform == "none") return;
-  if (settings.as_nvshmem || (!modules_.platform().empty() && !session.job_has_gpu())) throw Error(absence);
-  if (!modules_.platform().empty() && session.first_without_gpu() == node.my_pe()) {
+  if (settings.as_nvshmem || (!modules_.platform().empty() && !session.links().job_has_gpu())) throw Error(absence);
+  if (!modules_.platform().empty() && session.links().first_without_gpu() == node.my_pe()) {
     say("note", node.my_pe(),
         text("it has no GPU, so its GPU heap is host memory (", platforms.front().candidate, ": ",
              platforms.front().detail, "). KSHMEM_PLATFORM=none says that this is meant"));
@@ -208,6 +236,7 @@ GpuSession& Runtime::bind_gpu() {
   if (gpu_) return *gpu_;
   const SignalsBlocked blocked;
   const int device = likely_device();
+  program_has_chosen_ = chosen_device() >= 0;
   GpuSession& session = [&]() -> GpuSession& {
     const WaitScope scope(Stall::driver);
     return gpu_.emplace(platform().open(device, node.pes_on_host()), node, spaces, teams, modules_,
@@ -223,29 +252,55 @@ GpuSession& Runtime::bind_gpu() {
   return session;
 }
 
-GpuSession& Runtime::connect_gpu() {
-  if (GpuSession* session = gpu()) return *session;
-  const SignalsBlocked blocked;
-  Bootstrap& bootstrap = node.bootstrap();
-  GpuSession& session = bind_gpu();
-  session.open_heap(settings);
-  judge_absences(session);
-
+// A job whose PEs all have direct routes needs no transport, and has nothing to say.
+void Runtime::route_the_rest_by_proxy(GpuSession& session) {
+  const VaReservation& reservation = session.heap().reservation();
   std::string missing;
   for (int pe = 0; pe < node.n_pes() && missing.empty(); ++pe) {
-    if (!session.direct(pe))
-      missing = text("the GPU heap of PE ", pe, " cannot be mapped: ", session.heap().reservation().rejection(pe));
+    if (session.wholly_direct(pe)) continue;
+    missing = session.direct(pe) ? text("atomics on the GPU heap of PE ", pe, " must go by proxy")
+                                 : text("the GPU heap of PE ", pe, " cannot be mapped: ", reservation.rejection(pe));
   }
-  missing = bootstrap.first_problem(missing);
-  if (!missing.empty()) {
-    if (settings.path == "direct") throw Error("KSHMEM_PATH=direct cannot be had: ", missing);
-    if (!settings.forbids_direct() && node.whole_job() && session.first_without_gpu() < 0 && node.my_pe() == 0)
-      say("note", -1, missing + "; the proxy takes over");
-    if (node.whole_job() && !settings.forbids_direct()) open_transport(true);
-    for (const int pe : node.pes()) {
-      if (!session.direct(pe)) channels.use_transport_for(pe);
-    }
+  missing = node.bootstrap().first_problem(missing);
+  if (missing.empty()) return;
+  if (settings.path == "direct") throw Error("KSHMEM_PATH=direct cannot be had: ", missing);
+  if (settings.forbids_direct()) return;
+  const std::string loss = node.bootstrap().first_problem(session.links().loss(spaces[kGpuHeap], reservation));
+  if (!loss.empty() && session.links().first_without_gpu() < 0 && node.my_pe() == 0) say("note", -1, loss);
+  if (node.whole_job()) {
+    const std::string problem = attempt([&] { open_transport(true); });
+    if (!problem.empty()) throw Error(missing, ". The proxy needs a transport even within a node, but ", problem);
   }
+  for (const int pe : node.pes()) {
+    if (!session.wholly_direct(pe)) channels.use_transport_for(pe);
+  }
+}
+
+// NVSHMEM promises a pointer to each member's heap. Every PE has left its last call on the team, and none makes another
+// before the barrier that ends the connecting.
+void Runtime::narrow_shared_team(GpuSession& session) {
+  std::vector<int> pes = session.heap().reservation().domain();
+  if (settings.forbids_direct()) pes = {node.my_pe()};
+  if (pes == node.pes()) return;
+  teams.empty(kSharedSlot);
+  area(kSharedSlot)->signals = {};
+  teams.predefine(kSharedSlot, pes);
+  session.update_team(kSharedSlot);
+}
+
+GpuSession& Runtime::connect_gpu() {
+  if (GpuSession* session = gpu()) return *session;
+  gather(choice());
+  return connect_chosen_gpu();
+}
+
+GpuSession& Runtime::connect_chosen_gpu() {
+  const SignalsBlocked blocked;
+  GpuSession& session = bind_gpu();
+  session.open_heap(settings, program_has_chosen_ ? platform().devices() - 1 : 0);
+  judge_absences(session);
+  route_the_rest_by_proxy(session);
+  if (settings.as_nvshmem) narrow_shared_team(session);
   session.connect(channels, settings, locality_);
   for (const Verdict* verdict : {&session.registration().rdma(), &session.registration().gdrcopy()})
     debug(text("GPU heap: ", verdict->works ? "" : "not ", verdict->candidate, ": ", verdict->detail));

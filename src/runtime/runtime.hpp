@@ -53,12 +53,19 @@ class Runtime {
   LoadedDrivers drivers;  // watched until the GPU is connected
 
  private:
-  enum Readiness : char { kUndecided = '?', kHasGpu = 'y', kHasNone = 'n' };
+  enum Readiness : char { kUndecided = '?', kMayHaveChosen = '0', kHasChosen = 'c', kHasGpu = 'y', kHasNone = 'n' };
 
   const Node& agreed();
   void open_globals(Globals& globals);
   Readiness readiness();
+  Readiness choice();
+  // Collective. Returns every PE's, with no kMayHaveChosen left.
+  std::string gather(Readiness mine);
+  GpuSession& connect_chosen_gpu();
+  void route_the_rest_by_proxy(GpuSession& session);
+  void narrow_shared_team(GpuSession& session);
   void judge_absences(const GpuSession& session) const;
+  int chosen_device();
   int likely_device();
   std::string gpu_address();
   // Collective. A job in which all PEs map each other needs only the default channel.
@@ -85,6 +92,8 @@ class Runtime {
  private:
   std::mutex binding_;
   std::unique_ptr<Platform> platform_;
+  std::atomic<bool> has_chosen_first_ = false;  // on a platform that hides that choice
+  bool program_has_chosen_ = false;             // the GPU that is bound
   std::optional<GpuSession> gpu_;
   std::unique_ptr<Triggers> triggers_;
   std::atomic<GpuSession*> connected_ = nullptr;

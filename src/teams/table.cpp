@@ -40,13 +40,6 @@ TeamTable::TeamTable(const Node& node, const Settings& settings)
       lists_(slots_for(settings) * (sizeof(Hierarchy) + sizeof(Member) * list_entries(node))),
       teams_(slots_for(settings)),
       details_(teams_.size()) {
-  const auto predefine = [&](u32 slot, const std::vector<int>& pes) {
-    std::vector<Seat> members;
-    members.reserve(pes.size());
-    for (const int pe : pes) members.push_back({pe, slot});
-    hold(slot);
-    fill(slot, members, 0);
-  };
   std::vector<int> all(node.leaders().size());
   std::iota(all.begin(), all.end(), 0);
   predefine(kWorldSlot, all);
@@ -54,6 +47,13 @@ TeamTable::TeamTable(const Node& node, const Settings& settings)
   predefine(kNodeSlot, node.pes());
   predefine(kSameRankSlot, of_the_same_rank(node));
   for (u32 slot = kFirstSelfSlot; is_self_slot(slot); ++slot) predefine(slot, {node.my_pe()});
+}
+
+void TeamTable::predefine(u32 slot, const std::vector<int>& pes) {
+  std::vector<Seat> members;
+  members.reserve(pes.size());
+  for (const int pe : pes) members.push_back({pe, slot});
+  fill(slot, members, 0);
 }
 
 Team TeamTable::describe(int start, int stride, int size, const Member* list) const {

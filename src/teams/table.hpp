@@ -48,6 +48,8 @@ class TeamTable {
   bool hold(u32 slot);
   std::optional<u32> hold_any();
   void fill(u32 slot, const std::vector<Seat>& members, int contexts_promised);
+  // The same for a slot that every PE keeps for that team.
+  void predefine(u32 slot, const std::vector<int>& pes);
   void empty(u32 slot);
   // Its contexts go with it, and it returns their handles.
   std::vector<u64> release(u32 slot);

@@ -4,8 +4,7 @@
 #include <cstdio>
 #include <string_view>
 
-#include "src/api/survey.hpp"
-#include "src/support/text.hpp"
+#include "survey_json.hpp"
 
 namespace {
 
@@ -13,26 +12,8 @@ constexpr const char* kUsage =
     "usage: kshmem-info [--json]\n"
     "Shows what was built, probed, chosen and rejected. Under oshrun it also shows the route to each PE.\n";
 
-using kshmem::json_string;
-
-std::string json_value(const kshmem::SurveyRow& row) {
-  std::string members;
-  for (const auto& [name, value] : row.fields)
-    members += kshmem::text(members.empty() ? "" : ", ", json_string(name), ": ", json_string(value));
-  return members.empty() ? json_string(row.text) : "{" + members + "}";
-}
-
 void print_json(const std::vector<kshmem::SurveySection>& sections) {
-  std::printf("{\n  \"format\": 1");
-  for (const auto& [title, rows] : sections) {
-    std::printf(",\n  %s: {", json_string(title).c_str());
-    const char* comma = "";
-    for (const auto& row : rows) {
-      std::printf("%s\n    %s: %s", std::exchange(comma, ","), json_string(row.name).c_str(), json_value(row).c_str());
-    }
-    std::printf("\n  }");
-  }
-  std::printf("\n}\n");
+  std::puts(kshmem::survey_json(sections).c_str());
 }
 
 void print_text(const std::vector<kshmem::SurveySection>& sections) {

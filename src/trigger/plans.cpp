@@ -67,9 +67,12 @@ void Plans::set_gate(u64 handle, Address gate) {
 
 // All steps to one PE take one way, so that its signals follow its data.
 bool Plans::is_direct(const Program& program, int pe) const {
+  const Segment& heap = context_->spaces[kGpuHeap];
   return context_.direct(pe) && std::ranges::all_of(program.steps, [&](const Step& step) {
            const bool by_nic = step.is_amo() && context_->channels.hinted().contains(step.remote);
-           return step.pe != pe || (space_of(step.remote) == kGpuHeap && space_of(step.local) == kGpuHeap && !by_nic);
+           const bool by_proxy = step.is_amo() && !is_access(step.command.op()) && !heap.takes_atomics(pe);
+           return step.pe != pe ||
+                  (space_of(step.remote) == kGpuHeap && space_of(step.local) == kGpuHeap && !by_nic && !by_proxy);
          });
 }
 

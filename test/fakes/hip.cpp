@@ -1,6 +1,7 @@
 // Stands in for HIP's runtime, with two GPUs that the CPU platform emulates. It aborts where the real one would refuse,
 // block or misbehave.
-//   FAKE_HIP_VERSION  as HIP_VERSION; before 7 there is no uncached memory, and from 7.1 descriptors pass by value
+//   FAKE_HIP_VERSION  as HIP_VERSION. Mappings are coarse-grained before 7.14, and 7.2 refuses access to most of them.
+//   FAKE_HIP_ARCH     the GPUs' architecture
 //   FAKE_HIP_LINK     "pcie" instead of XGMI between the GPUs
 //   FAKE_HIP_FAIL     a call that fails, and FAKE_HIP_STALL one that first takes 3 s
 #include <fcntl.h>
@@ -15,13 +16,14 @@
 #include <cstring>
 #include <map>
 #include <mutex>
-#include <string_view>
+#include <string>
 #include <utility>
 
 // HIP's own dim3 has the same layout.
 #define dim3 CpuDim3
 #include "device/platform/cpu_runtime.hpp"
 #undef dim3
+#include "ranges.hpp"
 
 struct ihipMemGenericAllocationHandle {
   int fd, device;
@@ -32,61 +34,22 @@ struct ihipMemGenericAllocationHandle {
 namespace {
 
 constexpr int kDevices = 2, kUncached = 0x40000000;
-constexpr std::size_t kPage = 4096;
+constexpr std::size_t kPage = 4096, kLargePage = 2 << 20;
 
-std::string_view setting(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
+using fake::Ranges;
+using fake::require;
+using fake::setting;
 
 int version() {
   return setting("FAKE_HIP_VERSION").empty() ? 70200000 : std::stoi(std::string(setting("FAKE_HIP_VERSION")));
 }
 
-void require(bool holds, const char* rule) {
-  if (holds) return;
-  std::fprintf(stderr, "fake HIP: BREACH: %s\n", rule);
-  std::abort();
-}
-
-class Ranges {
- public:
-  void add(const void* start, std::size_t bytes, const char* overlap) {
-    const auto after = sizes_.lower_bound(static_cast<const char*>(start));
-    require(!hold(start, 1) && (after == sizes_.end() || after->first >= static_cast<const char*>(start) + bytes),
-            overlap);
-    sizes_[static_cast<const char*>(start)] = bytes;
-  }
-  std::size_t remove(const void* start) {
-    const auto range = sizes_.extract(static_cast<const char*>(start));
-    return range ? range.mapped() : 0;
-  }
-  // Neighbouring ranges count as one.
-  bool hold(const void* start, std::size_t bytes) const {
-    for (const char *at = static_cast<const char*>(start), *end = at + bytes; at < end;) {
-      auto range = sizes_.upper_bound(at);
-      if (range == sizes_.begin()) return false;
-      --range;
-      if (range->first + range->second <= at) return false;
-      at = range->first + range->second;
-    }
-    return true;
-  }
-  bool any_within(const void* start, std::size_t bytes) const {
-    const auto range = sizes_.lower_bound(static_cast<const char*>(start));
-    return range != sizes_.end() && range->first < static_cast<const char*>(start) + bytes;
-  }
-  bool empty() const { return sizes_.empty(); }
-
- private:
-  std::map<const char*, std::size_t> sizes_;
-};
-
 struct Runtime {
   std::mutex mutex;
   Ranges reserved, mapped, registered;
-  std::map<hipStream_t, int> streams;  // with their priorities
-  int device = -1;                     // the one that is used
+  std::map<void*, int> allocated, opened;  // with their descriptors
+  std::map<hipStream_t, int> streams;      // with their priorities
+  int device = -1;                         // the one that is used
   long handles = 0, copies = 0;
   unsigned flush_register = 0;
 };
@@ -142,6 +105,45 @@ hipMemGenericAllocationHandle_t new_handle(int fd, int device, bool exportable) 
   return new ihipMemGenericAllocationHandle{fd, device, static_cast<std::size_t>(file.st_size), exportable};
 }
 
+struct IpcHandle {
+  pid_t owner;
+  int fd;
+  std::size_t bytes;
+};
+
+// At a multiple of a large page, and of nothing more.
+void* map_anywhere(int fd, std::size_t bytes) {
+  auto* room = static_cast<char*>(mmap(nullptr, bytes + 3 * kLargePage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  char* at = room + (kLargePage - reinterpret_cast<uintptr_t>(room)) % (2 * kLargePage);
+  munmap(room, at - room);
+  munmap(at + bytes, room + 3 * kLargePage - at);
+  require(mmap(at, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) == at, "no room");
+  runtime.mapped.add(at, bytes, "memory was unmapped behind the runtime's back");
+  uses(current);
+  ++runtime.handles;
+  return at;
+}
+
+hipError_t unmap_whole(std::map<void*, int>& kind, void* memory) {
+  require(kind.contains(memory), "that memory was not got in the way that this call undoes");
+  munmap(memory, runtime.mapped.remove(memory));
+  close(kind.extract(memory).mapped());
+  --runtime.handles;
+  return hipSuccess;
+}
+
+// ROCm 7.2 adds up the reservation's mappings from its first, wherever the range begins.
+bool is_a_sum_of_mappings(const void* at, std::size_t bytes) {
+  const auto [first, size] = runtime.reserved.around(at);
+  std::size_t sum = 0;
+  for (const char* next = first; next < first + size && sum < bytes;) {
+    const std::size_t piece = runtime.mapped.around(next).second;
+    sum += piece;
+    next += piece != 0 ? piece : kPage;
+  }
+  return sum == bytes;
+}
+
 [[gnu::destructor]] void report() {
   if (runtime.device < 0) return;
   require(runtime.reserved.empty() && runtime.registered.empty() && runtime.streams.empty() && runtime.handles == 0,
@@ -173,6 +175,10 @@ hipError_t hipGetDevice(int* device) {
   *device = current;
   return hipSuccess;
 }
+
+// The tests' programs choose their GPU through this.
+extern "C" [[gnu::visibility("default")]] void fake_gpu_choose(int device) { current = device; }
+extern "C" [[gnu::visibility("default")]] int fake_gpu_in_use() { return runtime.device; }
 
 hipError_t hipSetDevice(int device) {
   ENTER();
@@ -327,6 +333,50 @@ hipError_t hipPointerGetAttribute(void* result, hipPointer_attribute attribute, 
   return hipSuccess;
 }
 
+hipError_t hipExtMallocWithFlags(void** memory, size_t bytes, unsigned flags) {
+  ENTER();
+  constexpr unsigned kUncachedFlag = 3;
+  if (flags == kUncachedFlag && version() < 50600000) return fail(hipErrorInvalidValue);
+  require(flags == kUncachedFlag || flags == hipDeviceMallocFinegrained,
+          "running kernels would not see what others write to coarse-grained memory");
+  if (bytes > std::size_t{4} << 30) return fail(hipErrorOutOfMemory);
+  const int fd = memfd_create("fake-hip", MFD_CLOEXEC);
+  require(ftruncate(fd, static_cast<off_t>(bytes)) == 0, "no room");
+  runtime.allocated[*memory = map_anywhere(fd, bytes)] = fd;
+  return hipSuccess;
+}
+
+hipError_t hipFree(void* memory) {
+  ENTER();
+  return unmap_whole(runtime.allocated, memory);
+}
+
+hipError_t hipIpcGetMemHandle(hipIpcMemHandle_t* handle, void* memory) {
+  ENTER();
+  require(runtime.allocated.contains(memory), "no allocation begins there");
+  uses(current);
+  const IpcHandle made{getpid(), runtime.allocated[memory], runtime.mapped.around(memory).second};
+  std::memcpy(handle, &made, sizeof(made));
+  return hipSuccess;
+}
+
+hipError_t hipIpcOpenMemHandle(void** memory, hipIpcMemHandle_t handle, unsigned flags) {
+  ENTER();
+  IpcHandle given{};
+  std::memcpy(&given, &handle, sizeof(given));
+  require(flags == hipIpcMemLazyEnablePeerAccess && given.owner != getpid(),
+          "the flags are wrong, or it is this process's");
+  const int fd = open(("/proc/" + std::to_string(given.owner) + "/fd/" + std::to_string(given.fd)).c_str(), O_RDWR);
+  require(fd >= 0, "that handle is of no memory");
+  runtime.opened[*memory = map_anywhere(fd, given.bytes)] = fd;
+  return hipSuccess;
+}
+
+hipError_t hipIpcCloseMemHandle(void* memory) {
+  ENTER();
+  return unmap_whole(runtime.opened, memory);
+}
+
 hipError_t hipMemAddressReserve(void** range, size_t bytes, size_t alignment, void* wish, unsigned long long flags) {
   ENTER();
   if (bytes == 0) return fail(hipErrorInvalidValue);
@@ -351,7 +401,9 @@ hipError_t hipMemCreate(hipMemGenericAllocationHandle_t* handle, size_t bytes, c
   ENTER();
   const bool uncached = static_cast<int>(properties->type) == kUncached;
   if (uncached && version() < 70000000) return fail(hipErrorInvalidValue);
-  require(uncached || version() < 70000000, "running kernels would not see what others write to coarse-grained memory");
+  require(uncached && version() >= 71400000,
+          "running kernels would not see what others write to coarse-grained memory");
+  require(properties->location.id == current, "the memory would be the current device's, and not the one's named");
   require(bytes != 0 && bytes % kPage == 0 && flags == 0 && properties->location.type == hipMemLocationTypeDevice,
           "the size, the flags or the place of an allocation are wrong");
   const int fd = memfd_create("fake-hip", MFD_CLOEXEC);
@@ -405,6 +457,7 @@ hipError_t hipMemSetAccess(void* at, size_t bytes, const hipMemAccessDesc* acces
   require(count == 1 && access->flags == hipMemAccessFlagsProtReadWrite && runtime.mapped.hold(at, bytes),
           "access is not given in full, or to what is not mapped");
   uses(access->location.id);
+  if (version() / 100000 == 702 && !is_a_sum_of_mappings(at, bytes)) return fail(hipErrorInvalidValue);
   mprotect(at, bytes, PROT_READ | PROT_WRITE);
   return hipSuccess;
 }

@@ -80,13 +80,13 @@ using hipMemAllocationProp = CUmemAllocationProp;
 #define hipMemoryTypeHost CU_MEMORYTYPE_HOST
 #define hipMemoryTypeDevice CU_MEMORYTYPE_DEVICE
 
-// All of NVIDIA's memory is as coherent as AMD's uncached kind, and descriptors pass by value as in ROCm 7.1.
+// All of NVIDIA's memory is as coherent as AMD's uncached kind, and is mapped as soundly as in ROCm 7.14.
 static inline CUresult create_pinned(CUmemGenericAllocationHandle* handle, size_t bytes,
                                      CUmemAllocationProp properties) {
   properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
   return cuMemCreate(handle, bytes, &properties, 0);
 }
-#define hipRuntimeGetVersion(version) (*(version) = 70100000, hipSuccess)
+#define hipRuntimeGetVersion(version) (*(version) = 71400000, hipSuccess)
 #define hipMemCreate(handle, bytes, properties, flags) THROUGH_DRIVER(create_pinned(handle, bytes, *(properties)))
 #define hipMemRelease(handle) THROUGH_DRIVER(cuMemRelease(handle))
 #define hipMemExportToShareableHandle(...) THROUGH_DRIVER(cuMemExportToShareableHandle(__VA_ARGS__))
@@ -102,3 +102,5 @@ static inline CUresult create_pinned(CUmemGenericAllocationHandle* handle, size_
 #define hipStreamWriteValue64(stream, word, ...) \
   THROUGH_DRIVER(cuStreamWriteValue64(stream, DEVICE_POINTER(word), __VA_ARGS__))
 #define hipExtGetLinkTypeAndHopCount(one, other, link, hops) ((void)(link), (void)(hops), hipErrorNotSupported)
+#define hipDeviceMallocFinegrained 1
+static inline hipError_t hipExtMallocWithFlags(void**, size_t, unsigned) { return hipErrorNotSupported; }

@@ -22,6 +22,7 @@ check_an_installed_tree_works_after_it_is_moved() {
   "$bin/oshc++" --gpu=cpu "$(find "$prefix" -name jacobi.cu)" -o "$scratch/jacobi"
   solves "$scratch/jacobi"
   [[ $("$bin/kshmem-info") == *'ofi:shm '*chosen* && $("$bin/kshmem-bench" --brief fetch-add) == *fetch-add* ]]
+  [[ $("$bin/kshmem-check" --seconds 0.1 -o "$scratch/report.json") == *'on 2 PEs: passed'* ]]
   [[ $("$bin/kshmem-bench" report "$sources/test/tools/results-v1.json") == *'round trip'* ]]
 }
 

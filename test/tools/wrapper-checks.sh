@@ -141,3 +141,15 @@ check_oshcc_mistakes_no_options_value_for_a_source_or_an_option() {
   ln -s "$(type -P echo)" "$scratch/a folder/echo"
   [[ $(KSHMEM_CC="$scratch/a folder/echo" bin/oshcc a.c) == -I*a.c*-lkshmem* ]]
 }
+
+check_configure_builds_for_the_amd_gpus_that_it_finds() {
+  mkdir "$scratch/bin"
+  pretend() { printf '#!/bin/sh\n%s\n' "$2" >"$scratch/bin/$1" && chmod +x "$scratch/bin/$1"; }
+  found() { "$sources/build-aux/find-amd-gpus" "$scratch/bin/hipcc"; }
+  pretend hipcc 'echo "$*" | grep -qv gfx950'
+  pretend amdgpu-arch false
+  pretend rocm_agent_enumerator 'printf "gfx000\ngfx942\ngfx1201\ngfx942\n"'
+  [[ $(found) == 'gfx1201 gfx942' ]]
+  pretend rocm_agent_enumerator 'echo gfx000'
+  [[ $(found) == 'gfx90a gfx942' ]]
+}

@@ -186,9 +186,9 @@ struct Pe {
   Pe(Network& network, int pe, int n_pes, int for_contexts = -1) : channels(pe, n_pes, spaces) {
     for (const u32 space : {kHostHeap, kGpuHeap}) {
       Segment& heap = spaces[space];
-      heap.base = heap.first_slot = (space == kHostHeap ? host_heap : gpu_heap).data();
-      heap.slots.assign(n_pes, -1);
-      heap.slots[pe] = 0;
+      heap.base = (space == kHostHeap ? host_heap : gpu_heap).data();
+      heap.copies.assign(n_pes, nullptr);
+      heap.copies[pe] = heap.base;
       heap.size = kHeapBytes;
       heap.on_gpu = space == kGpuHeap;
     }

@@ -1,9 +1,10 @@
 // The CUDA plug-in: a GPU in the application's context, with its heap made of virtual memory mappings.
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 
-#include "driver.hpp"
+#include "links.hpp"
 #include "src/gpu/kernels.hpp"
 
 namespace kshmem::cuda {
@@ -51,15 +52,33 @@ class CudaGpu final : public Gpu {
 
   Facts facts() const override {
     char name[128] = {};
-    CUuuid uuid{};
     check(cuDeviceGetName(name, sizeof(name) - 1, device_), "cuDeviceGetName");
-    check(cuDeviceGetUuid_v2(&uuid, device_), "cuDeviceGetUuid");
+    const std::string uuid = uuid_of(device_);
     return {text(name, under_mps() ? ", under MPS" : ""),
-            std::string(uuid.bytes, sizeof(uuid.bytes)),
+            uuid,
             !under_mps(),
             DeviceMemory::Kind::cuda,
             device_,
             attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >= CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER};
+  }
+
+  Link link_to(const std::string& identity) const override { return link_between(device_, identity); }
+  std::string fabric() const override { return fabric_of(device_); }
+
+  // A GPU offers fabric handles whether or not this process may have any.
+  void use_fabric(bool on) override {
+    in_fabric_ = false;
+    if (!on) return;
+    const Within within(context_);
+    const std::string problem = attempt([&] {
+      constexpr u64 kSmallest = 2 << 20;
+      Allocation trial;
+      allocate(trial, kSmallest, true);
+      fabric_handle(trial);
+    });
+    if (!problem.empty())
+      throw Error(problem, ". Cure: run nvidia-imex on the nodes, and give the job an IMEX channel");
+    in_fabric_ = true;
   }
 
   // Under MPS the driver's count is already this process's share, but the shares may add up to more than the whole.
@@ -118,14 +137,8 @@ class CudaGpu final : public Gpu {
 
   Descriptor create(char* at, u64 bytes) override {
     const Within within(context_);
-    CUmemAllocationProp properties{};
-    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device_};
-    properties.requestedHandleTypes = shareable() ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR : CU_MEM_HANDLE_TYPE_NONE;
-    properties.allocFlags.gpuDirectRDMACapable =
-        attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) != 0 ? 1 : 0;
     Allocation allocation;
-    check(cuMemCreate(&allocation.handle, bytes, &properties, 0), "cuMemCreate");
+    allocate(allocation, bytes, in_fabric_);
     return map_and_export(at, bytes, allocation);
   }
 
@@ -149,7 +162,23 @@ class CudaGpu final : public Gpu {
     check(cuMemImportFromShareableHandle(&allocation.handle, reinterpret_cast<void*>(static_cast<std::intptr_t>(fd)),
                                          CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
           "cuMemImportFromShareableHandle");
-    require_atomics(allocation);
+    allocation.map(at, bytes, device_);
+  }
+
+  std::string export_handle(char* at) override {
+    const Within within(context_);
+    Allocation allocation;
+    check(cuMemRetainAllocationHandle(&allocation.handle, at), "cuMemRetainAllocationHandle");
+    return fabric_handle(allocation);
+  }
+
+  void attach_by_handle(char* at, u64 bytes, const std::string& given) override {
+    const Within within(context_);
+    CUmemFabricHandle handle{};
+    std::memcpy(&handle, given.data(), std::min(given.size(), sizeof(handle)));
+    Allocation allocation;
+    check(cuMemImportFromShareableHandle(&allocation.handle, &handle, CU_MEM_HANDLE_TYPE_FABRIC),
+          "importing a fabric handle, which needs nvidia-imex and the same IMEX channel on both nodes,");
     allocation.map(at, bytes, device_);
   }
 
@@ -273,17 +302,23 @@ class CudaGpu final : public Gpu {
   bool shareable() const { return attribute(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) != 0; }
   bool under_mps() const { return attribute(CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0; }
 
-  // GPUs that see each other only over PCIe can load and store, but their atomics are not atomic with each other.
-  void require_atomics(const Allocation& allocation) const {
+  void allocate(Allocation& allocation, u64 bytes, bool for_fabric) const {
     CUmemAllocationProp properties{};
-    check(cuMemGetAllocationPropertiesFromHandle(&properties, allocation.handle),
-          "cuMemGetAllocationPropertiesFromHandle");
-    if (properties.location.id == device_) return;
-    int native = 0;
-    check(cuDeviceGetP2PAttribute(&native, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, device_,
-                                  properties.location.id),
-          "cuDeviceGetP2PAttribute");
-    if (native == 0) throw Error("the link between the two GPUs has no atomics");
+    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device_};
+    const int types = (shareable() ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR : CU_MEM_HANDLE_TYPE_NONE) |
+                      (for_fabric ? CU_MEM_HANDLE_TYPE_FABRIC : CU_MEM_HANDLE_TYPE_NONE);
+    properties.requestedHandleTypes = static_cast<CUmemAllocationHandleType>(types);  // NOLINT(*EnumCastOutOfRange)
+    properties.allocFlags.gpuDirectRDMACapable =
+        attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) != 0 ? 1 : 0;
+    check(cuMemCreate(&allocation.handle, bytes, &properties, 0), "cuMemCreate");
+  }
+
+  static std::string fabric_handle(const Allocation& allocation) {
+    CUmemFabricHandle handle{};
+    check(cuMemExportToShareableHandle(&handle, allocation.handle, CU_MEM_HANDLE_TYPE_FABRIC, 0),
+          "exporting the memory as a fabric handle");
+    return {reinterpret_cast<const char*>(&handle), sizeof(handle)};
   }
 
   Descriptor map_and_export(char* at, u64 bytes, const Allocation& allocation) const {
@@ -301,6 +336,7 @@ class CudaGpu final : public Gpu {
   CUcontext context_ = nullptr;
   OwnedStream stream_;
   std::map<const void*, Kernel> kernels_;
+  bool in_fabric_ = false;
 };
 
 class CudaPlatform final : public Platform {

@@ -1,7 +1,7 @@
 // The HIP plug-in. It has not run on AMD hardware; docs/amd.md has what it rests on.
 #include <hip/hip_version.h>
 
-#include "runtime.hpp"
+#include "ipc_heap.hpp"
 #include "src/gpu/kernels.hpp"
 
 namespace kshmem::hip {
@@ -11,7 +11,9 @@ namespace {
 const auto kUncached = static_cast<hipMemAllocationType>(0x40000000);  // NOLINT(*EnumCastOutOfRange)
 constexpr std::uint32_t kXgmiLink = 4;
 constexpr std::size_t kLargePage = 2 << 20;
-constexpr int kFirstWithDescriptorsByValue = 70100000;
+// ROCm 6 maps only coarse-grained memory. 7.0 to 7.2 accept the uncached type and ignore it, and 7.2 refuses access to
+// most mappings after a reservation's first.
+constexpr int kFirstWithSoundMappings = 71400000;
 
 Gpu::Memory kind_of_memory(const void* pointer) {
   unsigned type = 0;
@@ -54,7 +56,7 @@ class HipStream final : public WorkStream {
 
 class HipGpu final : public Gpu {
  public:
-  explicit HipGpu(int device) : device_(device), stream_(urgent_stream(device)) {
+  explicit HipGpu(int device) : device_(device), stream_(urgent_stream(device)), ipc_heap_(device) {
     check(hipSetDevice(device), "hipSetDevice");
     check(hipGetDeviceProperties(&properties_, device), "hipGetDeviceProperties");
     check(hipRuntimeGetVersion(&version_), "hipRuntimeGetVersion");
@@ -64,20 +66,21 @@ class HipGpu final : public Gpu {
     return {properties_.name, bus_of(device_), false, DeviceMemory::Kind::rocr, device_, flush_register() == nullptr};
   }
 
-  // Over PCIe there are only some atomics, and the others are dropped.
-  std::string refusal_of_peer(const std::string& identity) const override {
-    if (identity == bus_of(device_)) return {};
+  // Over PCIe there are only some atomics, and the others are dropped. On some GPUs, stores that come that way also
+  // linger in the host data path until the host flushes it.
+  Link link_to(const std::string& identity) const override {
     int peer = 0;
-    if (!succeeds(hipDeviceGetByPCIBusId(&peer, identity.c_str()))) return "its GPU is hidden from this PE";
+    if (!succeeds(hipDeviceGetByPCIBusId(&peer, identity.c_str()))) {
+      return {
+          Access::none, "an unknown link", "its GPU is hidden from this PE",
+          "let every PE see all of the job's GPUs on its node: under Slurm, srun --gres-flags=allow-task-sharing or "
+          "--gpu-bind=none, and elsewhere the same ROCR_VISIBLE_DEVICES for all"};
+    }
     std::uint32_t link = 0, hops = 0;
-    const bool direct = succeeds(hipExtGetLinkTypeAndHopCount(device_, peer, &link, &hops)) && link == kXgmiLink;
-    return direct ? "" : "the link between the two GPUs has no atomics";
-  }
-
-  std::string caveat() const override {
-    if (uncached_) return {};
-    return "this HIP runtime can map only coarse-grained memory, so a running kernel may not see what the host or "
-           "another GPU writes to the GPU heap. Use ROCm 7 or later";
+    if (succeeds(hipExtGetLinkTypeAndHopCount(device_, peer, &link, &hops)) && link == kXgmiLink)
+      return {Access::atomics, "XGMI"};
+    if (flush_register() == nullptr) return {Access::stores, "PCIe", "the link between the two GPUs has no atomics"};
+    return {Access::none, "PCIe", "running kernels of this GPU may not see stores that come over PCIe"};
   }
 
   // HIP does the copier's marks and small copies with kernels of its own, so a grid that waits must leave them room.
@@ -104,6 +107,8 @@ class HipGpu final : public Gpu {
     return free;
   }
 
+  FixedBacking* fixed() override { return version_ < kFirstWithSoundMappings ? &ipc_heap_ : nullptr; }
+
   char* reserve(u64 bytes) override {
     void* range = nullptr;
     check(hipMemAddressReserve(&range, bytes, kLargePage, nullptr, 0), "hipMemAddressReserve");
@@ -114,29 +119,24 @@ class HipGpu final : public Gpu {
 
   // Flags lie anywhere in the heap, so all of it must be coherent while kernels run.
   Descriptor create(char* at, u64 bytes) override {
+    const Within within(device_);  // hipMemCreate takes the current device, whatever the properties say
     hipMemAllocationProp properties{};
     properties.type = kUncached;
     properties.location = {hipMemLocationTypeDevice, device_};
     properties.requestedHandleType = hipMemHandleTypePosixFileDescriptor;
     Allocation allocation;
-    hipError_t status = hipMemCreate(&allocation.handle, bytes, &properties, 0);
-    if (!succeeds(status) && (status == hipErrorInvalidValue || status == hipErrorNotSupported)) {
-      uncached_ = false;
-      properties.type = hipMemAllocationTypePinned;
-      status = hipMemCreate(&allocation.handle, bytes, &properties, 0);
-    }
-    check(status, "hipMemCreate");
+    check(hipMemCreate(&allocation.handle, bytes, &properties, 0), "hipMemCreate");
     map(at, bytes, allocation);
     // Where it cannot be exported, peers come by the proxy.
     int fd = -1;
-    status = hipMemExportToShareableHandle(&fd, allocation.handle, hipMemHandleTypePosixFileDescriptor, 0);
+    const hipError_t status =
+        hipMemExportToShareableHandle(&fd, allocation.handle, hipMemHandleTypePosixFileDescriptor, 0);
     return Descriptor(succeeds(status) ? fd : -1);
   }
 
   void attach(char* at, u64 bytes, int fd) override {
     const Within within(device_);
-    void* argument =
-        version_ >= kFirstWithDescriptorsByValue ? reinterpret_cast<void*>(static_cast<std::intptr_t>(fd)) : &fd;
+    void* argument = reinterpret_cast<void*>(static_cast<std::intptr_t>(fd));
     Allocation allocation;
     check(hipMemImportFromShareableHandle(&allocation.handle, argument, hipMemHandleTypePosixFileDescriptor),
           "hipMemImportFromShareableHandle");
@@ -159,7 +159,9 @@ class HipGpu final : public Gpu {
   Memory classify(const void* pointer) const override { return kind_of_memory(pointer); }
 
 #if HIP_VERSION >= 70000000
+  // A dma-buf is of a whole allocation, and in a fixed heap a chunk is only part of one.
   Descriptor export_dmabuf(char* chunk, u64 bytes) const override {
+    if (version_ < kFirstWithSoundMappings) return Descriptor();
     int fd = -1;
     return Descriptor(
         succeeds(hipMemGetHandleForAddressRange(&fd, chunk, bytes, hipMemRangeHandleTypeDmaBufFd, 0)) ? fd : -1);
@@ -219,9 +221,9 @@ class HipGpu final : public Gpu {
 
   int device_;
   OwnedStream stream_;
+  IpcHeap ipc_heap_;
   hipDeviceProp_t properties_{};
   int version_ = 0;
-  bool uncached_ = true;
 };
 
 class HipPlatform final : public Platform {
@@ -233,7 +235,7 @@ class HipPlatform final : public Platform {
 
   int devices() const override { return devices_; }
 
-  // HIP does not tell a choice of device 0 from none, so that choice counts only when a GPU is first needed.
+  bool hides_choice_of_first() const override { return true; }
   int chosen() const override {
     int device = 0;
     return succeeds(hipGetDevice(&device)) && device != 0 ? device : -1;

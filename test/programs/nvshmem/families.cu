@@ -122,7 +122,12 @@ TEST(the_predefined_teams_follow_the_nodes) {
     if (pe / width == me() / width) node.push_back(pe);
     if (pe % width == me() % width) same_rank.push_back(pe);
   }
-  EXPECT(members_of(NVSHMEMX_TEAM_NODE) == node && members_of(NVSHMEM_TEAM_SHARED) == node);
+  EXPECT(members_of(NVSHMEMX_TEAM_NODE) == node);
+  const Array<int> word(1);
+  const std::vector<int> shared = members_of(NVSHMEM_TEAM_SHARED);
+  for (const int pe : shared) EXPECT(nvshmem_ptr(word.data(), pe) != nullptr);
+  const char* path = std::getenv("KSHMEM_PATH");
+  EXPECT(path == nullptr || std::strcmp(path, "direct") != 0 || shared == node);
   EXPECT(members_of(NVSHMEMX_TEAM_SAME_MYPE_NODE) == same_rank);
   EXPECT(nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) == me() % width && nvshmem_team_my_pe(NVSHMEM_TEAM_INVALID) == -1);
 }
