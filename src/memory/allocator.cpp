@@ -81,9 +81,10 @@ bool Allocator::allocate_at(u64 offset, u64 bytes) {
   if (offset >= top_) {
     top_ = offset + bytes;
   } else {
-    auto gap = gaps_.upper_bound(offset);
-    if (gap == gaps_.begin() || (--gap, gap->first + gap->second < offset + bytes)) return false;
-    start = gap->first;
+    const auto after = gaps_.upper_bound(offset);
+    if (after == gaps_.begin()) return false;
+    start = std::prev(after)->first;
+    if (start + std::prev(after)->second < offset + bytes) return false;
     list_gap(offset + bytes, start + unlist_gap(start) - offset - bytes);
   }
   list_gap(start, offset - start);
