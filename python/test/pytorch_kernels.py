@@ -1,8 +1,13 @@
-"""A kernel that knows only PyTorch's own wrappers of NVSHMEM. `kshmem.triton.serve_pytorch` comes before this."""
+"""Kernels that know only PyTorch's own wrappers of NVSHMEM. `kshmem.triton.serve_pytorch` comes before this."""
 
 import torch.distributed._symmetric_memory._nvshmem_triton as nvshmem
 import triton
 import triton.language as tl
+
+
+@triton.jit
+def only_a_barrier():
+    nvshmem.barrier_all()
 
 
 @nvshmem.requires_nvshmem

@@ -12,6 +12,7 @@ import triton_kernels
 from pes import EMULATED, on_pes
 from triton.backends.compiler import GPUTarget
 
+import kshmem
 import kshmem.triton as device
 
 HOPPER = GPUTarget("cuda", 90, 32)
@@ -66,12 +67,24 @@ def test_interpreted_kernels_give_right_results():
     triton_kernels.run_on_two_pes()
 
 
-def test_the_wrappers_of_pytorch_link_unchanged(monkeypatch):
-    # PyTorch defines them only where it finds a GPU.
+@pytest.fixture
+def pytorch_kernels(monkeypatch):
+    # PyTorch defines its wrappers only where it finds a GPU.
     monkeypatch.setattr(importlib.import_module("torch.utils._triton"), "has_triton", lambda: True)
     monkeypatch.setattr(triton.knobs.runtime, "jit_post_compile_hook", None)
     device.serve_pytorch()
-    kernel = importlib.import_module("pytorch_kernels").every_wrapper
+    return importlib.import_module("pytorch_kernels")
+
+
+@pytest.mark.parametrize(("library", "by_block"), [("libkshmem_triton.bc", True), ("libnvshmem_device.bc", False)])
+def test_only_tritons_copy_has_the_block_make_a_threads_collective(pytorch_kernels, library, by_block):
+    path = Path(kshmem.get_library_dir(), library)
+    ptx = linked(pytorch_kernels.only_a_barrier, {}, libraries={"libnvshmem_device": str(path)}).asm["ptx"]
+    assert bool(re.search(r"\bbar(rier)?\.sync\b", ptx)) == by_block
+
+
+def test_the_wrappers_of_pytorch_link_unchanged(pytorch_kernels):
+    kernel = pytorch_kernels.every_wrapper
     assert kernel.extern_libs == device.extern_libs()
     signature = {"data": "*fp32", "signal": "*i64", "flag": "*i32", "count": "i32"}
     compiled = linked(kernel.jit_func, signature, libraries=kernel.extern_libs)
