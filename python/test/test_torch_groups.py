@@ -4,12 +4,13 @@ import gc
 import signal
 import sys
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed._symmetric_memory as symmetric
-from pes import finish, on_pes, start
+from pes import finish, on_pes, run, start
 from pytest import raises
 from ranks import DEVICE, join, rendezvous, run_cases  # noqa: F401
 
@@ -205,6 +206,18 @@ def test_symmetric_memory():
     ]
     run_cases(cases, rank)
     dist.destroy_process_group()
+
+
+def test_a_program_may_end_with_calls_under_way():
+    program = f"""
+        import atexit, sys
+        sys.path.insert(0, {str(Path(__file__).parent)!r})
+        import ranks, torch, torch.distributed as dist
+        atexit.register(lambda: print("ended:", unmatched.is_completed(), summed[-1].item(), flush=True))
+        unmatched = dist.irecv(torch.zeros(3), 1 - ranks.join(2))
+        dist.all_reduce(summed := torch.ones(1 << 20), async_op=True)
+    """
+    assert run(program, env={"PYTHONUNBUFFERED": ""}).count("ended: True 2.0") == 2
 
 
 @pytest.mark.parametrize("options", [{"groups": 0}, {"groups": "8"}, {"buffer_bytes": 1e6}, {"groups": True}])

@@ -6,9 +6,11 @@ ranks, allocates the workspaces of all later ones.
 
 from __future__ import annotations
 
+import atexit
 import dataclasses
 import hashlib
 import json
+import os
 from typing import Any
 
 import torch
@@ -83,6 +85,11 @@ class _Pool:
         self.users: list[Any] = [None] * options.groups
         # Destroying a team is collective, and destroying a group need not be. So teams stay for later groups.
         self.teams: list[_Team] = []
+        atexit.register(self._at_exit, os.getpid())
+
+    def _at_exit(self, pid: int) -> None:
+        if os.getpid() == pid:  # a forked child has none of the threads
+            compiled().quiesce([user for user in self.users if user is not None])
 
     def make_backend(self, meeting: _Meeting, timeout: object) -> Any:
         offer = {

@@ -52,6 +52,15 @@ class Backend : public c10d::Backend {
     if (gpu_) gpu_->drain_collectives();
     nvshmem_quiet();
   }
+  // The threads must be out of the library before it ends. Collectives finish, and unmatched transfers are given up.
+  static void quiesce(const std::vector<Backend*>& all) {
+    for (const Backend* backend : all) backend->host_->drain_collectives();
+    Patience::is_exiting() = true;
+    for (const Backend* backend : all) {
+      while (backend->host_->is_transferring()) std::this_thread::sleep_for(kBetweenChecks);
+    }
+    Patience::is_exiting() = false;  // a later exit handler may still make calls
+  }
   // Whether another group may have its memory and its team.
   bool is_retired() const { return closed_ && !host_->is_transferring() && !(gpu_ && gpu_->is_transferring()); }
 

@@ -75,7 +75,13 @@ class Patience {
     return thread;
   }
 
+  static std::atomic<bool>& is_exiting() {
+    static std::atomic<bool> exiting = false;
+    return exiting;
+  }
+
   void check() {
+    TORCH_CHECK_WITH(DistBackendError, !is_exiting(), "kshmem: the program has ended before this transfer");
     // The clock starts at the first look, so a call that does not wait does not read it.
     const auto now = std::chrono::steady_clock::now();
     if (start_ == decltype(start_){}) start_ = now;

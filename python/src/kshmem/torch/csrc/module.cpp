@@ -1,6 +1,7 @@
 // The compiled part of kshmem.torch. It is one file to the compiler, since PyTorch's headers take most of the time.
 #include <pybind11/chrono.h>
 #include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
 
 #include "backend.hpp"
 #include "symmetric_memory.hpp"
@@ -60,6 +61,7 @@ PYBIND11_MODULE(kshmem_torch, module) {
   py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
       .def(py::init(&make_backend))
       .def("is_retired", &Backend::is_retired);
+  module.def("quiesce", &Backend::quiesce, py::call_guard<py::gil_scoped_release>());
   module.def("workspace_bytes", &Workspace::bytes_for);
   module.def("make_team_id", &make_team_id);
   module.def("join_team", &join_team);
