@@ -145,8 +145,9 @@ class Tournament {
   // Batches double while there is time for another. Returns the seconds that a round took in the fastest.
   double repeat(Trial trial, int partner, std::uint64_t& rounds) {
     constexpr std::uint64_t kMostRounds = 1 << 20;
-    // Shuffling reorders about every other round, so a missing fence all but surely shows in the first batch.
-    std::uint64_t batch = trial == Trial::bandwidth ? 1 : trial == Trial::transfers || trial == Trial::atomics ? 5 : 32;
+    // By trial. Shuffling reorders one round in a few, so a missing fence all but surely shows in the first batch.
+    constexpr std::uint64_t kFirstBatch[kTrials] = {96, 16, 16, 32, 5, 5, 32, 1};
+    std::uint64_t batch = kFirstBatch[static_cast<int>(trial)];
     gather({});  // the partner may still be reading the last trial's words
     trials_.reset();
     gather({});
