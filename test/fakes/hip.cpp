@@ -52,6 +52,7 @@ struct Runtime {
   int device = -1;                         // the one that is used
   long handles = 0, copies = 0;
   unsigned flush_register = 0;
+  bool has_coarse_memory = false;  // which nothing but the end of the job tells of
 };
 Runtime& runtime = *new Runtime;
 thread_local int current = 0;
@@ -146,6 +147,7 @@ bool is_a_sum_of_mappings(const void* at, std::size_t bytes) {
 
 [[gnu::destructor]] void report() {
   if (runtime.device < 0) return;
+  require(!runtime.has_coarse_memory, "running kernels would not see what others write to coarse-grained memory");
   require(runtime.reserved.empty() && runtime.registered.empty() && runtime.streams.empty() && runtime.handles == 0,
           "memory, a stream or a handle was never given back");
   std::printf("fake HIP: GPU %d, %ld copies, %s\n", runtime.device, runtime.copies,
@@ -401,8 +403,7 @@ hipError_t hipMemCreate(hipMemGenericAllocationHandle_t* handle, size_t bytes, c
   ENTER();
   const bool uncached = static_cast<int>(properties->type) == kUncached;
   if (uncached && version() < 70000000) return fail(hipErrorInvalidValue);
-  require(uncached && version() >= 71400000,
-          "running kernels would not see what others write to coarse-grained memory");
+  runtime.has_coarse_memory = runtime.has_coarse_memory || !uncached || version() < 71400000;
   require(properties->location.id == current, "the memory would be the current device's, and not the one's named");
   require(bytes != 0 && bytes % kPage == 0 && flags == 0 && properties->location.type == hipMemLocationTypeDevice,
           "the size, the flags or the place of an allocation are wrong");
