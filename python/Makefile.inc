@@ -17,7 +17,7 @@ python-runtime:
 	test -n '$(runtime)' && rm -rf '$(staged)' '$(runtime)' && $(MKDIR_P) '$(runtime)'/lib/kshmem
 	$(MAKE) $(AM_MAKEFLAGS) $(few_objects) DESTDIR='$(staged)' install-binSCRIPTS install-libLTLIBRARIES \
 	  install-pkglibLTLIBRARIES install-data -o install-man -o install-data-local >/dev/null
-	cp -R '$(staged)$(bindir)' '$(runtime)/bin' && rm '$(runtime)/bin/kshmem-bench'
+	cp -R '$(staged)$(bindir)' '$(runtime)/bin' && rm '$(runtime)/bin/kshmem-bench' '$(runtime)/bin/kshmem-check'
 	cp -R '$(staged)$(includedir)' '$(runtime)/include'
 	cd '$(staged)$(libdir)' && for file in *.so.0 *.bc kshmem/*.so; do \
 	  test ! -e "$$file" || cp -L "$$file" '$(runtime)/lib/'"$$file" || exit; \
