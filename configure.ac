@@ -32,6 +32,9 @@ KSHMEM_PACKAGE([ofi], [libfabric >= 1.14], [libfabric 1.14 or later (libfabric-d
 KSHMEM_WITH([ucx], [UCX, for the same])
 KSHMEM_PACKAGE([ucx], [ucx >= 1.12], [UCX 1.12 or later (libucx-dev)])
 
+KSHMEM_WITH([mlx5], [rdma-core's mlx5 library, with which kernels drive a ConnectX NIC])
+KSHMEM_PACKAGE([mlx5], [libmlx5 >= 1.24.44], [rdma-core 44 or later (libibverbs-dev)])
+
 KSHMEM_WITH([hwloc], [hwloc, which finds the network device nearest the GPU (required)])
 with_hwloc=yes
 KSHMEM_PACKAGE([hwloc], [hwloc >= 2], [its development package (libhwloc-dev)])
@@ -130,5 +133,6 @@ AC_MSG_NOTICE([kshmem $PACKAGE_VERSION is configured:
   bitcode       $have_bitcode
   libfabric     $have_ofi
   UCX           $have_ucx
+  mlx5          $have_mlx5
   MPI           $have_mpi
   unit tests    $have_criterion])

@@ -1,4 +1,4 @@
-EXTRA_DIST += transports/transport.hpp transports/deferred.hpp transports/device_memory.hpp
+EXTRA_DIST += transports/transport.hpp transports/deferred.hpp transports/device_memory.hpp transports/gda.hpp
 
 if HAVE_OFI
 pkglib_LTLIBRARIES += kshmem_ofi.la
@@ -21,4 +21,13 @@ kshmem_ucx_la_SOURCES = transports/ucx/context.cpp transports/ucx/context.hpp tr
 kshmem_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CFLAGS:-I%=-isystem %)
 kshmem_ucx_la_LIBADD = $(UCX_LIBS)
 kshmem_ucx_la_LDFLAGS = $(plugin_flags)
+endif
+
+if HAVE_MLX5
+pkglib_LTLIBRARIES += kshmem_mlx5.la
+kshmem_mlx5_la_SOURCES = transports/mlx5/command.hpp transports/mlx5/handles.hpp transports/mlx5/nic.cpp \
+  transports/mlx5/port.cpp transports/mlx5/port.hpp $(plugin_version)
+kshmem_mlx5_la_CPPFLAGS = $(AM_CPPFLAGS) $(MLX5_CFLAGS)
+kshmem_mlx5_la_LIBADD = $(MLX5_LIBS) -libverbs
+kshmem_mlx5_la_LDFLAGS = $(plugin_flags)
 endif
