@@ -34,6 +34,8 @@ nobase_kshmeminclude_HEADERS = \
   device/lean.hpp \
   device/module.hpp \
   device/backend/direct.hpp \
+  device/backend/gda.hpp \
+  device/backend/gda_queue.hpp \
   device/backend/trigger_slot.hpp \
   device/backend/proxy.hpp \
   device/backend/triggered.hpp \
@@ -55,6 +57,8 @@ nobase_kshmeminclude_HEADERS = \
   device/platform/tuple.hpp \
   device/address.hpp \
   device/dispatch.hpp \
+  device/abi/gda.hpp \
+  device/abi/mlx5.hpp \
   device/abi/path.hpp \
   device/abi/ring.hpp \
   device/abi/version.hpp \

@@ -2,24 +2,29 @@
 #pragma once
 
 #include "backend/direct.hpp"
+#include "backend/gda.hpp"
 #include "backend/proxy.hpp"
 #include "backend/triggered.hpp"
 
 namespace kshmem {
 namespace device {
 
-// A pointer into a peer's mapped heap, or else a symmetric address for the proxy.
+// A pointer into a peer's mapped heap, or else a symmetric address for the NIC or the proxy.
 struct Route {
   static constexpr u64 kProxied = u64{1} << 63;
   // The PE's GPU heap is direct, and a later store there would overtake the ring. So the operation is completed at
   // once.
   static constexpr u64 kBesideDirect = u64{1} << 62;
+  // Kernels have a queue pair to the PE, so the gda path chooses between that and the proxy, and counts the call. For
+  // a word it has chosen the queue pair, and the rest is a gda::Word.
+  static constexpr u64 kHasQueue = u64{1} << 61;
   u64 bits;
 
   KSHMEM_DEVICE bool direct() const { return (bits & kProxied) == 0; }
   KSHMEM_DEVICE bool beside_direct() const { return (bits & kBesideDirect) != 0; }
+  KSHMEM_DEVICE bool has_queue() const { return (bits & kHasQueue) != 0; }
   KSHMEM_DEVICE char* pointer() const { return reinterpret_cast<char*>(bits); }
-  KSHMEM_DEVICE Address address() const { return bits & ~(kProxied | kBesideDirect); }
+  KSHMEM_DEVICE Address address() const { return bits & ~(kProxied | kBesideDirect | kHasQueue); }
 };
 
 // The route that needs no call and no load from memory.
@@ -41,13 +46,15 @@ KSHMEM_APART u64 find_route(const char* call, const void* pointer, u64 bytes, in
   const Address address = symmetric_address(call, pointer, bytes);
   if (pe < 0 || pe >= state.n_pes) fail(call, Fault::bad_pe, static_cast<u64>(pe), static_cast<u64>(state.n_pes));
   const long long distance = state.route(pe);
+  if (distance == kByProxy && gda::reaches(pe)) return Route::kProxied | Route::kHasQueue | address;
   if (leader) count(distance != kByProxy && space_of(address) == kGpuHeap ? kDirect : kProxy, bytes);
   if (distance == kByProxy) return Route::kProxied | address;
   if (space_of(address) == kGpuHeap) return address_bits(pointer) + static_cast<u64>(distance);
   return Route::kProxied | Route::kBesideDirect | address;
 }
 
-// Beside a direct route, the proxy gets the atomics that the NIC is to carry out, and those that the link cannot.
+// Atomics leave a direct route if the NIC is to carry them out, or if the link cannot.
+template <bool HasGda>
 KSHMEM_APART u64 find_word_route(const char* call, const void* word, Command command, int pe) {
   const State& state = platform::state();
   u64 route = find_route(call, word, command.size(), pe, false);
@@ -55,23 +62,31 @@ KSHMEM_APART u64 find_word_route(const char* call, const void* word, Command com
     fail(call, Fault::misaligned, address_bits(word), command.size());
   const u64 offset = offset_in(kGpuHeap, word);
   if (Route{route}.direct() &&
-      (offset - state.hinted_offset < state.hinted_bytes ||
+      (gda::may_be_hinted(offset) ||
        (state.lacks_atomics != nullptr && !is_access(command.op()) && state.lacks_atomics[pe])))
-    route = Route::kProxied | Route::kBesideDirect | make_address(kGpuHeap, offset);
+    route = Route::kProxied | Route::kBesideDirect | make_address(kGpuHeap, offset) |
+            (gda::may_be_hinted(offset) && gda::reaches(pe) ? Route::kHasQueue : 0);
+  if (Route{route}.has_queue()) {
+    const u64 word = gda::prepare<HasGda>(command, Route{route}.address(), pe).bits;
+    return word != 0 ? route | word : route & ~Route::kHasQueue;
+  }
   count(Route{route}.direct() ? kDirect : kProxy, command.size());
   return route;
 }
 
-KSHMEM_DEVICE u64 amo_by_proxy(Command command, Route route, u64 operand, u64 expected, int pe) {
+template <bool HasGda>
+KSHMEM_DEVICE u64 amo_remotely(Command command, Route route, u64 operand, u64 expected, int pe) {
   if (route.beside_direct()) command.bits |= Command::kAwaited;
+  if (HasGda && route.has_queue()) return gda::amo(command, {route.bits}, operand, expected, pe);
   return proxy::post(command, pe, route.address(), operand, expected);
 }
 
 // When the remote side is mapped and only the local buffer is in a host space, the two change roles: the proxy serves
 // this PE's own host memory, and the threads touch the peer's heap.
-template <class Group>
-KSHMEM_APART void transfer_by_proxy(const char* call, Command command, Route route, char* local, u64 bytes, int pe) {
+template <class Group, bool HasGda>
+KSHMEM_APART void transfer_remotely(const char* call, Command command, Route route, char* local, u64 bytes, int pe) {
   if (local == nullptr) fail(call, Fault::null_buffer, bytes, 0);
+  if (route.has_queue() && gda::transfer<Group, HasGda>(command, route.address(), local, bytes, pe)) return;
   if (route.direct()) {
     char* mapped = route.pointer();
     route.bits = Route::kProxied | Route::kBesideDirect | symmetric_address(call, local, bytes);
@@ -85,16 +100,16 @@ KSHMEM_APART void transfer_by_proxy(const char* call, Command command, Route rou
 }
 
 // Orders a signal behind its data, whichever path each takes.
-template <bool HasProxy>
+template <bool HasProxy, bool HasGda>
 KSHMEM_APART void signal_slowly(const char* call, Command command, const void* word, u64 value, int pe,
                                 bool data_direct) {
-  const Route route{find_word_route(call, word, command, pe)};
+  const Route route{find_word_route<HasGda>(call, word, command, pe)};
   if (HasProxy && route.direct() && !data_direct) proxy::quiet(1U << command.channel());
   if (route.direct() || data_direct) platform::fence_system();  // pairs with the waiter's acquire
   if (route.direct()) {
     apply<false>(command.op() == Atomic::add ? Atomic::add : Atomic::store, 8, route.pointer(), value, 0);
   } else if (HasProxy) {
-    amo_by_proxy(command, route, value, 0, pe);
+    amo_remotely<HasGda>(command, route, value, 0, pe);
   } else {
     fail(call, Fault::proxy_left_out, static_cast<u64>(pe), 0);
   }
@@ -125,6 +140,7 @@ template <class G, u32 Paths, class Channel>
 struct Dispatch : Channel {
   static constexpr bool kHasProxy = (Paths & KSHMEM_PATH_PROXY) != 0;
   static constexpr bool kHasTriggered = kHasProxy && (Paths & KSHMEM_PATH_TRIGGERED) != 0;
+  static constexpr bool kHasGda = kHasProxy && (Paths & KSHMEM_PATH_GDA) != 0;
   const char* call;
 
   // NOLINTNEXTLINE(*-explicit-*): agents are written as {call}
@@ -145,10 +161,10 @@ struct Dispatch : Channel {
     KSHMEM_OPAQUE_POINTER(signal.word);
     G::sync();
     if (signal.word != nullptr && try_triggered(Direction::put, to, from, bytes, signal, pe, completion)) return;
-    const bool direct =
-        move(Direction::put, static_cast<char*>(to), static_cast<const char*>(from), bytes, pe, completion);
+    const bool direct = move(Direction::put, static_cast<char*>(to), static_cast<const char*>(from), bytes, pe,
+                             completion == Completion::blocking ? Completion::at_signal : completion);
     G::sync();
-    if (G::rank() == 0) send_signal(signal, bytes, pe, direct);
+    if (G::rank() == 0) send_signal(signal, bytes, pe, direct, completion);
     G::sync();
   }
 
@@ -161,9 +177,9 @@ struct Dispatch : Channel {
     char* target = peer_pointer(word, pe);
     if (!word_has_inline_route(word, size, pe)) {
       if (kHasTriggered && triggered::amo(command, this->channel(), word, operand, pe)) return 0;
-      const Route route{find_word_route(call, word, command, pe)};
+      const Route route{find_word_route<kHasGda>(call, word, command.on(this->channel()), pe)};
       if (!route.direct() && !kHasProxy) fail(call, Fault::proxy_left_out, static_cast<u64>(pe), 0);
-      if (!route.direct()) return amo_by_proxy(command.on(this->channel()), route, operand, expected, pe);
+      if (!route.direct()) return amo_remotely<kHasGda>(command.on(this->channel()), route, operand, expected, pe);
       target = route.pointer();
     }
     return command.fetches() ? apply<true>(command.op(), size, target, operand, expected)
@@ -179,7 +195,7 @@ struct Dispatch : Channel {
 
   KSHMEM_DEVICE void fence() const {
     G::sync();
-    if (G::rank() == 0 && (fence_and_look<false>() >> this->channel() & 1) != 0) proxy::fence(this->channel());
+    if (G::rank() == 0 && (fence_and_look<false>([](u32 channel) { gda::fence(channel); }) >> this->channel() & 1) != 0) proxy::fence(this->channel());
     G::sync();
   }
 
@@ -188,7 +204,7 @@ struct Dispatch : Channel {
   KSHMEM_DEVICE void quiet() const {
     G::sync();
     if (G::rank() == 0) {
-      if (const u32 busy = fence_and_look<OrdersLoads>()) proxy::quiet(busy);
+      if (const u32 busy = fence_and_look<OrdersLoads>([](u32 channel) { gda::quiet(channel); })) proxy::quiet(busy);
     }
     G::sync();
   }
@@ -202,8 +218,9 @@ struct Dispatch : Channel {
   KSHMEM_DEVICE void quiet(int pe) const {
     G::sync();
     if (G::rank() == 0) {
+      const u32 busy = fence_and_look<true>([=](u32 channel) { gda::flush(channel, pe); });
       KSHMEM_NO_UNROLL
-      for (u32 busy = fence_and_look<true>(), channel = 0; busy >> channel != 0; ++channel) {
+      for (u32 channel = 0; busy >> channel != 0; ++channel) {
         if ((busy >> channel & 1) != 0) proxy::flush(channel, pe);
       }
     }
@@ -224,7 +241,7 @@ struct Dispatch : Channel {
     char* local = put ? const_cast<char*>(from) : to;
     const Route way = route(put ? to : from, bytes, pe);
     if (!way.direct() || on_host(local) || local == nullptr) {
-      move_by_proxy<G>(direction, way, local, bytes, pe, completion);
+      move_remotely<G>(direction, way, local, bytes, pe, completion);
       return way.direct();
     }
     copy_directly<G>(put ? way.pointer() : to, put ? from : way.pointer(), bytes);
@@ -232,13 +249,14 @@ struct Dispatch : Channel {
   }
 
   template <class Group>
-  KSHMEM_DEVICE void move_by_proxy(Direction direction, Route way, char* local, u64 bytes, int pe,
+  KSHMEM_DEVICE void move_remotely(Direction direction, Route way, char* local, u64 bytes, int pe,
                                    Completion completion) const {
     if (!kHasProxy)
       fail(call, local == nullptr ? Fault::null_buffer : Fault::proxy_left_out, local == nullptr ? bytes : pe, 0);
     const Command command = Command::of(direction == Direction::put ? Request::put : Request::get,
-                                        completion == Completion::blocking ? Command::kAwaited : 0);
-    transfer_by_proxy<Group>(call, command.on(this->channel()), way, local, bytes, pe);
+                                        (completion != Completion::deferred ? Command::kAwaited : 0) |
+                                            (completion == Completion::at_signal ? Command::kAwaitedAtSignal : 0));
+    transfer_remotely<Group, kHasGda>(call, command.on(this->channel()), way, local, bytes, pe);
   }
 
  private:
@@ -255,10 +273,12 @@ struct Dispatch : Channel {
            triggered::transfer<G>(this->channel(), direction, to, from, bytes, signal, pe, completion);
   }
 
-  KSHMEM_DEVICE void send_signal(Signal signal, u64 bytes, int pe, bool data_direct) const {
+  KSHMEM_DEVICE void send_signal(Signal signal, u64 bytes, int pe, bool data_direct, Completion completion) const {
     if (!data_direct || !has_inline_route(signal.word, 8, pe) || address_bits(signal.word) % 8 != 0) {
-      return signal_slowly<kHasProxy>(call, Command::signal(signal.op, bytes).on(this->channel()), signal.word,
-                                      signal.value, pe, data_direct);
+      const u32 awaited = completion == Completion::blocking && bytes > kGdaPiece ? Command::kAwaitedAtSignal : 0;
+      const Command command{Command::signal(signal.op, bytes).bits | awaited};
+      return signal_slowly<kHasProxy, kHasGda>(call, command.on(this->channel()), signal.word, signal.value, pe,
+                                               data_direct);
     }
     platform::fence_system();  // pairs with the waiter's acquire
     apply<false>(signal.op == Atomic::add ? Atomic::add : Atomic::store, 8, peer_pointer(signal.word, pe), signal.value,
@@ -266,16 +286,17 @@ struct Dispatch : Channel {
   }
 
   // Completes all but the rings, and returns a bit for each that a quiet must wait for. Looking adds a quarter to the
-  // time of the fence, so a job without proxy routes does not: there, every operation in a ring is awaited. Rounds are
-  // awaited whatever the mask, since a kernel of another module may have fired them.
-  template <bool OrdersLoads>
-  KSHMEM_DEVICE u32 fence_and_look() const {
+  // time of the fence, so a job without proxy routes does not: there, every operation in a ring is awaited. Rounds and
+  // the NIC's queues are awaited whatever the mask, since a kernel of another module may have used them.
+  template <bool OrdersLoads, class AwaitQueues>
+  KSHMEM_DEVICE u32 fence_and_look(AwaitQueues await_queues) const {
     require_heap(call);
     const u32 channel = this->channel();
     u32 tail = 0, completed = 0, others = 0;
     if (platform::state().proxied) {
       if (!kHasProxy) fail(call, Fault::proxy_left_out, ~u64{0}, 0);
       if (platform::state().triggered) triggered::quiet();
+      if (platform::state().gda.peers != 0) await_queues(channel);
       tail = platform::load_relaxed(&proxy::ring(channel).tail);
       completed = platform::load_relaxed(&proxy::ring(channel).cursors.completed);
       if (channel == 0) others = platform::load_relaxed(&platform::state().control()->rings_used);
@@ -286,7 +307,7 @@ struct Dispatch : Channel {
   }
 };
 
-// Short runs go one to a thread, and long ones to the whole group in turn. By proxy, a get asks for all before it
+// Short runs go one to a thread, and long ones to the whole group in turn. From afar, a get asks for all before it
 // waits.
 template <class G, u32 Paths, class Channel>
 KSHMEM_SLOW void move_strided(Dispatch<G, Paths, Channel> dispatch, Direction direction, char* to, const char* from,
@@ -303,7 +324,7 @@ KSHMEM_SLOW void move_strided(Dispatch<G, Paths, Channel> dispatch, Direction di
     KSHMEM_NO_UNROLL
     for (u64 i = 0; i < strides.blocks; ++i)
       dispatch.move(direction, to + i * strides.dest, from + i * strides.source, strides.bytes, pe, completion);
-  } else if (remote && put && strides.dest == strides.bytes) {
+  } else if (remote && put && strides.dest == strides.bytes && !way.has_queue()) {
     proxy::put_gathered<G>(dispatch.channel(), way.address(), from, strides, pe);
   } else {
     KSHMEM_NO_UNROLL
@@ -313,13 +334,15 @@ KSHMEM_SLOW void move_strided(Dispatch<G, Paths, Channel> dispatch, Direction di
       if (way.direct() && addressable) {
         copy_plainly<Thread>(put ? run.pointer() : here, put ? here : run.pointer(), static_cast<u32>(strides.bytes));
       } else {
-        dispatch.template move_by_proxy<Thread>(direction, run, here, strides.bytes, pe, completion);
+        dispatch.template move_remotely<Thread>(direction, run, here, strides.bytes, pe, completion);
       }
     }
   }
   if (completion == Completion::blocking) return;
   G::sync();
-  if (G::rank() == 0) proxy::flush(dispatch.channel(), pe);
+  if (G::rank() != 0) return;
+  if (way.has_queue()) gda::flush(dispatch.channel(), pe);
+  way.has_queue() && !proxy::is_busy(dispatch.channel()) ? platform::fence_device() : proxy::flush(dispatch.channel(), pe);
 }
 
 #ifdef KSHMEM_LEAN

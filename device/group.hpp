@@ -91,8 +91,22 @@ class Lanes {
       sync();
     }
   }
+  // Each lane acts together with those that have its value. In lock step such sets take turns, so that none holds
+  // anything while it waits for another.
+  template <class Action>
+  KSHMEM_DEVICE void with_equals(u32 value, Action action) const {
+    const Lanes equals(platform::match(lanes_, value));
+    if (!platform::in_lock_step()) action(equals);
+    KSHMEM_NO_UNROLL
+    for (platform::Mask left = platform::in_lock_step() ? lanes_ : 0; left != 0;) {
+      const bool now = (equals.lanes_ >> platform::lowest_lane(left) & 1) != 0;
+      if (now) action(equals);
+      left &= ~platform::ballot(lanes_, now);
+    }
+  }
 
  private:
+  KSHMEM_DEVICE explicit Lanes(platform::Mask lanes) : lanes_(lanes) {}
   KSHMEM_DEVICE u32 before(u32 lane) const { return platform::count_lanes(lanes_ & ((platform::Mask{1} << lane) - 1)); }
   platform::Mask lanes_;
 };

@@ -11,6 +11,8 @@
 namespace kshmem {
 namespace device {
 
+using FileDispatch = Dispatch<Thread, (KSHMEM_PATHS), DefaultChannel>;
+
 // The loads in flight that fit.
 constexpr u32 kLeanDepth = 4;
 
@@ -33,7 +35,7 @@ struct LeanTransfers {
     char* other = pointer + number;
     copy_leanly<Group>(pointer, other, bytes);
     copy_few_vectors<Group>(other, pointer, static_cast<u32>(number));
-    transfer_by_proxy<Group>(pointer, Command{static_cast<u32>(number + 1)}, Route{~bytes}, other, bytes, number);
+    transfer_remotely<Group, FileDispatch::kHasGda>(pointer, Command{static_cast<u32>(number + 1)}, Route{~bytes}, other, bytes, number);
   }
 };
 
@@ -66,10 +68,12 @@ struct kshmem_lean_calls<0> {
     check_slowly(pointer, pointer + number, bytes);
     const kshmem::Command command{static_cast<kshmem::u32>(bytes)};
     const kshmem::u64 answer = proxy::take_answer(command.bits, static_cast<kshmem::u32>(number));
-    signal_slowly<((KSHMEM_PATHS)&KSHMEM_PATH_PROXY) != 0>(pointer, command, pointer + number, answer, number,
+    signal_slowly<FileDispatch::kHasProxy, FileDispatch::kHasGda>(pointer, command, pointer + number, answer, number,
                                                            number > 0);
     proxy::fence(command.bits);
     proxy::flush(command.bits, number);
+    gda::flush(command.bits, number);
+    gda::drain(command.bits, static_cast<kshmem::u32>(number), bytes != 0);
     report_stall(pointer, static_cast<kshmem::u32>(number), bytes, bytes + 1, bytes + 2,
                  static_cast<kshmem::u32>(bytes));
     if (triggered::fire({bytes, bytes + 1, kshmem::address_bits(pointer)}, bytes, command)) triggered::quiet();

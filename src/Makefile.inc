@@ -129,6 +129,12 @@ libcore_la_SOURCES = \
   src/teams/internal_collective.hpp \
   src/teams/table.cpp \
   src/teams/table.hpp \
+  src/gda/completions.cpp \
+  src/gda/completions.hpp \
+  src/gda/doorbells.cpp \
+  src/gda/doorbells.hpp \
+  src/gda/gda.cpp \
+  src/gda/gda.hpp \
   src/gpu/choice.cpp \
   src/gpu/choice.hpp \
   src/gpu/copy_list.hpp \

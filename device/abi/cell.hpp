@@ -26,6 +26,8 @@ struct Command {
   static constexpr u32 kOrdered = 1U << 13;     // everything before it must be complete first,
   static constexpr u32 kPassesBulk = 1U << 16;  // but for bulk transfers: it is the signal of a smaller one
   static constexpr u32 kAwaited = 1U << 17;     // the caller waits: for a put to be done with its source, else for all
+  // On a blocking put and on its signal: the gda path waits for the signal, and so for both.
+  static constexpr u32 kAwaitedAtSignal = 1U << 18;
   static constexpr u32 kHostBits = 0x33fff;
   static constexpr u32 kChannelShift = 20;
   u32 bits;

@@ -5,7 +5,7 @@
 
 namespace kshmem {
 
-enum Path : u32 { kDirect, kProxy, kTriggered, kPaths };
+enum Path : u32 { kDirect, kProxy, kTriggered, kGda, kPaths };
 
 struct Count {
   u64 words, transfers, bytes;

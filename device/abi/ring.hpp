@@ -34,7 +34,7 @@ struct HostRing {
 struct GpuRing {
   alignas(128) u32 tail;
   alignas(128) Cursors cursors;  // a copy of the host's, so that one thread polls the bus and not every waiter
-  u32 fences, fences_kept;       // for the triggered path: those posted, and those known to have taken effect
+  u32 fences, fences_kept;       // for the triggered and gda paths: those posted, and those known to have taken effect
 };
 
 }  // namespace kshmem

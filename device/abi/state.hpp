@@ -1,6 +1,7 @@
 // What a kernel knows of the job: the state in each translation unit, and the control block that heads the GPU heap.
 #pragma once
 
+#include "gda.hpp"
 #include "path.hpp"
 #include "pinned.hpp"
 #include "ring.hpp"
@@ -61,6 +62,7 @@ struct State {
   Team* teams;
   const Hierarchy* hierarchies;  // by slot, in pinned memory
   char* team_areas;
+  GdaState gda;
 
   KSHMEM_SHARED long long route(int pe) const {
     if (routes != nullptr) return routes[pe];

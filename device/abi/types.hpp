@@ -32,8 +32,9 @@ enum class Atomic : u8 { load, store, swap, compare_swap, add, bit_and, bit_or, 
 // These need nothing of a link that a copy does not.
 KSHMEM_SHARED bool is_access(Atomic op) { return op <= Atomic::store; }
 
-// Whether a transfer is done with its local buffer when the call returns, or only after a quiet.
-enum class Completion : u8 { blocking, deferred };
+// Whether a transfer is done with its local buffer when the call returns, or only after a quiet. Inside a kernel's put
+// with a signal, it may be done once that has been sent.
+enum class Completion : u8 { blocking, deferred, at_signal };
 
 // Compares counters that wrap around.
 KSHMEM_SHARED bool reached(u32 counter, u32 goal) { return static_cast<int>(counter - goal) >= 0; }

@@ -34,12 +34,14 @@ constexpr u64 kOfTeams =
     mix(sizeof(Team), sizeof(TeamSignals), KSHMEM_AT(TeamSignals, notes), KSHMEM_AT(TeamSignals, from_peer), kRadix,
         kLargeSlots, kLargeScratch, kSmallScratch, sizeof(Member), KSHMEM_AT(State, teams), sizeof(Hierarchy),
         kWorldStaging, kTeamStaging, kStagingSlots, kMaxParts);
+constexpr u64 kOfGda = mix(KSHMEM_AT(State, gda), sizeof(GdaQueue), KSHMEM_AT(GdaQueue, link), sizeof(GdaTables),
+                           KSHMEM_AT(GdaTables, granules), sizeof(GdaResult), kGdaDepth);
 
 }  // namespace layout
 
 // The top bit keeps it apart from the small numbers of releases that counted by hand.
 constexpr u32 kDeviceAbi = static_cast<u32>(layout::mix(layout::kRevision, layout::kOfState, layout::kOfPinned,
-                                                        layout::kOfRings, layout::kOfTriggers, layout::kOfTeams) >>
+                                                        layout::kOfRings, layout::kOfTriggers, layout::kOfTeams, layout::kOfGda) >>
                                             32) |
                            1U << 31;
 

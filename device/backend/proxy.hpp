@@ -121,13 +121,17 @@ KSHMEM_DEVICE u64 post(Command command, int pe, Address address, u64 a, u64 b) {
   return command.awaited() ? take_answer(command.channel(), ticket) : 0;
 }
 
-// Waits for everything that any thread has put into these rings so far. `channels` has a bit for each.
+// Waits for everything that any thread has put into the ring so far.
+KSHMEM_DEVICE void await_tail(u32 channel) {
+  const u32 tail = platform::load_relaxed(&ring(channel).tail);
+  wait(true, [=] { return has_reached(channel, &ring(channel).cursors.completed, tail); });
+}
+
+// `channels` has a bit for each ring.
 KSHMEM_APART void quiet(u32 channels) {
   KSHMEM_NO_UNROLL
   for (u32 channel = 0; channels >> channel != 0; ++channel) {
-    if ((channels >> channel & 1) == 0) continue;
-    const u32 tail = platform::load_relaxed(&ring(channel).tail);
-    wait(true, [=] { return has_reached(channel, &ring(channel).cursors.completed, tail); });
+    if ((channels >> channel & 1) != 0) await_tail(channel);
   }
 }
 
@@ -138,7 +142,22 @@ KSHMEM_APART void flush(u32 channel, int pe) {
 
 KSHMEM_APART void fence(u32 channel) {
   post(Command::of(Request::fence).on(channel), 0, 0, 0, 0);
-  if (platform::state().triggered) platform::atomic_add<false>(&ring(channel).fences, 1U);
+  if (platform::state().triggered || platform::state().gda.peers != 0)
+    platform::atomic_add<false>(&ring(channel).fences, 1U);
+}
+
+// It does not acquire, so a fence must come before whatever counts on the answer.
+KSHMEM_DEVICE bool is_busy(u32 channel) {
+  return platform::load_relaxed(&ring(channel).tail) != platform::load_relaxed(&ring(channel).cursors.completed);
+}
+
+// An operation on another path must not overtake what a fence has put before it in the ring, nor an earlier call on its
+// word.
+KSHMEM_DEVICE void follow(u32 channel, bool has_word) {
+  const u32 fences = platform::load_relaxed(&ring(channel).fences);
+  if (!has_word && fences == platform::load_relaxed(&ring(channel).fences_kept)) return;
+  await_tail(channel);
+  platform::store_relaxed(&ring(channel).fences_kept, fences);
 }
 
 // Moves on to the subgroup's first or next piece, and returns whether there is one. An index would cost two registers.

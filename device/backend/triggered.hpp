@@ -60,15 +60,6 @@ KSHMEM_DEVICE u32 find(OpKey key, u64& round) {
   return index;
 }
 
-// A round must not overtake what a fence has put before it in the ring, nor an earlier call on its word.
-KSHMEM_DEVICE void follow_ring(u32 channel, bool has_word) {
-  GpuRing& ring = proxy::ring(channel);
-  const u32 fences = platform::load_relaxed(&ring.fences);
-  if (!has_word && fences == platform::load_relaxed(&ring.fences_kept)) return;
-  proxy::quiet(1U << channel);
-  platform::store_relaxed(&ring.fences_kept, fences);
-}
-
 // Returns whether it has fired. Calls on one word keep their order, as on the other paths. Else a slot that is busy is
 // not waited for, since the proxy takes many calls at once. `how` has the channel, and whether it is awaited.
 KSHMEM_APART bool fire(OpKey key, u64 operand, Command how) {
@@ -87,7 +78,7 @@ KSHMEM_APART bool fire(OpKey key, u64 operand, Command how) {
   count(kTriggered, key.bytes());
   platform::store_relaxed((flags & TriggerSlot::kOnGpu) != 0 ? &slot.operand : &slots::doorbells(index).operand,
                           operand);
-  follow_ring(how.channel(), has_word);
+  proxy::follow(how.channel(), has_word);
   const u64 doorbell = platform::load_relaxed(&slot.doorbell);
   platform::fence_system();  // the data and the operand come before the backend reads them
   slots::fire(index, flags, doorbell, round + 1);

@@ -45,6 +45,9 @@ KSHMEM_DEVICE unsigned __shfl_sync(unsigned lanes, unsigned value, int from) {
   return __nvvm_shfl_sync_idx_i32(lanes, static_cast<int>(value), from, 31);
 }
 KSHMEM_DEVICE unsigned __ballot_sync(unsigned lanes, bool vote) { return __nvvm_vote_ballot_sync(lanes, vote); }
+KSHMEM_DEVICE unsigned __match_any_sync(unsigned lanes, unsigned value) {
+  return __nvvm_match_any_sync_i32(lanes, value);
+}
 KSHMEM_DEVICE void __syncwarp(unsigned lanes) { __nvvm_bar_warp_sync(lanes); }
 KSHMEM_DEVICE int __syncthreads_or(int vote) { return __nvvm_bar0_or(vote); }
 KSHMEM_DEVICE int __syncthreads_count(int vote) { return __nvvm_bar0_popc(vote); }

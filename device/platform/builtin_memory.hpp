@@ -103,6 +103,8 @@ KSHMEM_DEVICE void fence_system() {
   __atomic_thread_fence(__ATOMIC_SEQ_CST);
   await_stores();
 }
+// For this GPU's memory as its threads and a NIC see it. The NIC may not see into the caches.
+KSHMEM_DEVICE void fence_device() { fence_system(); }
 // It also keeps later loads behind earlier stores.
 KSHMEM_DEVICE void fence_sequentially() { fence_system(); }
 // Keeps later stores behind atomics that have fetched.

@@ -36,6 +36,13 @@ inline Mask ballot(Mask lanes, bool vote) {
   for (Mask left = lanes; left != 0; left &= left - 1) result |= votes[lowest_lane(left)] << lowest_lane(left);
   return result;
 }
+inline Mask match(Mask lanes, u32 value) {
+  const u64* values = kshmem_cpu_meet(lanes, value);
+  Mask equals = 0;
+  for (Mask left = lanes; left != 0; left &= left - 1)
+    equals |= Mask{values[lowest_lane(left)] == value} << lowest_lane(left);
+  return equals;
+}
 inline void sync_lanes(Mask lanes) { kshmem_cpu_meet(lanes, 0); }
 inline void sync_block() { __syncthreads(); }
 

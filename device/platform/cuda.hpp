@@ -55,6 +55,7 @@ KSHMEM_DEVICE u32 count_lanes(Mask lanes) { return __popc(lanes); }
 KSHMEM_DEVICE u32 lowest_lane(Mask lanes) { return __ffs(static_cast<int>(lanes)) - 1; }
 KSHMEM_DEVICE u32 shuffle(Mask lanes, u32 value, u32 from) { return __shfl_sync(lanes, value, static_cast<int>(from)); }
 KSHMEM_DEVICE Mask ballot(Mask lanes, bool vote) { return __ballot_sync(lanes, vote); }
+KSHMEM_DEVICE Mask match(Mask lanes, u32 value) { return __match_any_sync(lanes, value); }
 KSHMEM_DEVICE void sync_lanes(Mask lanes) { __syncwarp(lanes); }
 KSHMEM_DEVICE void sync_block() { __syncthreads(); }
 

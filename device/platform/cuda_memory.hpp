@@ -89,6 +89,8 @@ KSHMEM_PTX_ATOMICS(u64, "64", "l")
 #undef KSHMEM_PTX_UPDATE
 
 KSHMEM_DEVICE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+// For this GPU's memory as its threads and a NIC see it, which both reach through the same cache.
+KSHMEM_DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 // It also keeps later loads behind earlier stores.
 KSHMEM_DEVICE void fence_sequentially() { asm volatile("fence.sc.sys;" ::: "memory"); }
 // Keeps later stores behind atomics that have fetched. Those were performed where all see them before they returned.

@@ -24,6 +24,17 @@ KSHMEM_DEVICE u32 lowest_lane(Mask lanes) { return __ffsll(lanes) - 1; }
 // The lanes of a wavefront run in lock step, so the ones named are the ones here.
 KSHMEM_DEVICE u32 shuffle(Mask /*lanes*/, u32 value, u32 from) { return __shfl(value, static_cast<int>(from)); }
 KSHMEM_DEVICE Mask ballot(Mask lanes, bool vote) { return __ballot(static_cast<int>(vote)) & lanes; }
+// Those of the lanes that have the caller's value.
+KSHMEM_DEVICE Mask match(Mask lanes, u32 value) {
+  Mask equals = 0;
+  for (Mask left = lanes; left != 0;) {
+    const bool equal = value == shuffle(lanes, value, lowest_lane(left));
+    const Mask voters = ballot(lanes, equal);
+    if (equal) equals = voters;
+    left &= ~voters;
+  }
+  return equals;
+}
 KSHMEM_DEVICE void sync_lanes(Mask /*lanes*/) {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
   __builtin_amdgcn_wave_barrier();

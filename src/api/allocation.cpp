@@ -29,14 +29,14 @@ Address address_of_block(const HostAgent& agent, const void* block) {
 void add_hint(const HostAgent& agent, const void* block, u64 bytes) {
   Runtime& runtime = agent.runtime();
   runtime.channels.hint_atomics(address_of_block(agent, block), bytes);
-  if (GpuSession* session = runtime.gpu()) session->update_hints();
+  runtime.hints_have_changed();
 }
 
 // Returns whether it had one. The block's atomics must be complete.
 bool remove_hint(const HostAgent& agent, Address block) {
   Runtime& runtime = agent.runtime();
   if (!runtime.channels.hinted().remove(block)) return false;
-  if (GpuSession* session = runtime.gpu()) session->update_hints();
+  runtime.hints_have_changed();
   return true;
 }
 

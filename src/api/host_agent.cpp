@@ -159,6 +159,13 @@ void settle(const HostAgent& agent, Step step) {
   if (!agent.runtime().channels.settled() || Process::get().observers.want_spans()) settle_the_long_way(agent, step);
 }
 
+// What kernels have left in the NIC's queues.
+template <class... Pe>
+void complete_gda(const HostAgent& agent, Pe... pe) {
+  if (Gda* gda = agent.runtime().gda())
+    settle_the_long_way(agent, [=, &agent](Channels& /*channels*/) { gda->completions().quiet(agent.channel, pe...); });
+}
+
 }  // namespace
 
 Runtime& HostAgent::runtime() const {
@@ -298,16 +305,19 @@ void HostAgent::amo_into(void* result, Command command, const void* word, u64 op
 }
 
 void HostAgent::fence() const {
+  complete_gda(*this);
   settle(*this, [this](Channels& channels) { channels.fence(channel); });
   release();  // pairs with a waiter's acquire
 }
 
 void HostAgent::quiet() const {
+  complete_gda(*this);
   settle(*this, [this](Channels& channels) { channels.quiet(channel); });
   std::atomic_thread_fence(std::memory_order_seq_cst);  // stores have arrived before anything is read again
 }
 
 void HostAgent::quiet(int pe) const {
+  complete_gda(*this, pe);
   settle(*this, [=, this](Channels& channels) { channels.quiet(channel, pe); });
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }

@@ -28,6 +28,8 @@ void kernel_fault(const char* call, Fault fault, u64 first, u64 second) {
 
 void proxy_failure(const char* cause) { Process::get().fail("the proxy", cause); }
 
+void gda_failure(const char* cause) { Process::get().fail("a kernel's put, get or atomic", cause); }
+
 void trace_proxy(u32 thread, Clock::time_point from, Clock::time_point to) {
   Process::get().observers.trace.add(Trace::proxy(thread), "at work", from, to);
 }
@@ -96,7 +98,7 @@ int start(const HostAgent& agent, const StartUp& how) {
     // One thread's call must get through while another is blocked in the GPU runtime.
     if (how.thread_level == SHMEM_THREAD_MULTIPLE) settings.private_context = true;
     settings.many_threads = settings.private_context;
-    Runtime::Handlers handlers{{kernel_fault, proxy_failure, nullptr}, gpu_is_bound};
+    Runtime::Handlers handlers{{kernel_fault, proxy_failure, nullptr}, gpu_is_bound, gda_failure, process.long_waits};
     if (!settings.trace.empty()) handlers.proxy.worked = trace_proxy;
     const SignalsBlocked blocked;  // for the threads of the transports and of the GPU's runtime
     process.runtime =

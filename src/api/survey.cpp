@@ -13,7 +13,7 @@ namespace {
 
 SurveySection build() {
   std::string plugins;
-  for (const char* name : {"cuda", "hip", "cpu", "ofi", "ucx", "mpi", "nvtx"}) {
+  for (const char* name : {"cuda", "hip", "cpu", "ofi", "ucx", "mlx5", "mpi", "nvtx"}) {
     if (plugin_built(name)) plugins += text(plugins.empty() ? "" : " ", name);
   }
   return {"build",
@@ -53,8 +53,12 @@ std::string network_of(const Runtime& runtime) {
   return runtime.channels.has_transport() ? runtime.transports.back().candidate : "";
 }
 
+bool by_gda(int pe, const Runtime& runtime) { return runtime.gda() != nullptr && runtime.gda()->reaches(pe); }
+
 std::string way_to(int pe, const Runtime& runtime, const GpuSession& gpu) {
   if (gpu.direct(pe)) return gpu.wholly_direct(pe) ? "direct" : "direct, atomics by proxy";
+  if (by_gda(pe, runtime))
+    return runtime.gda()->relayed() ? "by gda, with doorbells that the host relays" : "by gda";
   return text(runtime.triggers()->learns() ? "triggered where armed, else " : "", "by proxy over ", network_of(runtime),
               gpu.registration().rdma().works ? ", registered" : ", staged");
 }
@@ -93,7 +97,7 @@ SurveySection routes(const Runtime& runtime, GpuSession& gpu) {
                             text("GPU heap ", way, direct ? "" : " (" + why + ")", "; host spaces ",
                                  mapped ? "mapped" : "over " + network),
                             {{"path", direct   ? "direct"
-                                      : learns ? "triggered"
+                                      : by_gda(pe, runtime) ? "gda" : learns ? "triggered"
                                                : "proxy"},
                              {"way", way},
                              {"why not direct", direct ? "" : why},
@@ -137,6 +141,7 @@ void kshmem_survey(std::vector<kshmem::SurveySection>& sections) {
                 judged("host spaces", {runtime.host_registration.verdict()}, 1),
                 judged("GPU heap", {gpu.registration().rdma(), gpu.registration().gdrcopy()}, 2),
                 engines(runtime.triggers()->verdicts()),
+                judged("kernels driving the NIC", {runtime.survey_gda()}, runtime.gda() != nullptr ? 1 : 0),
                 routes(runtime, gpu),
                 settings};
   });
@@ -170,6 +175,10 @@ void kshmem_survey_routes(kshmem::SurveyPe& me) {
       }
     }
   });
+}
+
+bool kshmem_survey_take_gda() {
+  return kshmem::guarded("kshmem-check", [] { return kshmem::HostAgent{"kshmem-check"}.runtime().try_gda_too(); });
 }
 
 void kshmem_survey_gather(const std::string& mine, std::vector<std::string>& all) {

@@ -34,6 +34,8 @@ struct SurveyPe {
 extern "C" __attribute__((visibility("default"))) void kshmem_survey(std::vector<kshmem::SurveySection>& sections);
 // After that.
 extern "C" __attribute__((visibility("default"))) void kshmem_survey_routes(kshmem::SurveyPe& me);
+// Collective, after that. Moves a job that is not on the gda path onto it, if that works. Returns whether it has.
+extern "C" __attribute__((visibility("default"))) bool kshmem_survey_take_gda();
 // Collective. It goes by the bootstrap, and so works whatever the routes do.
 extern "C" __attribute__((visibility("default"))) void kshmem_survey_gather(const std::string& mine,
                                                                             std::vector<std::string>& all);

@@ -23,9 +23,10 @@ void say_counts(int pe, std::string_view whose, std::span<const Count, kPaths> c
   for (const auto& [name, field] :
        {std::pair{"transfers", &Count::transfers}, {"words", &Count::words}, {"bytes", &Count::bytes}}) {
     const u64 direct = counts[kDirect].*field, proxy = counts[kProxy].*field, triggered = counts[kTriggered].*field;
+    const u64 gda = counts[kGda].*field, all = std::max<u64>(1, direct + proxy + triggered + gda);
     say("stats", pe,
         text(whose, ' ', name, ": ", direct, " direct, ", proxy, " by proxy, ", triggered, " triggered (",
-             100 * triggered / std::max<u64>(1, direct + proxy + triggered), "%)"));
+             100 * triggered / all, "%)", gda != 0 ? text(", ", gda, " by gda (", 100 * gda / all, "%)") : ""));
   }
 }
 

@@ -109,13 +109,23 @@ std::size_t distance(std::string_view from, std::string_view to) {
 
 using Value = std::string_view;
 constexpr Setting kTable[] = {
-    {"KSHMEM_PATH", nullptr, "auto", "the path of device calls to every PE: auto, direct, proxy or triggered",
-     [](Settings& s, Value v) { s.path = one_of(v, {"auto", "direct", "proxy", "triggered"}); }},
+    {"KSHMEM_PATH", nullptr, "auto", "the path of device calls: auto, direct, proxy, triggered or gda",
+     [](Settings& s, Value v) { s.path = one_of(v, {"auto", "direct", "proxy", "triggered", "gda"}); }},
     {"KSHMEM_PEER_ATOMICS", nullptr, "auto",
      "off sends atomics on other PEs' GPU heaps by proxy, as over PCIe, while puts and gets stay direct: auto or off",
      [](Settings& s, Value v) { s.peer_atomics = auto_or_never(v); }},
     {"KSHMEM_TRIGGER", nullptr, "auto", "the engine of the triggered path: auto, queue, ofi or soft",
      [](Settings& s, Value v) { s.trigger = one_of(v, {"auto", "queue", "ofi", "soft"}); }},
+    {"KSHMEM_GDA_QUEUES", nullptr, "128", "how many queue pairs a PE's kernels drive at most: 1 to 4096",
+     [](Settings& s, Value v) { s.gda_queues = count(v, 1, 4096); }},
+    {"KSHMEM_GDA_DOORBELL", nullptr, "auto", "who rings the NIC's doorbells on the gda path: auto, kernel or proxy",
+     [](Settings& s, Value v) { s.gda_doorbell = one_of(v, {"auto", "kernel", "proxy"}); }},
+    {"KSHMEM_GDA_GID_INDEX", nullptr, "auto", "the port's address for the gda path: auto, or an index from 0 to 255",
+     [](Settings& s, Value v) { s.gda_gid_index = v == "auto" ? -1 : count(v, 0, 255); }},
+    {"KSHMEM_GDA_SERVICE_LEVEL", nullptr, "0", "the service level of the gda path's packets: 0 to 15",
+     [](Settings& s, Value v) { s.gda_service_level = count(v, 0, 15); }},
+    {"KSHMEM_GDA_TRAFFIC_CLASS", nullptr, "0", "the traffic class of the gda path's packets: 0 to 255",
+     [](Settings& s, Value v) { s.gda_traffic_class = count(v, 0, 255); }},
     {"KSHMEM_STATS", nullptr, "off", "print the operations and bytes of each path at finalize",
      [](Settings& s, Value v) { s.stats = flag(v); }},
     {"KSHMEM_TRACE", nullptr, "", "a file to which a timeline of the job is written, for Perfetto",
@@ -304,7 +314,7 @@ Settings Settings::from_environment() { return read(std::getenv); }
 std::string Settings::shared() const {
   return text("KSHMEM_PATH=", path, " KSHMEM_TRIGGER=", trigger, " KSHMEM_STATS=", stats,
               " KSHMEM_TRANSPORT=", transport, " KSHMEM_REGISTER=", registration, " KSHMEM_NODE_SIZE=", node_size,
-              " KSHMEM_CHANNELS=", channels, " KSHMEM_MAX_NICS=", max_nics, " KSHMEM_MAX_TEAMS=", max_teams,
+              " KSHMEM_CHANNELS=", channels, " KSHMEM_MAX_NICS=", max_nics, " KSHMEM_MAX_TEAMS=", max_teams, " KSHMEM_GDA_QUEUES=", gda_queues,
               " KSHMEM_SHUFFLE=", shuffle ? "on" : "off", " KSHMEM_TRACE=", trace.empty() ? "off" : "on",
               " SHMEM_SYMMETRIC_SIZE=", symmetric_size, as_nvshmem ? " (started by nvshmem_init)" : "");
 }

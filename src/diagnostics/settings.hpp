@@ -12,12 +12,13 @@
 namespace kshmem {
 
 struct Settings {
-  std::string path, trigger, transport, platform, registration, gdrcopy;
+  std::string path, trigger, transport, platform, registration, gdrcopy, gda_doorbell;
   std::string bootstrap = "auto", interface = "auto", job_id;  // a job must start before it can refuse a bad setting
   int node_size = 0;
   int proxy_threads = 0;  // 0 leaves it to the runtime
   unsigned channels = 0;  // for contexts
-  unsigned max_teams = 0, max_nics = 0;
+  unsigned max_teams = 0, max_nics = 0, gda_queues = 0;
+  int gda_gid_index = -1, gda_service_level = 0, gda_traffic_class = 0;
   int cpu_warp = 0, cpu_multiprocessors = 0;
   bool cpu_lock_step = false, private_context = false, peer_atomics = true;
   std::uint64_t symmetric_size = 0, gpu_heap_size = 0;
@@ -25,7 +26,7 @@ struct Settings {
   double patience = 0, timeout = 0, link_timeout = 0;  // seconds; 0 for never
   std::optional<std::uint64_t> shuffle;
   std::string trace, nvtx;                        // the latter is auto only under a profiler
-  bool as_nvshmem = false, many_threads = false;  // no variable sets these: init does
+  bool as_nvshmem = false, many_threads = false, one_node = false;  // no variable sets these: init does
 
   // Returns null for a variable that is not set.
   using Lookup = std::function<const char*(const char*)>;
@@ -33,7 +34,10 @@ struct Settings {
   static Settings read(const Lookup& lookup);
   static Settings from_environment();
 
-  bool forbids_direct() const { return path == "proxy" || path == "triggered" || (path == "auto" && shuffle); }
+  // `auto` never chooses gda, so across nodes that setting must leave each node its direct path.
+  bool forbids_direct() const {
+    return path == "proxy" || path == "triggered" || (path != "direct" && shuffle) || (path == "gda" && one_node);
+  }
   // Whether something must see each host call.
   bool observes() const { return stats || shuffle || !trace.empty() || nvtx != "off"; }
   // Those that every PE must have alike.

@@ -98,6 +98,22 @@ __global__ void __launch_bounds__(kOpThreads) plan(StreamOp op) {
   }
 }
 
+// On each queue it writes a word of the peer's, adds to it if `command` is an atomic, and reads it back. It waits for
+// nothing, so that the host can give up.
+__global__ void gda_trial(StreamOp op) {
+  namespace gda = device::gda;
+  const GdaState& state = platform::state().gda;
+  const u32 number = device::Grid::rank();
+  if (number >= state.sets * state.peers) return;
+  GdaQueue& queue = gda::queue(number);
+  const u64 word = device::offset_in(kGpuHeap, &gda::queue(queue.link.remote_queue).trial_written);
+  const u32 key = gda::remote_key(gda::granule_at(word).chunk(), queue.link.pe);
+  gda::post(gda::Kind::of(wqe::kWrite, gda::Kind::kIsValue, number), word, key, op.signal.value + number, 8);
+  if (op.command.op() == Atomic::add) gda::post(gda::Kind::of(wqe::kFetchAdd, 0, number), word, key, 1, 0);
+  gda::post(gda::Kind::of(wqe::kRead, gda::Kind::kHasKey, number), word, key, address_bits(&queue.trial_read),
+            u64{state.own_key} << 32 | 8);
+}
+
 __global__ void sync_team(StreamOp op) {
   platform::await_earlier_kernel();
   const auto coll = ThreadAgent{op.call}.coll(op.team, op.data.slot);
@@ -246,6 +262,7 @@ Kernel kernel_for(const StreamOp& op) {
     case StreamOp::Kind::strided: return strided;
     case StreamOp::Kind::fire:
     case StreamOp::Kind::await_plan: return plan;
+    case StreamOp::Kind::gda_trial: return gda_trial;
     case StreamOp::Kind::collective_offset: return sync_team;
     case StreamOp::Kind::collective_share:
     case StreamOp::Kind::collective: return kernel_for(choose_algorithm(op.pattern, op.team, op.data));
@@ -276,7 +293,7 @@ const char* launch_list(CopyList::Launch launch, void* stream) {
 
 std::vector<const void*> entries() {
   std::vector<const void*> all{reinterpret_cast<const void*>(helper), reinterpret_cast<const void*>(copy_list)};
-  for (const Kernel kernel : {transfer, strided, single, plan, sync_team, ll, one_shot, pipeline, large})
+  for (const Kernel kernel : {transfer, strided, single, plan, gda_trial, sync_team, ll, one_shot, pipeline, large})
     all.push_back(reinterpret_cast<const void*>(kernel));
   return all;
 }

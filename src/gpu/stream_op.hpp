@@ -17,6 +17,7 @@ struct StreamOp {
     wait,
     fire,        // the plan in `plan`
     await_plan,  // and its `round`
+    gda_trial,   // a thread for each queue
     collective,
     // A large collective is up to three launches: one of the above that synchronizes, the share of many blocks, and
     // unless it is pipelined a barrier.

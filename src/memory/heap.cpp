@@ -56,6 +56,13 @@ char* Heap::allocate(u64 bytes, u64 alignment) {
   }
 }
 
+Chunk Heap::set_aside(u64 bytes) {
+  const std::string problem = reservation_.grow(round_up(bytes, kGranule));
+  if (!problem.empty()) throw Error("the heap cannot grow by ", size_text(bytes), ": ", problem);
+  allocator_.skip_to(segment_.size);
+  return reservation_.chunks().back();
+}
+
 char* Heap::adopt(void* memory, u64 bytes, const void* preferred) {
   std::optional<u64> offset = address_bits(preferred) - address_bits(segment_.base);
   if (*offset % kGranule != 0 || !guests_.allocate_at(*offset, bytes)) offset = guests_.allocate(bytes, kGranule);

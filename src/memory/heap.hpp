@@ -19,6 +19,9 @@ class Heap {
   void release(const void* block);
   bool resize(const void* block, u64 bytes);
 
+  // Collective. Grows by a chunk that holds so much, and that no allocation will use. Throws on every PE or on none.
+  Chunk set_aside(u64 bytes);
+
   // Collective. Maps memory of the program's into the heap, at `preferred` if such memory has been there and
   // has left. Throws on every PE if that cannot be done.
   char* adopt(void* memory, u64 bytes, const void* preferred);

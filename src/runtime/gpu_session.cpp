@@ -162,6 +162,11 @@ void GpuSession::use_triggers() {
   modules_.publish(*gpu_, state_);
 }
 
+void GpuSession::use_gda(const GdaState& queues) {
+  state_.gda = queues;
+  modules_.publish(*gpu_, state_);
+}
+
 void GpuSession::isolate() {
   if (isolated_) return;
   const SignalsBlocked blocked;

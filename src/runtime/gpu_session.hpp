@@ -28,6 +28,8 @@ class GpuSession {
   void connect(Channels& channels, const Settings& settings, const GpuLocality& locality);
   // Has ordinary calls look for armed slots.
   void use_triggers();
+  // Has kernels drive these queues, or with an empty state none.
+  void use_gda(const GdaState& queues);
   // Gives the channels the private context, if they lack it. That waits for running kernels.
   void isolate();
 

@@ -11,10 +11,18 @@
 #include "src/support/signals.hpp"
 
 namespace kshmem {
+namespace {
+
+Settings for_job(Settings settings, const Node& node) {
+  settings.one_node = node.whole_job();
+  return settings;
+}
+
+}  // namespace
 
 Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Modules& modules, Handlers handlers)
-    : settings(std::move(chosen)),
-      node(bootstrap, settings.node_size),
+    : node(bootstrap, chosen.node_size),
+      settings(for_job(std::move(chosen), node)),
       shortcut_pes(settings.observes() ? 0 : node.n_pes()),
       modules_(modules),
       handlers_(std::move(handlers)),
@@ -169,6 +177,12 @@ void Runtime::heap_may_have_grown() {
   host_registration.catch_up();
   if (GpuSession* session = gpu()) session->update_sizes();
   if (triggers() != nullptr) triggers_->heap_has_grown();
+  if (gda() != nullptr) gda_->catch_up();
+}
+
+void Runtime::hints_have_changed() const {
+  if (gda() != nullptr) gda_->update_hints();
+  if (GpuSession* session = gpu()) session->update_hints();
 }
 
 void Runtime::giving_back(const void* block, u64 bytes) const {
@@ -186,6 +200,52 @@ void Runtime::open_triggers(GpuSession& session) {
   for (const Verdict& verdict : triggers_->verdicts())
     debug(text(verdict.works ? "" : "no ", "engine ", verdict.candidate, ": ", verdict.detail));
   if (triggers_->learns()) session.use_triggers();
+}
+
+Verdict Runtime::open_gda(GpuSession& session, std::unique_ptr<Gda>& gda) {
+  const std::string problem = attempt([&] {
+    gda = std::make_unique<Gda>(
+        Gda::Parts{node, settings, session.gpu(), gpu_address(), session.heap(), spaces[kGpuHeap].base, channels});
+    session.update_sizes();
+    session.use_gda(gda->state());
+    gda->run_trial();
+  });
+  if (problem.empty()) return {"gda", true, gda->description(), {}};
+  session.use_gda({});
+  gda.reset();
+  return {"gda", false, problem,
+          "it needs a ConnectX-5 or later with a port that is up, and GPUDirect RDMA; ibv_devinfo lists the ports"};
+}
+
+void Runtime::start_gda(GpuSession& session) {
+  session.use_gda(gda_->state());
+  gda_->completions().start_watching(handlers_.long_waits, handlers_.gda_failure);
+}
+
+void Runtime::require_gda(GpuSession& session) {
+  const Verdict verdict = open_gda(session, gda_);
+  if (!verdict.works) throw Error("KSHMEM_PATH=gda cannot be had: ", verdict.detail, ". Cure: ", verdict.cure);
+  start_gda(session);
+  if (!gda_->relayed() || settings.gda_doorbell == "proxy") return debug("gda: " + verdict.detail);
+  if (node.my_pe() == 0) say("note", -1, "gda: " + verdict.detail);
+}
+
+Verdict Runtime::survey_gda() {
+  if (gda_) return {"gda", true, gda_->description(), {}};
+  const SignalsBlocked blocked;
+  std::unique_ptr<Gda> tried;
+  const Verdict verdict = open_gda(*gpu(), tried);
+  gpu()->use_gda({});
+  heap_may_have_grown();
+  return verdict;
+}
+
+bool Runtime::try_gda_too() {
+  if (gda_ || triggers_->learns() || (node.whole_job() && !settings.forbids_direct())) return false;
+  const SignalsBlocked blocked;
+  if (open_gda(*gpu(), gda_).works) start_gda(*gpu());
+  heap_may_have_grown();
+  return gda_ != nullptr;
 }
 
 // Two cores are left for the program and for the transport's own work.
@@ -304,6 +364,7 @@ GpuSession& Runtime::connect_chosen_gpu() {
   session.connect(channels, settings, locality_);
   for (const Verdict* verdict : {&session.registration().rdma(), &session.registration().gdrcopy()})
     debug(text("GPU heap: ", verdict->works ? "" : "not ", verdict->candidate, ": ", verdict->detail));
+  if (settings.path == "gda") require_gda(session);
   open_triggers(session);
   modules_.write_loaded();  // last, since these are never written again
   drivers.stop_watching();
@@ -314,6 +375,7 @@ GpuSession& Runtime::connect_chosen_gpu() {
 // A connection must not close while its other end is still polling.
 void Runtime::stop() {
   if (triggers_) triggers_->halt();
+  if (gda_) gda_->completions().stop_watching();
   if (channels.has_transport()) {
     channels[0].await_peeks();
     node.bootstrap().barrier();

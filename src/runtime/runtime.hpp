@@ -5,6 +5,7 @@
 #include "src/channel/proxy_threads.hpp"
 #include "src/diagnostics/settings.hpp"
 #include "src/diagnostics/verdict.hpp"
+#include "src/gda/gda.hpp"
 #include "src/gpu/loaded_drivers.hpp"
 #include "src/memory/globals.hpp"
 #include "src/memory/host_head.hpp"
@@ -18,6 +19,8 @@ class Runtime {
   struct Handlers {
     ProxyThreads::Handlers proxy;
     std::function<void()> gpu_is_bound;
+    std::function<void(const char* cause)> gda_failure;
+    WaitList& long_waits;
   };
 
   // Collective.
@@ -37,17 +40,24 @@ class Runtime {
   // Null until it is connected.
   GpuSession* gpu() const { return connected_.load(std::memory_order_acquire); }
   Triggers* triggers() const { return gpu() != nullptr ? triggers_.get() : nullptr; }
+  // Null unless kernels drive the NIC.
+  Gda* gda() const { return gpu() != nullptr ? gda_.get() : nullptr; }
+  // Collective, once the GPU is connected. Tries that path, unless the job is on it, and leaves it as it was.
+  Verdict survey_gda();
+  // The same, while no kernel runs. If some routes are by proxy and that path works, they take it from now on.
+  bool try_gda_too();
 
   Heap& heap(u32 space) { return space == kGpuHeap ? connect_gpu().heap() : host_heap_; }
   void heap_may_have_grown();
+  void hints_have_changed() const;
   // Before symmetric memory is given back, so that nothing stays armed on it.
   void giving_back(const void* block, u64 bytes) const;
   HostHead& head() const { return *reinterpret_cast<HostHead*>(spaces[kHostHeap].base); }
   TeamArea* area(u32 slot) const { return TeamArea::of(head().team_areas(), slot); }
   void debug(const std::string& message) const;
 
-  const Settings settings;
   const Node node;
+  const Settings settings;
   const int shortcut_pes;  // how many PEs a host call may reach the short way: all, or none
   Spaces spaces;
   LoadedDrivers drivers;  // watched until the GPU is connected
@@ -74,6 +84,10 @@ class Runtime {
   // Anew, if they are running.
   void start_proxy();
   void open_triggers(GpuSession& session);
+  // Collective. Leaves it null if the verdict is bad.
+  Verdict open_gda(GpuSession& session, std::unique_ptr<Gda>& gda);
+  void start_gda(GpuSession& session);
+  void require_gda(GpuSession& session);
 
   Modules& modules_;
   Handlers handlers_;
@@ -96,6 +110,7 @@ class Runtime {
   bool program_has_chosen_ = false;             // the GPU that is bound
   std::optional<GpuSession> gpu_;
   std::unique_ptr<Triggers> triggers_;
+  std::unique_ptr<Gda> gda_;
   std::atomic<GpuSession*> connected_ = nullptr;
   std::unique_ptr<ProxyThreads> proxy_;
 };

@@ -167,6 +167,26 @@ TEST(stopped_globals) { check_stopped("global variables", kGlobals, kHost); }
 TEST(stopped_gpu_heap) { check_stopped("GPU heap from a kernel", kGpuHeap, kThread); }
 TEST(stopped_gpu_heap_from_the_host) { check_stopped("GPU heap from the host", kGpuHeap, kHost); }
 
+struct WithinTheHeap {
+  __host__ __device__ static void run(Buffers b) {
+    shmem_uint32_put_signal(b.dest, b.source, kWords, b.signal, 1, SHMEM_SIGNAL_SET, kTarget);
+    CLAIM(b.line, shmem_uint64_g(b.signal, kTarget) == 1);
+    shmem_uint32_get(b.back, b.dest, kWords, kTarget);
+  }
+};
+
+// For a job whose transport has no NIC.
+TEST(stopped_on_gda) {
+  const Array<uint32_t> source(kWords), dest(kWords), back(kWords);
+  const Array<uint64_t> signal(1);
+  const Verdict verdict(kThread);
+  source.write(noise_of(me()));
+  const Buffers buffers{source.data(), dest.data(), back.data(), signal.data(), nullptr, verdict.line()};
+  with_the_target_stopped("transfers", [&] { run_from<WithinTheHeap>(kThread, buffers); });
+  EXPECT_CLAIMS(verdict);
+  EXPECT((me() == 0 ? back : dest).read() == noise_of(0));
+}
+
 constexpr uint32_t kTurns = 40;
 
 struct Contend {

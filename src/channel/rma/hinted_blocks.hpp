@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <shared_mutex>
+#include <vector>
 
 #include "device/abi/types.hpp"
 
@@ -35,6 +36,16 @@ class HintedBlocks {
     const auto first = ends_.lower_bound(make_address(space, 0)), end = ends_.lower_bound(make_address(space + 1, 0));
     if (first == end) return {};
     return {offset_of(first->first), std::prev(end)->second - first->first};
+  }
+
+  // The offset and the length of each.
+  std::vector<std::pair<u64, u64>> blocks(u32 space) const {
+    const std::shared_lock lock(mutex_);
+    std::vector<std::pair<u64, u64>> all;
+    for (const auto& [block, end] : ends_) {
+      if (space_of(block) == space) all.emplace_back(offset_of(block), end - block);
+    }
+    return all;
   }
 
  private:

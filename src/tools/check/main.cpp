@@ -81,6 +81,7 @@ class Stopwatch {
 
 class Tournament {
  public:
+  // It leaves out the routes whose kind is empty.
   Tournament(Trials& trials, std::vector<SurveyRoute> routes, double seconds)
       : trials_(trials), routes_(std::move(routes)), seconds_(seconds) {}
 
@@ -96,9 +97,12 @@ class Tournament {
     share_ = seconds_ / static_cast<double>(distances.size() * kTrials);
     const Stopwatch watch;
     for (const int distance : distances) {
-      report.cut_short = distance != distances.front() && on_any_pe(watch.seconds() > seconds_);
-      if (report.cut_short) break;
-      take_turn((me_ ^ distance) < pes_ ? me_ ^ distance : -1);
+      if (distance != distances.front() && on_any_pe(watch.seconds() > seconds_)) {
+        report.cut_short = true;
+        break;
+      }
+      const int partner = me_ ^ distance;
+      take_turn(partner < pes_ && !routes_[partner].kind.empty() ? partner : -1);
     }
     for (std::pair<int, int> pair = untried_pair(); pair.first >= 0; pair = untried_pair())
       take_turn(me_ == pair.first ? pair.second : me_ == pair.second ? pair.first : -1);
@@ -115,7 +119,7 @@ class Tournament {
   std::pair<int, int> untried_pair() const {
     std::string mine;
     for (const Pair& pair : mine_) mine += pair.route + '\n';
-    std::set<std::string> tried;
+    std::set<std::string> tried{""};
     for (const std::string& lines : gather(mine)) {
       std::istringstream in(lines);
       for (std::string route; std::getline(in, route);) tried.insert(route);
@@ -182,6 +186,13 @@ bool save(const Report& report, const std::string& file) {
   return !on_any_pe(fails);
 }
 
+bool gda_works(const Report& report) {
+  return std::ranges::any_of(report.survey, [](const SurveySection& section) {
+    return std::ranges::any_of(section.rows,
+                               [](const SurveyRow& row) { return row.name == "gda" && row.text.starts_with("works"); });
+  });
+}
+
 // The report is first written unfinished, so that there is one even if the job hangs or dies.
 int run(const Options& options) {
   Report report;
@@ -197,6 +208,15 @@ int run(const Options& options) {
   Tournament(*trials, std::move(me.routes), options.seconds).play(report);
   for (const std::string& wrong : gather(text(trials->run_collectives())))
     report.collective_errors += std::stoull(wrong);
+  shmem_barrier_all();
+  if (gda_works(report) && kshmem_survey_take_gda()) {
+    SurveyPe on_gda;
+    kshmem_survey_routes(on_gda);
+    for (SurveyRoute& route : on_gda.routes) {
+      if (!route.kind.starts_with("gda")) route.kind.clear();
+    }
+    Tournament(*trials, std::move(on_gda.routes), options.seconds).play(report);
+  }
   report.find_slow(options.least);
   report.finished = true;
   if (shmem_my_pe() == 0) report.print(options.file);

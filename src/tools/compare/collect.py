@@ -15,7 +15,7 @@ from typing import Any
 
 from results import Fields, Refusal, Row, Run, parse_row
 
-PATHS = {"host-driven": "auto", "direct": "direct", "proxy": "proxy", "triggered": "triggered"}
+PATHS = {"host-driven": "auto", "direct": "direct", "proxy": "proxy", "triggered": "triggered", "gda": "gda"}
 HOSTS = ("idle", "busy")
 
 Survey = dict[str, dict[str, Any]]
@@ -85,6 +85,8 @@ def describe_path(sections: Survey, mode: str) -> tuple[str, bool]:
     if mode == "host-driven":
         where = "within the node" if route["path"] == "direct" else f"over {route['transport']}"
         return f"host calls {where}", emulated
+    if mode == "gda" and route["path"] == "gda":
+        return f"{route['way']}; {sections['kernels driving the NIC']['gda']['detail']}", emulated
     if mode != "triggered":
         return route["way"], emulated
     # The queue engine reaches only the PEs of the node.

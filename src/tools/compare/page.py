@@ -8,7 +8,7 @@ from results import Results
 from views import Entry, Files, by_work, figure, notes
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
-COLOURS = {"host-driven": "#999999", "direct": "#0072b2", "proxy": "#e69f00", "triggered": "#009e73"}
+COLOURS = {"host-driven": "#999999", "direct": "#0072b2", "proxy": "#e69f00", "triggered": "#009e73", "gda": "#d55e00"}
 
 STYLE = """
 :root { color-scheme: light dark; }

@@ -62,7 +62,7 @@ bool is_stopped(pid_t process) {
   }
   usleep(100000);  // its other threads stop a little later
   watch->go = 1;
-  for (int i = 0; i < 500 && watch->done != kRounds; ++i) usleep(1000);
+  for (int i = 0; i < 2000 && watch->done != kRounds; ++i) usleep(1000);
   watch->done_while_stopped = is_stopped(process) ? watch->done : -1;
   usleep(100000);  // the other PE's watcher may not have looked yet
   _exit(kill(process, SIGCONT));

@@ -1,0 +1,136 @@
+// One queue pair as kernels use it: they reserve slots, write requests, ring the doorbell and poll for completions.
+#pragma once
+
+#include "../group.hpp"
+
+namespace kshmem {
+namespace device {
+namespace gda {
+
+// A doorbell is left to the next request if there is one, but not past a multiple of this.
+constexpr u32 kMostUnrung = 64;
+// A producer that finds the queue full waits for this much more room, so that the next ones need not look.
+constexpr u32 kSlack = 128;
+static_assert(2 * 64 + kSlack + 2 * kMostUnrung <= kGdaDepth, "it may only wait for requests that have been rung");
+
+KSHMEM_DEVICE GdaQueue& queue(u32 number) { return platform::state().gda.queues[number]; }
+KSHMEM_DEVICE GdaCursors& cursors(u32 number) { return platform::state().gda.cursors[number]; }
+
+// The NIC needs nothing of the host, so unlike other waits this does not serve the inbox.
+template <class Done>
+KSHMEM_DEVICE void poll(Done done) {
+  const platform::Mask lanes = platform::enter_loop();
+  KSHMEM_NO_UNROLL
+  while (!done()) platform::relax();
+  platform::leave_loop(lanes);
+  platform::resume();
+}
+
+// Waits until the requests before `end` are complete. The acquires pair with the NIC's write of the entry. One
+// that has failed never is: the host finds it, and ends the job.
+KSHMEM_APART void await(u32 number, u32 end) {
+  poll([=] {
+    u32 completed = platform::load_acquire(&cursors(number).completed);
+    if (reached(completed, end)) return true;
+    // An owner bit tells only two laps apart. The producers before `end` wait for room, and so move the cursor on.
+    if (end - completed > kGdaDepth) {
+      platform::sleep(smaller(end - completed, 8192U));
+      return false;
+    }
+    const u64 status = platform::load_acquire(&queue(number).completions[(end - 1) % kGdaDepth].status);
+    if (!wqe::Entry::succeeded(status, (end - 1) / kGdaDepth)) return false;
+    KSHMEM_NO_UNROLL
+    while (!reached(completed, end)) completed = platform::atomic_compare_swap(&cursors(number).completed, completed, end);
+    return true;
+  });
+}
+
+KSHMEM_DEVICE GdaCursors look_at(u32 number) {
+  const Vector both = platform::load_relaxed(reinterpret_cast<const Vector*>(&cursors(number)));
+  return {static_cast<u32>(both.low), static_cast<u32>(both.low >> 32), static_cast<u32>(both.high),
+          static_cast<u32>(both.high >> 32)};
+}
+
+// Waits for what any thread has posted so far.
+KSHMEM_DEVICE void await_all(u32 number) {
+  const GdaCursors seen = look_at(number);
+  if (seen.awaits(seen.reserved)) await(number, seen.reserved);
+}
+
+// The same on a run of queues, or only as far as their atomics.
+KSHMEM_APART void drain(u32 number, u32 end, bool only_atomics) {
+  KSHMEM_NO_UNROLL
+  for (; number < end; ++number) {
+    GdaCursors seen = look_at(number);
+    // Most are idle, and one round trip to memory passes over several.
+    KSHMEM_NO_UNROLL
+    for (; number + 4 < end; number += 4) {
+      const GdaCursors second = look_at(number + 1), third = look_at(number + 2), fourth = look_at(number + 3);
+      const GdaCursors next = look_at(number + 4);
+      if (((seen.reserved ^ seen.completed) | (second.reserved ^ second.completed) |
+           (third.reserved ^ third.completed) | (fourth.reserved ^ fourth.completed)) != 0)
+        break;
+      seen = next;
+    }
+    const u32 goal = only_atomics ? seen.atomics : seen.reserved;
+    if (seen.awaits(goal)) await(number, goal);
+  }
+}
+
+// One slot for each of the lanes, which all name this queue. A full queue makes them wait here.
+KSHMEM_DEVICE u32 reserve(Lanes lanes, u32 number) {
+  u32 first = 0;
+  if (lanes.rank() == 0) {
+    // It is in flight during the atomic, which acquires.
+    const u32 completed = platform::load_relaxed(&cursors(number).completed);
+    first = platform::atomic_add<true>(&cursors(number).reserved, lanes.size());
+    if (first + lanes.size() - completed > kGdaDepth) await(number, first + lanes.size() + kSlack - kGdaDepth);
+  }
+  lanes.sync();
+  return lanes.from_leader(first) + lanes.rank();
+}
+
+// Once each of the lanes has written its request. The last rings for all, after those who reserved before them.
+KSHMEM_DEVICE void publish(Lanes lanes, u32 number, u32 index, u64 header, bool is_unawaited_atomic) {
+  const bool has_atomic = lanes.first(is_unawaited_atomic) != lanes.size();
+  lanes.sync();
+  if (lanes.rank() + 1 == lanes.size()) {
+    const u32 first = index - lanes.rank(), end = index + 1;
+    u64* const doorbell = queue(number).link.doorbell;
+    platform::fence_device();  // the requests and their data come before the record, which the NIC may read at any time
+    u32 reserved = 0;
+    poll([&] {
+      const GdaCursors seen = look_at(number);
+      reserved = seen.reserved;
+      return seen.published == first;
+    });
+    // The last to ring has fenced its doorbell before it let go, so these stores cannot pass that.
+    if (has_atomic) platform::store_relaxed(&cursors(number).atomics, end);
+    if (reserved == end || first / kMostUnrung != end / kMostUnrung) {
+      platform::store_relaxed(&queue(number).send_record, wqe::record(end));
+      platform::fence_device();  // the record comes before the doorbell
+      platform::store_relaxed(doorbell, header);
+      platform::store_relaxed(platform::state().gda.used, u64{1});
+      platform::fence_device();  // and the doorbell before the next thread's
+    }
+    platform::store_relaxed(&cursors(number).published, end);
+  }
+  lanes.sync();
+}
+
+// The thread that used it a lap earlier may not have read it yet. The acquire pairs with the fence in give_back().
+KSHMEM_DEVICE GdaResult& take_result(u32 number, u32 index) {
+  GdaResult& result = queue(number).results[index % kGdaDepth];
+  poll([&] { return platform::load_acquire(&result.taken) == 0; });
+  platform::store_relaxed(&result.taken, 1U);
+  return result;
+}
+
+KSHMEM_DEVICE void give_back(GdaResult& result) {
+  platform::fence_device();
+  platform::store_relaxed(&result.taken, 0U);
+}
+
+}  // namespace gda
+}  // namespace device
+}  // namespace kshmem
