@@ -73,6 +73,23 @@ host/fake-hosts.so: test/fakes/hosts.cpp test/fakes/rank.hpp test/fakes/ranges.h
 $(fakes):
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(CXXCOMPILE) $(OFI_CFLAGS) $(CUDA_CPPFLAGS) -shared -fPIC $(filter %.cpp,$^) -o $@ -ldl
 
+# The model of an mlx5 NIC: the library that PEs preload, the NIC's process, and the model's own test.
+if HAVE_MLX5
+mlx5_model = host/fake-mlx5.so host/mlx5-model host/test-mlx5-model
+endif
+mlx5_cuda = $(if $(filter cuda,$(platforms)),-DFAKE_MLX5_CUDA $(CUDA_CPPFLAGS))
+mlx5_sources = $(filter-out %/main.cpp $(if $(mlx5_cuda),,%/cuda.cpp),$(call found,fakes/mlx5/*.cpp))
+# As one translation unit, which builds in half the time.
+compile_together = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(CXXCOMPILE) $(MLX5_CFLAGS) \
+  $(addprefix -include ,$(filter %.cpp,$^)) -x c++ /dev/null -o $@
+with_mlx5_model = -L$(@D) -l:fake-mlx5.so -Wl,-rpath,'$$ORIGIN'
+host/fake-mlx5.so: $(mlx5_sources) $(call found,fakes/mlx5/*.hpp fakes/ran*.hpp)
+	$(compile_together) $(mlx5_cuda) -shared -fPIC -Wl,--no-as-needed $(MLX5_LIBS) -libverbs -ldl
+host/mlx5-model: test/fakes/mlx5/main.cpp host/fake-mlx5.so
+	$(compile_together) $(with_mlx5_model)
+host/test-mlx5-model: $(call found,programs/mlx5_model/*) $(kshmem_mlx5_la_SOURCES) host/fake-mlx5.so | host/mlx5-model
+	$(compile_together) -O0 $(with_mlx5_model) -libverbs -ldl
+
 # A GPU plug-in with the CPU platform's kernels, under that platform's name, beside a copy of the library.
 fake_gpus = $(if $(filter-out cpu,$(platforms)),cpu/test/programs/machines/layout) \
   $(patsubst %,host/fake-%/kshmem_cpu.so,$(filter-out cpu,$(platforms)))
@@ -88,7 +105,7 @@ host/fake-cuda/kshmem_cpu.so: $(call found,fakes/cuda/* fakes/ran*.hpp) $(kshmem
 
 # What test/jobs/tables/soft-roce.toml runs.
 .PHONY: soft-roce-programs
-soft-roce-programs: all test/contract cpu/examples/ring cpu/examples/offload/server host/examples/offload/client \
+soft-roce-programs: all test/contract $(mlx5_model) cpu/examples/ring cpu/examples/offload/server host/examples/offload/client \
   $(addprefix host/test/programs/host/,forks variables) \
   $(addprefix cpu/test/programs/,rdma transfers atomics ordering collectives random/program)
 
@@ -115,6 +132,7 @@ check-units:
 	@echo 'skipped the unit tests: this build has no Criterion' && test -z "$$KSHMEM_TEST_NO_SKIP"
 endif
 
-check-local: check-units $(check_PROGRAMS) $(fakes) $(if $(filter cpu,$(platforms)),cpu-programs $(fake_gpus),$(host_tests))
+check-local: check-units $(check_PROGRAMS) $(fakes) $(mlx5_model) \
+  $(if $(filter cpu,$(platforms)),cpu-programs $(fake_gpus),$(host_tests))
 	$(srcdir)/test/jobs/run cpu --quick --junit test/results.xml '*' 'checks/*'
 CLEANFILES += test/results.xml
