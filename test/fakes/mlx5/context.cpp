@@ -78,6 +78,7 @@ File reach_nic() {
   const auto* address = reinterpret_cast<const sockaddr*>(&name);
   const File listener(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
   File mine(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  if (listener.get() < 0 || mine.get() < 0) give_up(text("cannot make a socket: ", std::strerror(errno)));
   const bool is_first = bind(listener.get(), address, sizeof(name)) == 0 && listen(listener.get(), SOMAXCONN) == 0;
   if (connect(mine.get(), address, sizeof(name)) != 0) return File();
   if (is_first) start_nic(listener);

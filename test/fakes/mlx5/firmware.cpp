@@ -195,7 +195,7 @@ void modify_qp(Port& port, Command& command, u32 object, ibv_qp_state from, ibv_
     const u64 mtu = command.take(kQpc + 0x40, 3);
     refuse_unless(mtu >= IBV_MTU_256 && mtu <= (port.settings.verbs ? IBV_MTU_4096 : mtu_of(port.settings)),
                   "mtu is not one that the port has");
-    attributes.path_mtu = static_cast<ibv_mtu>(mtu);
+    attributes.path_mtu = static_cast<ibv_mtu>(mtu);  // NOLINT(*EnumCastOutOfRange)
     pair->log_largest_message = command.take(kQpc + 0x43, 5);
     refuse_unless(pair->log_largest_message <= 30, "log_msg_max is too large");
     attributes.dest_qp_num = command.take(kQpc + 0xa8, 24);
@@ -229,17 +229,14 @@ void execute_command(Port& port, Message& message) {
   message.command = {};
   refuse_unless(message.bytes >= kCommandBytes, "the command is too short", kBadLength);
   const u64 opcode = command.take(0, 16);
-  const bool creates = message.number == 0;
-  if (creates && opcode == kCreateCq) {
-    message.number = create_cq(port, command);
-  } else if (creates && opcode == kCreateQp) {
-    message.number = create_qp(port, command);
-  } else {
-    refuse_unless(!creates && opcode >= kRst2Init && opcode <= kRtr2Rts, "the opcode is not one for this call",
-                  kBadOpcode);
-    constexpr ibv_qp_state kStates[] = {IBV_QPS_RESET, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS};
-    return modify_qp(port, command, message.number, kStates[opcode - kRst2Init], kStates[opcode - kRst2Init + 1]);
+  if (const u32 object = message.number; object != 0) {
+    if (opcode == kRst2Init) return modify_qp(port, command, object, IBV_QPS_RESET, IBV_QPS_INIT);
+    if (opcode == kInit2Rtr) return modify_qp(port, command, object, IBV_QPS_INIT, IBV_QPS_RTR);
+    if (opcode == kRtr2Rts) return modify_qp(port, command, object, IBV_QPS_RTR, IBV_QPS_RTS);
   }
+  refuse_unless(message.number == 0 && (opcode == kCreateCq || opcode == kCreateQp),
+                "the opcode is not one for this call", kBadOpcode);
+  message.number = opcode == kCreateCq ? create_cq(port, command) : create_qp(port, command);
   const u32 number = htobe32(message.number);
   std::memcpy(&message.command[8], &number, sizeof(number));
 }

@@ -103,10 +103,10 @@ class ModelConnection final : public Connection {
     constexpr u8 kNoAnswer = MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR;
     const ibv_qp_attr& mine = pair_.attributes;
     const Port* port = peer_port();
-    fail_unless(port != nullptr && leads_to(pair_, *port), kNoAnswer, "the address path leads to no port");
+    if (port == nullptr || !leads_to(pair_, *port)) throw Failure{kNoAnswer, "the address path leads to no port"};
     has_reached_ = true;
     const QueuePair* peer = port->find<QueuePair>(mine.dest_qp_num).get();
-    fail_unless(peer != nullptr, kNoAnswer, "the peer has no such queue pair");
+    if (peer == nullptr) throw Failure{kNoAnswer, "the peer has no such queue pair"};
     const ibv_qp_attr& theirs = peer->attributes;
     fail_unless(theirs.qp_state >= IBV_QPS_RTR, kNoAnswer, "the peer is not ready to receive");
     fail_unless(theirs.dest_qp_num == pair_.number && leads_to(*peer, pair_.port), kNoAnswer,

@@ -87,7 +87,8 @@ struct QueuePair : Object {
   std::shared_ptr<CompletionQueue> completions, receive_completions;
   Span ring, record;
   u64 depth = 0;
-  ibv_qp_attr attributes{};  // what the commands have set, in the terms of verbs
+  // What the commands have set, in the terms of verbs.
+  ibv_qp_attr attributes{};  // NOLINT(*invalid-enum-default-initialization)
   Mac next_hop{};
   u32 log_largest_message = 0;
   std::deque<Request> requests;  // fetched and not yet completed

@@ -1,4 +1,4 @@
-// The calls of libibverbs that the model answers. The names in parentheses are also macros.
+// The calls of libibverbs that the model answers.
 #include <endian.h>
 
 #include <bit>
@@ -45,6 +45,7 @@ INTERPOSED int ibv_query_device(ibv_context* verbs, ibv_device_attr* device) {
 }
 
 // The inline wrapper comes here, with a cleared ibv_port_attr, for a context that has no table of extended calls.
+// The parentheses keep its macro from expanding.
 INTERPOSED int(ibv_query_port)(ibv_context* verbs, u8 number, _compat_ibv_port_attr* result) {
   const Context* context = Context::find_simulated(verbs);
   if (context == nullptr) return REAL(ibv_query_port)(verbs, number, result);

@@ -22,7 +22,7 @@ struct Change {
 };
 
 struct Interception {
-  Change change{};
+  Change change{Opcode::create_cq, {}, 0};
   unsigned rights_withheld = 0;
   std::size_t bytes_withheld = 0;
   ibv_pd* domain = nullptr;

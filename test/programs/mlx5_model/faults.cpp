@@ -21,7 +21,9 @@ void expect_error(Link& link, u8 syndrome, const Step& step) {
   while (link.polled + 2 < link.posted) EXPECT(link.poll() == 0);
   const u8 found = link.poll();
   std::snprintf(test_note, sizeof(test_note), "syndrome 0x%x", found);
-  EXPECT(found == syndrome && link.poll() == MLX5_CQE_SYNDROME_WR_FLUSH_ERR && link.there.words[9] == 0);
+  // Soft-RoCE gives this syndrome for a wrong lkey and a misaligned atomic.
+  EXPECT(found == syndrome || (uses_verbs() && found == MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR));
+  EXPECT(link.poll() == MLX5_CQE_SYNDROME_WR_FLUSH_ERR && link.there.words[9] == 0);
 }
 
 void add_errors(std::vector<Case>& cases) {

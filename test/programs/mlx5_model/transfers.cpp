@@ -1,6 +1,7 @@
 // What good requests do, and the settings.
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -97,6 +98,41 @@ void it_runs_while_the_pe_is_stopped() {
   EXPECT(waitpid(child, nullptr, 0) == child && link.there.words[0] == 1 && link.there.words[1] == 5);
 }
 
+// The peer is a process that stops itself, and is then killed.
+void the_pes_of_a_job_share_a_nic_that_ends_with_them() {
+  struct Card {
+    char address[64];
+    u64 address_bytes, *words;
+    u32 pair, rkey;
+  };
+  setenv("PMIX_NAMESPACE", std::to_string(getpid()).c_str(), 1);
+  EXPECT(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
+  Link link(false);
+  auto& card = *reinterpret_cast<Card*>(link.there.words);
+  const std::string mine = link.here.nic->address();
+  const pid_t child = fork();
+  if (child == 0) {
+    const End peer(false, -1);
+    peer.nic->connect(peer.pair.number, mine, link.here.pair.number);
+    card = {{}, 0, peer.words, peer.pair.number, peer.keys.remote};
+    card.address_bytes = peer.nic->address().copy(card.address, sizeof(card.address));
+    peer.words[0] = 42;
+    raise(SIGSTOP);
+  }
+  EXPECT(waitpid(child, nullptr, WUNTRACED) == child);
+  link.here.nic->connect(link.here.pair.number, {card.address, card.address_bytes}, card.pair);
+  link.there.words = card.words;
+  link.there.keys.remote = card.rkey;
+  link.atomic();
+  link.read(0, 1);
+  link.finish();
+  EXPECT(link.here.words[0] == 42 && link.here.words[1] == 43);
+  kill(child, SIGKILL);
+  closefrom(STDERR_FILENO + 1);  // as if this PE were killed too
+  for (int ended = 0; ended < 2; ++ended) EXPECT(wait(nullptr) > 0);
+  _exit(0);
+}
+
 bool is_stuck(const Link& link) {
   link.ring();
   usleep(50000);
@@ -168,6 +204,7 @@ void add_transfers(std::vector<Case>& cases) {
           {"an unsignaled request has no completion", "", an_unsignaled_request_has_no_completion, Case::also_verbs},
           {"it runs while the PE is stopped", "", it_runs_while_the_pe_is_stopped},
           {"atomics wait for those of the fake fabric", "", atomics_wait_for_those_of_the_fake_fabric},
+          {"the PEs of a job share a NIC that ends with them", "", the_pes_of_a_job_share_a_nic_that_ends_with_them},
           {"others see no device", "", others_see_no_device},
           {"results can be big-endian", "", results_can_be_big_endian},
           {"doorbells can be ignored", "", [] { is_stuck_with("QUIRKS", "ignore-doorbells"); }},
