@@ -15,6 +15,10 @@ else
 unbuildable = %/nvshmem/by_mpi
 endif
 
+if HAVE_MLX5
+mlx5_model = host/fake-mlx5.so host/mlx5-model host/test-mlx5-model
+endif
+
 # Their jobs need more PEs or other NICs than a machine with a GPU is sure to have.
 never_run = $(foreach gpu,cuda hip,$(addprefix $(gpu)/test/programs/,wide_teams wide_locks rdma))
 
@@ -49,8 +53,8 @@ $(platforms:%=%/test/programs/linking/main): %/main: test/programs/linking/main.
 
 .PHONY: cpu-programs cuda-programs hip-programs
 cpu-programs: all $(call programs_for,cpu)
-cuda-programs: all $(call programs_for,cuda)
-hip-programs: all $(call programs_for,hip)
+cuda-programs: all $(mlx5_model) $(call programs_for,cuda)
+hip-programs: all $(mlx5_model) $(call programs_for,hip)
 
 compile_c = $(AM_V_GEN)$(MKDIR_P) $(@D) && bin/oshcc -std=c11 -pthread -fPIE -pie $(warnings) $< -o $@ $(LDFLAGS)
 host/%: %.c $(public_headers) | bin/oshcc libkshmem.la
@@ -74,9 +78,6 @@ $(fakes):
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(CXXCOMPILE) $(OFI_CFLAGS) $(CUDA_CPPFLAGS) -shared -fPIC $(filter %.cpp,$^) -o $@ -ldl
 
 # The model of an mlx5 NIC: the library that PEs preload, the NIC's process, and the model's own test.
-if HAVE_MLX5
-mlx5_model = host/fake-mlx5.so host/mlx5-model host/test-mlx5-model
-endif
 mlx5_cuda = $(if $(filter cuda,$(platforms)),-DFAKE_MLX5_CUDA $(CUDA_CPPFLAGS))
 mlx5_sources = $(filter-out %/main.cpp $(if $(mlx5_cuda),,%/cuda.cpp),$(call found,fakes/mlx5/*.cpp))
 # As one translation unit, which builds in half the time.
@@ -107,7 +108,7 @@ host/fake-cuda/kshmem_cpu.so: $(call found,fakes/cuda/* fakes/ran*.hpp) $(kshmem
 .PHONY: soft-roce-programs
 soft-roce-programs: all test/contract $(mlx5_model) cpu/examples/ring cpu/examples/offload/server host/examples/offload/client \
   $(addprefix host/test/programs/host/,forks variables) \
-  $(addprefix cpu/test/programs/,rdma transfers atomics ordering collectives random/program)
+  $(addprefix cpu/test/programs/,rdma gda transfers atomics ordering collectives random/program)
 
 check_PROGRAMS = test/contract
 test_contract_SOURCES = test/programs/contract.cpp

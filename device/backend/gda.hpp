@@ -99,6 +99,7 @@ KSHMEM_APART u64 post(Kind kind, u64 offset, u32 key, u64 local, u64 extent) {
     platform::store_relaxed(segments, wqe::control(header, kind.has(Kind::kFenced)));
     publish(lanes, number, index, header, kind.is_atomic() && !kind.has(Kind::kAwaited));
     if (kind.has(Kind::kAwaited)) await(number, index + 1);
+    if (platform::in_lock_step()) lanes.sync();  // as a GPU would by itself
     if (kind.uses_result()) fetched = read_result(kind, index, local, static_cast<u32>(extent));
   });
   return fetched;

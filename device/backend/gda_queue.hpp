@@ -19,10 +19,8 @@ KSHMEM_DEVICE GdaCursors& cursors(u32 number) { return platform::state().gda.cur
 // The NIC needs nothing of the host, so unlike other waits this does not serve the inbox.
 template <class Done>
 KSHMEM_DEVICE void poll(Done done) {
-  const platform::Mask lanes = platform::enter_loop();
   KSHMEM_NO_UNROLL
   while (!done()) platform::relax();
-  platform::leave_loop(lanes);
   platform::resume();
 }
 

@@ -41,8 +41,11 @@ const char* meaning_of_syndrome(u32 syndrome) {
 }  // namespace
 
 // The requests behind the one that is to blame are only flushed.
-void GdaCompletions::throw_failure(u32 queue) const {
+void GdaCompletions::throw_any_failure(u32 queue) const {
   std::vector<wqe::Entry> entries(kGdaDepth);
+  read_(entries.data(), state_.queues[queue].completions, kGdaDepth * sizeof(wqe::Entry));
+  if (std::ranges::none_of(entries, &wqe::Entry::failed)) return;
+  // The NIC may have been writing it during the first copy.
   read_(entries.data(), state_.queues[queue].completions, kGdaDepth * sizeof(wqe::Entry));
   const wqe::Entry& entry = *std::ranges::max_element(entries, {}, [](const wqe::Entry& one) {
     return !one.failed() ? 0 : one.syndrome() == wqe::Entry::kFlushed ? 1 : 2;
@@ -52,19 +55,14 @@ void GdaCompletions::throw_failure(u32 queue) const {
               meaning_of_syndrome(entry.syndrome()));
 }
 
-// Running kernels may be more than a lap ahead of the NIC, and then it is the last request with room that can fail.
+// An owner bit tells only two laps apart, and running kernels may be further ahead.
 bool GdaCompletions::is_complete(u32 queue, u32 end) const {
   u32 completed = 0;
   read_(&completed, &state_.cursors[queue].completed, sizeof(completed));
-  if (reached(completed, end)) return true;
-  // The first that is outstanding shows a failure even if later ones have not been rung.
-  for (const u32 index : {completed + std::min(end - completed, kGdaDepth) - 1, completed}) {
-    wqe::Entry entry{};
-    read_(&entry.status, &state_.queues[queue].completions[index % kGdaDepth].status, sizeof(entry.status));
-    if (entry.failed()) throw_failure(queue);
-    if (index + 1 == end && wqe::Entry::succeeded(entry.status, index / kGdaDepth)) return true;
-  }
-  return false;
+  if (reached(completed, end) || end - completed > kGdaDepth) return reached(completed, end);
+  u64 status = 0;
+  read_(&status, &state_.queues[queue].completions[(end - 1) % kGdaDepth].status, sizeof(status));
+  return wqe::Entry::succeeded(status, (end - 1) / kGdaDepth);
 }
 
 // Returns whether it has come to the end. It takes the queues in turn, so that one that stalls hides no failure.
@@ -77,9 +75,14 @@ bool GdaCompletions::await(u32 first, u32 end, u32 step, const Interrupt& interr
     if (seen.awaits(seen.reserved)) goals[queue] = seen.reserved;
   }
   WaitScope scope;
+  Clock::time_point searched = Clock::now();
   for (Backoff backoff;; backoff.pause()) {
     std::erase_if(goals, [&](const auto& goal) { return is_complete(goal.first, goal.second); });
     if (goals.empty()) return true;
+    if (Clock::now() - searched > kBetweenWatches / 2) {
+      for (const auto& goal : goals) throw_any_failure(goal.first);
+      searched = Clock::now();
+    }
     if (interrupt && interrupt(goals.begin()->first)) return false;
     scope.note(Stall::of(Stall::operations));
   }

@@ -37,7 +37,7 @@ class GdaCompletions {
   void settle(u32 first, u32 end, u32 step, const Interrupt& interrupt);
   bool await(u32 first, u32 end, u32 step, const Interrupt& interrupt) const;
   bool is_complete(u32 queue, u32 end) const;
-  [[noreturn]] void throw_failure(u32 queue) const;
+  void throw_any_failure(u32 queue) const;
 
   const GdaState state_;
   const int n_pes_;

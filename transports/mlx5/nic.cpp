@@ -82,10 +82,15 @@ class Nic final : public GdaNic {
     Command pair(Opcode::create_qp);
     pair.set(qp::kPmState, qp::kMigrated).set(qp::kPd, domain_number_).set(qp::kUarPage, page);
     pair.set(qp::kLogSqSize, log_depth).set(qp::kRqType, qp::kNoReceiveQueue);
-    pair.set(qp::kCqnSnd, cq_number).set(qp::kCqnRcv, cq_number).set(qp::kTsFormat, qp::kDefaultTimestamps);
+    pair.set(qp::kCqnSnd, cq_number).set(qp::kCqnRcv, cq_number);
     pair.set(qp::kUmemValid, 1).set(qp::kUmemId, memory).set(qp::kUmemOffset, layout.requests);
     pair.set(qp::kDbrUmemValid, 1).set(qp::kDbrUmemId, memory).set(qp::kDbrAddress, layout.send_record);
-    const std::uint32_t number = create(queues.pair, pair, "a queue pair");
+    // A NIC whose clock is real time needs this format, and firmware from before such clocks may refuse it.
+    std::uint32_t number = 0;
+    Command with_format = pair;
+    with_format.set(qp::kTsFormat, qp::kDefaultTimestamps);
+    if (!attempt([&] { number = create(queues.pair, with_format, "a queue pair"); }).empty())
+      number = create(queues.pair, pair, "a queue pair");
     return {number, queues_.emplace(number, std::move(queues)).first->second.page->reg_addr};
   }
 

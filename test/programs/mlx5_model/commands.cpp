@@ -69,7 +69,6 @@ void add_changes(std::vector<Case>& cases) {
   add("st is not RC", {create_qp, {qp::kContext + 0x8, 8}, 1});
   add("pm_state", {create_qp, qp::kPmState, 1});
   add("rq_type", {create_qp, qp::kRqType, 3});
-  add("ts_format", {create_qp, qp::kTsFormat, 2});
   add("pd names no", {create_qp, qp::kPd, 1});
   add("cqn_snd names no", {create_qp, qp::kCqnSnd, 1});
   add("cqn_rcv names no", {create_qp, qp::kCqnRcv, 1});
@@ -104,6 +103,13 @@ void overrun_the_completions() {
   for (Link link;; link.finish()) link.write();
 }
 
+void refuse_the_first_timestamp_format() {
+  intercepted.change = {Opcode::create_qp, kshmem::mlx5::qp::kTsFormat, 2};
+  Link link;
+  link.write();
+  link.finish();
+}
+
 void destroy_what_is_in_use() {
   const End end(true, -1);
   EXPECT(mlx5dv_devx_obj_destroy(intercepted.objects.front()) == EBUSY);
@@ -123,6 +129,7 @@ void add_commands(std::vector<Case>& cases) {
   cases.insert(
       cases.end(),
       {
+          {"the plug-in tries another timestamp format", "ts_format", refuse_the_first_timestamp_format},
           {"a region without atomics", "the region does not allow", without(IBV_ACCESS_REMOTE_ATOMIC),
            Case::also_verbs},
           {"a region without local writes", "need the right to write locally", without(IBV_ACCESS_LOCAL_WRITE)},
