@@ -195,7 +195,7 @@ struct Dispatch : Channel {
 
   KSHMEM_DEVICE void fence() const {
     G::sync();
-    if (G::rank() == 0 && (fence_and_look<false>([](u32 channel) { gda::fence(channel); }) >> this->channel() & 1) != 0) proxy::fence(this->channel());
+    if (G::rank() == 0 && (fence_and_look<false>(gda::kForFence) >> this->channel() & 1) != 0) proxy::fence(this->channel());
     G::sync();
   }
 
@@ -204,7 +204,7 @@ struct Dispatch : Channel {
   KSHMEM_DEVICE void quiet() const {
     G::sync();
     if (G::rank() == 0) {
-      if (const u32 busy = fence_and_look<OrdersLoads>([](u32 channel) { gda::quiet(channel); })) proxy::quiet(busy);
+      if (const u32 busy = fence_and_look<OrdersLoads>(gda::kAllPes)) proxy::quiet(busy);
     }
     G::sync();
   }
@@ -218,9 +218,8 @@ struct Dispatch : Channel {
   KSHMEM_DEVICE void quiet(int pe) const {
     G::sync();
     if (G::rank() == 0) {
-      const u32 busy = fence_and_look<true>([=](u32 channel) { gda::flush(channel, pe); });
       KSHMEM_NO_UNROLL
-      for (u32 channel = 0; busy >> channel != 0; ++channel) {
+      for (u32 busy = fence_and_look<true>(pe), channel = 0; busy >> channel != 0; ++channel) {
         if ((busy >> channel & 1) != 0) proxy::flush(channel, pe);
       }
     }
@@ -288,15 +287,15 @@ struct Dispatch : Channel {
   // Completes all but the rings, and returns a bit for each that a quiet must wait for. Looking adds a quarter to the
   // time of the fence, so a job without proxy routes does not: there, every operation in a ring is awaited. Rounds and
   // the NIC's queues are awaited whatever the mask, since a kernel of another module may have used them.
-  template <bool OrdersLoads, class AwaitQueues>
-  KSHMEM_DEVICE u32 fence_and_look(AwaitQueues await_queues) const {
+  template <bool OrdersLoads>
+  KSHMEM_DEVICE u32 fence_and_look(int pe) const {
     require_heap(call);
     const u32 channel = this->channel();
     u32 tail = 0, completed = 0, others = 0;
     if (platform::state().proxied) {
       if (!kHasProxy) fail(call, Fault::proxy_left_out, ~u64{0}, 0);
       if (platform::state().triggered) triggered::quiet();
-      if (platform::state().gda.peers != 0) await_queues(channel);
+      if (platform::state().gda.peers != 0) gda::complete(channel, pe);
       tail = platform::load_relaxed(&proxy::ring(channel).tail);
       completed = platform::load_relaxed(&proxy::ring(channel).cursors.completed);
       if (channel == 0) others = platform::load_relaxed(&platform::state().control()->rings_used);
@@ -341,7 +340,7 @@ KSHMEM_SLOW void move_strided(Dispatch<G, Paths, Channel> dispatch, Direction di
   if (completion == Completion::blocking) return;
   G::sync();
   if (G::rank() != 0) return;
-  if (way.has_queue()) gda::flush(dispatch.channel(), pe);
+  if (way.has_queue()) gda::complete(dispatch.channel(), pe);
   way.has_queue() && !proxy::is_busy(dispatch.channel()) ? platform::fence_device() : proxy::flush(dispatch.channel(), pe);
 }
 

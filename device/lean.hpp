@@ -72,8 +72,7 @@ struct kshmem_lean_calls<0> {
                                                            number > 0);
     proxy::fence(command.bits);
     proxy::flush(command.bits, number);
-    gda::flush(command.bits, number);
-    gda::drain(command.bits, static_cast<kshmem::u32>(number), bytes != 0);
+    gda::complete(command.bits, number);
     report_stall(pointer, static_cast<kshmem::u32>(number), bytes, bytes + 1, bytes + 2,
                  static_cast<kshmem::u32>(bytes));
     if (triggered::fire({bytes, bytes + 1, kshmem::address_bits(pointer)}, bytes, command)) triggered::quiet();

@@ -223,22 +223,22 @@ KSHMEM_DEVICE bool transfer(Command command, Address remote, char* local, u64 by
   return true;
 }
 
-// A queue pair keeps writes in order, but may let one pass an atomic.
-KSHMEM_DEVICE void fence(u32 channel) {
-  const GdaState& state = platform::state().gda;
-  if (platform::state().hinted_bytes != 0) drain(state.first_queue(channel), state.end_of_quiet(channel), true);
-}
+// In place of a PE. A fence needs only the atomics, since a queue pair keeps writes in order but may let one pass those.
+constexpr int kAllPes = -1, kForFence = -2;
 
-KSHMEM_DEVICE void quiet(u32 channel) {
-  drain(platform::state().gda.first_queue(channel), platform::state().gda.end_of_quiet(channel), false);
-}
-
-// The same for one PE.
-KSHMEM_APART void flush(u32 channel, int pe) {
+// Waits for what any thread has posted so far on the queues that a channel's quiet covers.
+KSHMEM_APART void complete(u32 channel, int pe) {
   const GdaState& state = platform::state().gda;
+  if (pe == kForFence ? platform::state().hinted_bytes == 0 : pe != kAllPes && !reaches(pe)) return;
+  const u32 end = state.end_of_quiet(channel);
   KSHMEM_NO_UNROLL
-  for (u32 number = queue_for(channel, pe); reaches(pe) && number < state.end_of_quiet(channel); number += state.peers)
-    await_all(number);
+  for (u32 number = state.first_queue(channel) + (pe < 0 ? 0 : peer_of(pe)); number < end;
+       number += pe < 0 ? 1 : state.peers) {
+    if (pe < 0) number = skip_idle(number, end);
+    const GdaCursors seen = look_at(number);
+    const u32 goal = pe == kForFence ? seen.atomics : seen.reserved;
+    if (seen.awaits(goal)) await(number, goal);
+  }
 }
 
 }  // namespace gda

@@ -55,24 +55,21 @@ KSHMEM_DEVICE void await_all(u32 number) {
   if (seen.awaits(seen.reserved)) await(number, seen.reserved);
 }
 
-// The same on a run of queues, or only as far as their atomics.
-KSHMEM_APART void drain(u32 number, u32 end, bool only_atomics) {
+// The first busy queue from `number` on, or else the last before `end`. Most are idle, and one round trip to memory
+// passes over several.
+KSHMEM_DEVICE u32 skip_idle(u32 number, u32 end) {
+  constexpr u32 kAtOnce = 8;
   KSHMEM_NO_UNROLL
-  for (; number < end; ++number) {
-    GdaCursors seen = look_at(number);
-    // Most are idle, and one round trip to memory passes over several.
-    KSHMEM_NO_UNROLL
-    for (; number + 4 < end; number += 4) {
-      const GdaCursors second = look_at(number + 1), third = look_at(number + 2), fourth = look_at(number + 3);
-      const GdaCursors next = look_at(number + 4);
-      if (((seen.reserved ^ seen.completed) | (second.reserved ^ second.completed) |
-           (third.reserved ^ third.completed) | (fourth.reserved ^ fourth.completed)) != 0)
-        break;
-      seen = next;
+  for (; number + 1 < end; number += kAtOnce) {
+    u32 busy = 0;
+    KSHMEM_UNROLL
+    for (u32 i = 0; i < kAtOnce; ++i) {
+      const u64 both = platform::load_relaxed(reinterpret_cast<const u64*>(&cursors(smaller(number + i, end - 1))));
+      busy |= static_cast<u32>(both) != both >> 32 ? 1U << i : 0;
     }
-    const u32 goal = only_atomics ? seen.atomics : seen.reserved;
-    if (seen.awaits(goal)) await(number, goal);
+    if (busy != 0) return number + platform::lowest_lane(busy);
   }
+  return end - 1;
 }
 
 // One slot for each of the lanes, which all name this queue. A full queue makes them wait here.
