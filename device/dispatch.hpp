@@ -61,9 +61,8 @@ KSHMEM_APART u64 find_word_route(const char* call, const void* word, Command com
   if ((address_bits(word) & (command.size() - 1)) != 0)
     fail(call, Fault::misaligned, address_bits(word), command.size());
   const u64 offset = offset_in(kGpuHeap, word);
-  if (Route{route}.direct() &&
-      (gda::may_be_hinted(offset) ||
-       (state.lacks_atomics != nullptr && !is_access(command.op()) && state.lacks_atomics[pe])))
+  if (Route{route}.direct() && (gda::may_be_hinted(offset) || (state.lacks_atomics != nullptr &&
+                                                               !is_access(command.op()) && state.lacks_atomics[pe])))
     route = Route::kProxied | Route::kBesideDirect | make_address(kGpuHeap, offset) |
             (gda::may_be_hinted(offset) && gda::reaches(pe) ? Route::kHasQueue : 0);
   if (Route{route}.has_queue()) {
@@ -195,7 +194,8 @@ struct Dispatch : Channel {
 
   KSHMEM_DEVICE void fence() const {
     G::sync();
-    if (G::rank() == 0 && (fence_and_look<false>(gda::kForFence) >> this->channel() & 1) != 0) proxy::fence(this->channel());
+    if (G::rank() == 0 && (fence_and_look<false>(gda::kForFence) >> this->channel() & 1) != 0)
+      proxy::fence(this->channel());
     G::sync();
   }
 
@@ -341,7 +341,8 @@ KSHMEM_SLOW void move_strided(Dispatch<G, Paths, Channel> dispatch, Direction di
   G::sync();
   if (G::rank() != 0) return;
   if (way.has_queue()) gda::complete(dispatch.channel(), pe);
-  way.has_queue() && !proxy::is_busy(dispatch.channel()) ? platform::fence_device() : proxy::flush(dispatch.channel(), pe);
+  way.has_queue() && !proxy::is_busy(dispatch.channel()) ? platform::fence_device()
+                                                         : proxy::flush(dispatch.channel(), pe);
 }
 
 #ifdef KSHMEM_LEAN

@@ -35,7 +35,8 @@ struct LeanTransfers {
     char* other = pointer + number;
     copy_leanly<Group>(pointer, other, bytes);
     copy_few_vectors<Group>(other, pointer, static_cast<u32>(number));
-    transfer_remotely<Group, FileDispatch::kHasGda>(pointer, Command{static_cast<u32>(number + 1)}, Route{~bytes}, other, bytes, number);
+    transfer_remotely<Group, FileDispatch::kHasGda>(pointer, Command{static_cast<u32>(number + 1)}, Route{~bytes},
+                                                    other, bytes, number);
   }
 };
 
@@ -69,7 +70,7 @@ struct kshmem_lean_calls<0> {
     const kshmem::Command command{static_cast<kshmem::u32>(bytes)};
     const kshmem::u64 answer = proxy::take_answer(command.bits, static_cast<kshmem::u32>(number));
     signal_slowly<FileDispatch::kHasProxy, FileDispatch::kHasGda>(pointer, command, pointer + number, answer, number,
-                                                           number > 0);
+                                                                  number > 0);
     proxy::fence(command.bits);
     proxy::flush(command.bits, number);
     gda::complete(command.bits, number);

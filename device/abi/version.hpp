@@ -40,10 +40,11 @@ constexpr u64 kOfGda = mix(KSHMEM_AT(State, gda), sizeof(GdaQueue), KSHMEM_AT(Gd
 }  // namespace layout
 
 // The top bit keeps it apart from the small numbers of releases that counted by hand.
-constexpr u32 kDeviceAbi = static_cast<u32>(layout::mix(layout::kRevision, layout::kOfState, layout::kOfPinned,
-                                                        layout::kOfRings, layout::kOfTriggers, layout::kOfTeams, layout::kOfGda) >>
-                                            32) |
-                           1U << 31;
+constexpr u32 kDeviceAbi =
+    static_cast<u32>(layout::mix(layout::kRevision, layout::kOfState, layout::kOfPinned, layout::kOfRings,
+                                 layout::kOfTriggers, layout::kOfTeams, layout::kOfGda) >>
+                     32) |
+    1U << 31;
 
 // What a module's state is until the host writes it.
 KSHMEM_SHARED constexpr State unbound_state() {

@@ -16,7 +16,8 @@ KSHMEM_DEVICE u32 queue_for(u32 channel, int pe) { return platform::state().gda.
 // The heap's table grows while kernels run, so it is read past any cache. Any other address is beyond it.
 KSHMEM_DEVICE GdaGranule granule_at(u64 offset) {
   const u64 index = offset >> GdaGranule::kShift;
-  return {index < GdaTables::kGranules ? platform::load_relaxed(&platform::state().gda.tables->granules[index].bits) : 0};
+  return {index < GdaTables::kGranules ? platform::load_relaxed(&platform::state().gda.tables->granules[index].bits)
+                                       : 0};
 }
 
 KSHMEM_DEVICE u32 remote_key(u32 chunk, int pe) {
@@ -106,9 +107,7 @@ KSHMEM_APART u64 post(Kind kind, u64 offset, u32 key, u64 local, u64 extent) {
 }
 
 // The proxy's operations do not wait for the NIC's.
-KSHMEM_DEVICE void make_way_for_proxy(u32 channel, int pe) {
-  await_all(queue_for(channel, pe));
-}
+KSHMEM_DEVICE void make_way_for_proxy(u32 channel, int pe) { await_all(queue_for(channel, pe)); }
 
 // 0 if the NIC is not to do it. Its atomics are atomic with no others, so it makes only those on hinted blocks.
 KSHMEM_DEVICE u32 opcode_for(Command command, u64 offset) {
@@ -197,8 +196,8 @@ KSHMEM_DEVICE void post_in_place(Command command, Address remote, u64 local, u64
     remote += piece;
     local += piece;
     bytes -= piece;
-    post(kind, remote - piece, remote_key(there.chunk(), pe), address_bits(platform::state().spaces[kGpuHeap].base) + local - piece,
-         u64{here.local_key()} << 32 | piece);
+    post(kind, remote - piece, remote_key(there.chunk(), pe),
+         address_bits(platform::state().spaces[kGpuHeap].base) + local - piece, u64{here.local_key()} << 32 | piece);
   }
 }
 
@@ -223,7 +222,8 @@ KSHMEM_DEVICE bool transfer(Command command, Address remote, char* local, u64 by
   return true;
 }
 
-// In place of a PE. A fence needs only the atomics, since a queue pair keeps writes in order but may let one pass those.
+// In place of a PE. A fence needs only the atomics, since a queue pair keeps writes in order but may let one pass
+// those.
 constexpr int kAllPes = -1, kForFence = -2;
 
 // Waits for what any thread has posted so far on the queues that a channel's quiet covers.

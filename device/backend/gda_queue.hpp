@@ -38,7 +38,8 @@ KSHMEM_APART void await(u32 number, u32 end) {
     const u64 status = platform::load_acquire(&queue(number).completions[(end - 1) % kGdaDepth].status);
     if (!wqe::Entry::succeeded(status, (end - 1) / kGdaDepth)) return false;
     KSHMEM_NO_UNROLL
-    while (!reached(completed, end)) completed = platform::atomic_compare_swap(&cursors(number).completed, completed, end);
+    while (!reached(completed, end))
+      completed = platform::atomic_compare_swap(&cursors(number).completed, completed, end);
     return true;
   });
 }

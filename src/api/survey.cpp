@@ -57,8 +57,7 @@ bool by_gda(int pe, const Runtime& runtime) { return runtime.gda() != nullptr &&
 
 std::string way_to(int pe, const Runtime& runtime, const GpuSession& gpu) {
   if (gpu.direct(pe)) return gpu.wholly_direct(pe) ? "direct" : "direct, atomics by proxy";
-  if (by_gda(pe, runtime))
-    return runtime.gda()->relayed() ? "by gda, with doorbells that the host relays" : "by gda";
+  if (by_gda(pe, runtime)) return runtime.gda()->relayed() ? "by gda, with doorbells that the host relays" : "by gda";
   return text(runtime.triggers()->learns() ? "triggered where armed, else " : "", "by proxy over ", network_of(runtime),
               gpu.registration().rdma().works ? ", registered" : ", staged");
 }
@@ -96,9 +95,10 @@ SurveySection routes(const Runtime& runtime, GpuSession& gpu) {
     section.rows.push_back({text("PE ", pe),
                             text("GPU heap ", way, direct ? "" : " (" + why + ")", "; host spaces ",
                                  mapped ? "mapped" : "over " + network),
-                            {{"path", direct   ? "direct"
-                                      : by_gda(pe, runtime) ? "gda" : learns ? "triggered"
-                                               : "proxy"},
+                            {{"path", direct                ? "direct"
+                                      : by_gda(pe, runtime) ? "gda"
+                                      : learns              ? "triggered"
+                                                            : "proxy"},
                              {"way", way},
                              {"why not direct", direct ? "" : why},
                              {"transport", network},

@@ -314,9 +314,10 @@ Settings Settings::from_environment() { return read(std::getenv); }
 std::string Settings::shared() const {
   return text("KSHMEM_PATH=", path, " KSHMEM_TRIGGER=", trigger, " KSHMEM_STATS=", stats,
               " KSHMEM_TRANSPORT=", transport, " KSHMEM_REGISTER=", registration, " KSHMEM_NODE_SIZE=", node_size,
-              " KSHMEM_CHANNELS=", channels, " KSHMEM_MAX_NICS=", max_nics, " KSHMEM_MAX_TEAMS=", max_teams, " KSHMEM_GDA_QUEUES=", gda_queues,
-              " KSHMEM_SHUFFLE=", shuffle ? "on" : "off", " KSHMEM_TRACE=", trace.empty() ? "off" : "on",
-              " SHMEM_SYMMETRIC_SIZE=", symmetric_size, as_nvshmem ? " (started by nvshmem_init)" : "");
+              " KSHMEM_CHANNELS=", channels, " KSHMEM_MAX_NICS=", max_nics, " KSHMEM_MAX_TEAMS=", max_teams,
+              " KSHMEM_GDA_QUEUES=", gda_queues, " KSHMEM_SHUFFLE=", shuffle ? "on" : "off",
+              " KSHMEM_TRACE=", trace.empty() ? "off" : "on", " SHMEM_SYMMETRIC_SIZE=", symmetric_size,
+              as_nvshmem ? " (started by nvshmem_init)" : "");
 }
 
 }  // namespace kshmem

@@ -25,7 +25,7 @@ struct Settings {
   bool print_version = false, print_info = false, debug = false, stats = false, mpi_bootstrap = false;
   double patience = 0, timeout = 0, link_timeout = 0;  // seconds; 0 for never
   std::optional<std::uint64_t> shuffle;
-  std::string trace, nvtx;                        // the latter is auto only under a profiler
+  std::string trace, nvtx;                                          // the latter is auto only under a profiler
   bool as_nvshmem = false, many_threads = false, one_node = false;  // no variable sets these: init does
 
   // Returns null for a variable that is not set.

@@ -94,7 +94,7 @@ void Triggers::choose_backends(const NetworkRequest& request, const std::string&
   judge("queue", forced ? "" : "it is used only when asked for, since the PEs that it reaches can be mapped",
         "it needs KSHMEM_PATH=triggered, and CUDA or the CPU platform", [&] { return try_queue(); });
   const char* obstacle = settings.path != "auto" && !forced ? "KSHMEM_PATH names another path"
-                         : transport.empty()                                   ? "every PE is reached directly"
+                         : transport.empty()                ? "every PE is reached directly"
                          : transport != "ofi:cxi" && transport != "ofi:sockets"
                              ? "the transport has no triggered operations"
                          : transport != "ofi:cxi" && !forced ? "sockets only emulates them"

@@ -124,6 +124,25 @@ TEST(the_nic_and_the_proxy_keep_each_others_order) {
   EXPECT_CLAIMS(verdict);
 }
 
+// The flag goes as it would from a file whose KSHMEM_PATHS leaves this path out.
+__global__ void flag_without_gda(uint64_t* words, int* line) {
+  const kshmem::device::Agent<kshmem::Thread, KSHMEM_PATH_DIRECT | KSHMEM_PATH_PROXY> agent{"a test"};
+  for (uint64_t round = 1; round <= 10; ++round) {
+    for (int i = 1; i <= 20; ++i) shmem_uint64_p(words + i, round, next());
+    agent.fence();
+    agent.amo(kshmem::Command::put_scalar(8), words, round, 0, next());
+    shmem_uint64_wait_until(words, SHMEM_CMP_GE, round);
+    CLAIM(line, shmem_uint64_test(words + 20, SHMEM_CMP_GE, round));
+  }
+}
+
+TEST(code_without_the_path_keeps_its_order) {
+  const Array<uint64_t> words(21);
+  const Verdict verdict(kThread);
+  shmemx::launch(flag_without_gda, 1, 1, nullptr, words.data(), verdict.line());
+  EXPECT_CLAIMS(verdict);
+}
+
 // Each thread makes three atomics. Only those on `hinted` may be the NIC's.
 __global__ void count_on(uint64_t* hinted, uint64_t* plain, uint64_t* drawn, int* line) {
   const uint64_t ticket = shmem_uint64_atomic_fetch_inc(hinted, 0);
@@ -171,7 +190,9 @@ TEST(only_hinted_blocks_get_the_nics_atomics) {
   shmem_free(first);
 }
 
-__global__ void wait_for_last(uint64_t* words, uint64_t rounds) { shmem_uint64_wait_until(words, SHMEM_CMP_EQ, rounds); }
+__global__ void wait_for_last(uint64_t* words, uint64_t rounds) {
+  shmem_uint64_wait_until(words, SHMEM_CMP_EQ, rounds);
+}
 
 // For a job in which the NIC fails one of these puts. No thread ever looks at their completions.
 TEST(puts_that_nobody_completes) {

@@ -90,7 +90,8 @@ Test(mlx5, completions_are_read_as_rdma_core_lays_them_out) {
   error.s_wqe_opcode_qpn = htobe32(MLX5_OPCODE_RDMA_READ << 24 | 0x123456);
   const wqe::Entry entry = ours(error);
   cr_assert(entry.failed() && !wqe::Entry::succeeded(entry.status, 0));
-  cr_assert(entry.syndrome() == wqe::Entry::kFlushed && entry.vendor_syndrome() == 0x88 && entry.opcode() == wqe::kRead);
+  cr_assert(entry.syndrome() == wqe::Entry::kFlushed && entry.vendor_syndrome() == 0x88 &&
+            entry.opcode() == wqe::kRead);
   static_assert(offsetof(GdaQueue, send_record) == offsetof(GdaQueue, receive_record) + MLX5_SND_DBR * sizeof(u32));
 }
 #else

@@ -41,8 +41,9 @@ class Nic final : public GdaNic {
     const int rights = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
                        (facts().has_atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
     const auto address = reinterpret_cast<std::uintptr_t>(memory.start);
-    Owned<ibv_mr> region(
-        memory.dmabuf < 0 ? nullptr : ibv_reg_dmabuf_mr(domain_.get(), 0, memory.bytes, address, memory.dmabuf, rights));
+    Owned<ibv_mr> region(memory.dmabuf < 0
+                             ? nullptr
+                             : ibv_reg_dmabuf_mr(domain_.get(), 0, memory.bytes, address, memory.dmabuf, rights));
     const bool as_dmabuf = region != nullptr;
     if (!as_dmabuf)
       region = owned(ibv_reg_mr_iova2(domain_.get(), memory.start, memory.bytes, address, rights), "ibv_reg_mr");
@@ -54,8 +55,8 @@ class Nic final : public GdaNic {
     if (memory.dmabuf >= 0) {
       constexpr std::uint64_t kAnyPageSize = ~std::uint64_t{4095};
       // A dma-buf's address is the offset into it.
-      mlx5dv_devx_umem_in range{nullptr,      memory.bytes,           IBV_ACCESS_LOCAL_WRITE,
-                                kAnyPageSize, MLX5DV_UMEM_MASK_DMABUF, memory.dmabuf};
+      mlx5dv_devx_umem_in range{
+          nullptr, memory.bytes, IBV_ACCESS_LOCAL_WRITE, kAnyPageSize, MLX5DV_UMEM_MASK_DMABUF, memory.dmabuf};
       memory_.reset(mlx5dv_devx_umem_reg_ex(port_.context(), &range));
     }
     if (!memory_) {

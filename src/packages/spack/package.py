@@ -18,6 +18,7 @@ class Kshmem(AutotoolsPackage, CudaPackage, ROCmPackage):
 
     variant("ofi", default=True, description="The libfabric transport")
     variant("ucx", default=False, description="The UCX transport")
+    variant("mlx5", default=False, description="Kernels that drive a ConnectX NIC")
     variant("mpi", default=False, description="Start NVSHMEM programs from an MPI communicator")
     variant("cpu", default=True, description="Emulate a GPU on the CPU")
 
@@ -28,6 +29,7 @@ class Kshmem(AutotoolsPackage, CudaPackage, ROCmPackage):
     depends_on("hwloc@2:")
     depends_on("libfabric@1.14:", when="+ofi")
     depends_on("ucx@1.12:", when="+ucx")
+    depends_on("rdma-core@44:", when="+mlx5")
     depends_on("mpi", when="+mpi")
     depends_on("boost+context", when="+cpu")
     depends_on("cuda@12.3:", when="+cuda")
@@ -42,6 +44,7 @@ class Kshmem(AutotoolsPackage, CudaPackage, ROCmPackage):
         for option, choice, package in [
             ("ofi", "+ofi", "libfabric"),
             ("ucx", "+ucx", "ucx"),
+            ("mlx5", "+mlx5", "rdma-core"),
             ("mpi", "+mpi", "mpi"),
             ("cpu", "+cpu", "boost"),
             ("cuda", "+cuda", "cuda"),
