@@ -217,6 +217,7 @@ KSHMEM_DEVICE bool transfer(Command command, Address remote, char* local, u64 by
   if (in_pieces) {
     post_pieces<Group>(command, remote, local, static_cast<u32>(bytes), pe);
   } else if (Group::rank() == 0) {
+    if (bytes <= kGdaPiece) command.bits &= ~Command::kAwaitedAtSignal;  // the signal of so little is not awaited
     post_in_place(command, remote, offset_in(kGpuHeap, local), bytes, pe);
   }
   return true;

@@ -166,7 +166,7 @@ __global__ void add_then_flag(uint64_t* hinted, uint64_t* flags, int* line) {
   }
 }
 
-// A plain block lies between two hinted ones.
+// A plain block lies between two hinted ones, and another beyond them.
 TEST(only_hinted_blocks_get_the_nics_atomics) {
   constexpr unsigned kCounters = 64;
   const size_t bytes = (2 + pes()) * sizeof(uint64_t);
@@ -176,12 +176,13 @@ TEST(only_hinted_blocks_get_the_nics_atomics) {
     return static_cast<uint64_t*>(block);
   };
   uint64_t* first = allocate();
-  const Array<uint64_t> plain(2), drawn(kCounters);
+  const Array<uint64_t> plain(1), drawn(kCounters);
   uint64_t* second = allocate();
+  const Array<uint64_t> flag(1);
   const Verdict verdict(kThread);
-  EXPECT(first < plain.data() && plain.data() < second);
+  EXPECT(first < plain.data() && plain.data() < second && second < flag.data());
   shmemx::launch(count_on, 1, kCounters, nullptr, second, plain.data(), drawn.data(), verdict.line());
-  shmemx::launch(add_then_flag, 1, 1, nullptr, first, plain + 1, verdict.line());
+  shmemx::launch(add_then_flag, 1, 1, nullptr, first, flag.data(), verdict.line());
   EXPECT_CLAIMS(verdict);
   const uint64_t count = uint64_t{kCounters} * pes();
   EXPECT(shmem_uint64_g(second, 0) == count && shmem_uint64_g(second + 1, 0) == count * (count - 1) / 2);
