@@ -47,10 +47,11 @@ Gda::Gda(Parts parts) : parts_(std::move(parts)) {
     state_.own_key = keys.local;
     as_dmabuf_ = keys.as_dmabuf;
   }
-  completions_.emplace(state_, parts_.node.n_pes(), [this](void* to, const void* gpu, u64 bytes) {
+  const auto read = [this](void* to, const void* gpu, u64 bytes) {
     const Address address = make_address(kGpuHeap, address_bits(gpu) - address_bits(parts_.base));
     parts_.channels[0].get(parts_.node.my_pe(), address, {static_cast<char*>(to), false}, bytes, Completion::blocking);
-  });
+  };
+  completions_ = std::make_unique<GdaCompletions>(state_, parts_.node.n_pes(), read);
 }
 
 int Gda::first_peer_of(int pe) const {
@@ -124,7 +125,8 @@ void Gda::connect(Chunk chunk) {
       numbers.push_back(pair.number);
       registers.push_back(static_cast<u64*>(pair.doorbell));
     }
-    doorbells_.emplace(gpu, std::move(registers), parts_.settings.gda_doorbell, parts_.channels.own_cores());
+    doorbells_ = std::make_unique<GdaDoorbells>(gpu, std::move(registers), parts_.settings.gda_doorbell,
+                                                parts_.channels.own_cores());
     state_.used = &doorbells_->used();
     return join({nic_->address(), bytes_of(numbers), bytes_of(std::vector{address_bits(parts_.base)})});
   });

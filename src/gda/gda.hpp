@@ -1,8 +1,6 @@
 // The host's part of the gda path: it connects the queue pairs that kernels drive, and keeps their keys up to date.
 #pragma once
 
-#include <optional>
-
 #include "completions.hpp"
 #include "doorbells.hpp"
 #include "src/channel/channels.hpp"
@@ -57,8 +55,8 @@ class Gda {
   Parts parts_;
   GdaState state_{};
   std::unique_ptr<GdaNic> nic_;
-  std::optional<GdaDoorbells> doorbells_;
-  std::optional<GdaCompletions> completions_;
+  std::unique_ptr<GdaDoorbells> doorbells_;
+  std::unique_ptr<GdaCompletions> completions_;
   std::size_t chunks_ = 0;  // that have keys
   bool out_of_keys_ = false, as_dmabuf_ = false, has_atomics_ = false;
   std::string why_relayed_;

@@ -59,7 +59,7 @@ Test(mlx5, inline_data_follows_its_length_and_fills_whole_segments) {
     std::memcpy(&length, &request.segments[2], sizeof(length));
     cr_assert_eq(be32toh(length.byte_count), bytes | MLX5_INLINE_SEG);
     cr_assert_eq(std::memcmp(request.inline_bytes(), &value, sizeof(value)), 0);
-    const auto end = static_cast<u32>(request.inline_bytes() + bytes - reinterpret_cast<char*>(&request));
+    const auto end = static_cast<u32>(address_bits(request.inline_bytes()) + bytes - address_bits(&request));
     cr_assert_eq(wqe::segments_of_inline(bytes), (end + 15) / 16);
     cr_assert_leq(end, sizeof(request));
   }

@@ -64,7 +64,7 @@ void Port::open(const GdaNic::Options& options) {
       ibv_device_attr attributes{};
       check(ibv_query_device(context.get(), &attributes), "ibv_query_device");
       for (std::uint8_t number = 1; number <= attributes.phys_port_cnt; ++number) {
-        ibv_port_attr port{};
+        ibv_port_attr port{};  // NOLINT(*-enum-default-initialization): the query fills it in
         if (ibv_query_port(context.get(), number, &port) != 0 || port.state != IBV_PORT_ACTIVE) continue;
         ports.push_back({text(name, ':', int{number}), bus_of(*device)});
         places.emplace_back(device, number);

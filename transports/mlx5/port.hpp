@@ -32,7 +32,7 @@ class Port {
   std::uint8_t number_ = 0;
   int service_level_, traffic_class_;
   ibv_device_attr device_{};
-  ibv_port_attr attributes_{};
+  ibv_port_attr attributes_{};  // NOLINT(*-enum-default-initialization): the query fills it in
   ibv_gid_entry gid_{};
   GdaNic::Facts facts_{};
 };
