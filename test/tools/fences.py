@@ -46,6 +46,7 @@ AMD = Syntax(
 
 SYSTEM_FENCE = r"fence\.(acq_rel|sc|release)\.sys|membar\.sys"
 PTX_SIGNAL = r"(red|atom)\.\w+\.sys\.global\.add"
+PTX_STORE = r"st\.relaxed\.sys\.global\."
 PTX_RULES = [
     Rule("a signal", "put_then_signal", SYSTEM_FENCE, PTX_SIGNAL, r"st\.(global|v2|u)"),
     Rule("a block's signal", "block_put_then_signal", SYSTEM_FENCE, PTX_SIGNAL, r"st\.(global|v2|u)"),
@@ -53,8 +54,9 @@ PTX_RULES = [
     Rule("a store after a fence", "fence_then_store", SYSTEM_FENCE, r"st\.global\.u8"),
     Rule("a store after a quiet", "quiet_then_store", SYSTEM_FENCE, r"st\.global\.u8"),
     Rule("a load after a quiet", "quiet_then_load", r"fence\.sc\.sys|membar\.sys", r"ld\.global\.[ub]16"),
-    # The proxy fetches a word that is in a host space, and take_answer acquires its answer.
-    Rule("a read after a wait", "wait_then_read", r"ld\.acquire\.sys|\w+take_answer\w+,", r"ld\.global\.u64"),
+    Rule("a NIC's doorbell", r"\w+3gda4post\w+", r"fence\.acq_rel\.gpu", rf"{PTX_STORE}u64", rf"{PTX_STORE}(v2|u32)"),
+    # A word that is not mapped is fetched, and take_answer or the gda path acquires it.
+    Rule("a read after a wait", "wait_then_read", r"ld\.acquire\.sys|\w+(take_answer|3gda3amo)\w+,", r"ld\.global\.u64"),
 ]
 
 
