@@ -56,7 +56,7 @@ PTX_RULES = [
     Rule("a load after a quiet", "quiet_then_load", r"fence\.sc\.sys|membar\.sys", r"ld\.global\.[ub]16"),
     Rule("a NIC's doorbell", r"\w+3gda4post\w+", r"fence\.acq_rel\.gpu", rf"{PTX_STORE}u64", rf"{PTX_STORE}(v2|u32)"),
     # A word that is not mapped is fetched, and take_answer or the gda path acquires it.
-    Rule("a read after a wait", "wait_then_read", r"ld\.acquire\.sys|\w+(take_answer|3gda3amo)\w+,", r"ld\.global\.u64"),
+    Rule("a read after a wait", "wait_then_read", r"ld\.acquire\.sys|\w+(take_answer|gda3amo)\w+,", r"ld\.global\.u64"),
 ]
 
 
