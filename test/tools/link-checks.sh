@@ -9,9 +9,11 @@ needs_firewall() {
   skip 'a firewall in a network namespace needs root and nftables'
 }
 
-# The first four seeds show each mix of faults once. make check takes the one that has most kinds.
+# The first four seeds show each mix of faults once, and 2 has the most kinds.
 with_faulty_links() {
-  local seeds=${KSHMEM_TEST_LINK_SEEDS:-2${KSHMEM_TEST_ALL:+ 0 1 3}}
+  local seeds='2 1'
+  [[ ${KSHMEM_TEST_ALL:-} != long ]] || seeds+=' 0 3'
+  seeds=${KSHMEM_TEST_LINK_SEEDS:-$seeds}
   needs_firewall
   # shellcheck disable=SC2086 # they are several words
   unshare -n sh -c 'ip link set lo up && exec "$@"' - python3 "$sources/test/tools/link-faults.py" "$1" $seeds

@@ -15,7 +15,6 @@ from .needs import skip_if_lacking, unmet
 from .table import TableError, Tables
 
 CHECKS = "checks/"
-SLOW_CHECKS = ("each_failing_set_up_call", "random_programs_end_right")  # by the start of their names
 
 
 def parse() -> argparse.Namespace:
@@ -44,7 +43,7 @@ def parse() -> argparse.Namespace:
 def tool_checks() -> list[Test]:
     script = str(TEST_FOLDER / "tools/checks")
     names = subprocess.run([script, "--list"], check=True, stdout=subprocess.PIPE, text=True).stdout.split()
-    return [Test(CHECKS + name, (script, name), slow=name.startswith(SLOW_CHECKS)) for name in names]
+    return [Test(CHECKS + name, (script, name)) for name in names]
 
 
 def select(tables: Tables, globs: list[str]) -> list[Test]:
@@ -57,6 +56,13 @@ def select(tables: Tables, globs: list[str]) -> list[Test]:
             raise TableError(f"no test on {tables.platform} matches {glob}")
         chosen |= names
     return [test for test in checks + jobs if test.name in chosen]
+
+
+def within_time(tests: list[Test], tables: Tables, extent: str) -> list[Test]:
+    """`extent` is the value of KSHMEM_TEST_ALL."""
+    lists = [] if extent == "long" else ["long"] if extent else ["long", "slow"]
+    globs = [glob for name in lists for glob in tables.common.get(name, [])]
+    return [test for test in tests if (extent or not test.slow) and not any(fnmatchcase(test.name, g) for g in globs)]
 
 
 def run_all(tests: list[Test], tables: Tables, at_once: int) -> list[Result]:
@@ -86,8 +92,8 @@ def act(options: argparse.Namespace) -> int:
         return launch.SKIP_STATUS if lacking else 0
 
     tests = select(tables, options.globs or ["*"])
-    if (options.quick or options.list) and not os.environ.get("KSHMEM_TEST_ALL"):
-        tests = [test for test in tests if not test.slow]
+    if options.quick or options.list:
+        tests = within_time(tests, tables, os.environ.get("KSHMEM_TEST_ALL", ""))
     if options.list or options.commands:
         for test in tests:
             print(test.name)
