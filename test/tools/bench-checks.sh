@@ -22,6 +22,14 @@ check_compare_measures_every_mode_and_its_files_redraw_the_same() {
   refused 'a b.json exists' compare -o "$scratch/a b"
 }
 
+check_compare_measures_gda_where_there_is_a_nic() {
+  needs cpu transport mlx5
+  KSHMEM_PLATFORM=cpu bin/kshmem-bench compare --brief --hosts idle --modes gda -o "$scratch/out" \
+    --launcher "bin/oshrun -n 2 env LD_PRELOAD=$(printf %q "$PWD")/host/fake-mlx5.so" >"$scratch/table"
+  grep -q 'gda: by gda; mlx5_0:1, .*kernels ring the doorbells (EMULATED)' "$scratch/table"
+  grep -Eq '^token exchange, .* idle +[0-9.,]+\* \[[0-9.]+\]$' "$scratch/table"
+}
+
 check_compare_says_why_a_mode_cannot_be_had_and_goes_on() {
   needs cpu transport
   KSHMEM_PLATFORM=cpu KSHMEM_NODE_SIZE=1 bin/kshmem-bench compare --brief --hosts idle --modes 'direct, host-driven' \
