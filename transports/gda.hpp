@@ -22,7 +22,7 @@ class GdaNic {
   // Offsets into the memory of the queues. Each ring is aligned to its size, and each doorbell record to 64 bytes.
   struct Layout {
     std::uint32_t depth;  // of both rings; a power of two
-    std::uint64_t requests, completions, send_record, completion_record;
+    std::uint64_t requests, completions, queue_record, completion_record;
   };
 
   struct QueuePair {

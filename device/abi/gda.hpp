@@ -62,7 +62,7 @@ struct GdaGranule {
 
 struct GdaTables {
   static constexpr u32 kGranules = 1U << 18, kChunks = 2048, kHinted = 32;
-  // The blocks whose atomics are the NIC's, as their first word's index above their count of words. A 0 ends the list.
+  // The blocks whose atomics are the NIC's, as hint() packs them. A 0 ends the list.
   u64 hinted[kHinted];
   GdaGranule granules[kGranules];
 
@@ -88,6 +88,7 @@ struct GdaState {
   KSHMEM_SHARED u32 peer(int pe, int n_pes) const {
     return static_cast<u32>(pe - first_peer + (pe < first_peer ? n_pes : 0));
   }
+  KSHMEM_SHARED int pe_of(u32 queue, int n_pes) const { return (first_peer + static_cast<int>(queue % peers)) % n_pes; }
   KSHMEM_SHARED u32 first_queue(u32 channel) const { return channel < sets ? channel * peers : (sets - 1) * peers; }
   // The default context's quiet covers all channels.
   KSHMEM_SHARED u32 end_of_quiet(u32 channel) const {

@@ -50,9 +50,9 @@ void GdaCompletions::throw_any_failure(u32 queue) const {
   const wqe::Entry& entry = *std::ranges::max_element(entries, {}, [](const wqe::Entry& one) {
     return !one.failed() ? 0 : one.syndrome() == wqe::Entry::kFlushed ? 1 : 2;
   });
-  throw Error("the NIC has failed ", name_of_request(entry.opcode()), " PE ", pe_of(queue), ", with syndrome 0x",
-              std::hex, entry.syndrome(), " and vendor syndrome 0x", entry.vendor_syndrome(), ": ",
-              meaning_of_syndrome(entry.syndrome()));
+  throw Error("the NIC has failed ", name_of_request(entry.opcode()), " PE ", state_.pe_of(queue, n_pes_),
+              ", with syndrome 0x", std::hex, entry.syndrome(), " and vendor syndrome 0x", entry.vendor_syndrome(),
+              ": ", meaning_of_syndrome(entry.syndrome()));
 }
 
 // An owner bit tells only two laps apart, and running kernels may be further ahead.
@@ -111,7 +111,7 @@ void GdaCompletions::await_trial(Clock::duration patience) const {
   const Clock::time_point deadline = Clock::now() + patience;
   await(0, state_.end_of_quiet(0), 1, [&](u32 queue) {
     if (Clock::now() < deadline) return false;
-    throw Error("the NIC has not completed a kernel's requests to PE ", pe_of(queue), " in ",
+    throw Error("the NIC has not completed a kernel's requests to PE ", state_.pe_of(queue, n_pes_), " in ",
                 std::chrono::duration_cast<std::chrono::seconds>(patience).count(), " s");
   });
 }

@@ -33,7 +33,6 @@ class GdaCompletions {
  private:
   using Interrupt = std::function<bool(u32 queue)>;  // whether to give up
 
-  int pe_of(u32 queue) const { return (state_.first_peer + static_cast<int>(queue % state_.peers)) % n_pes_; }
   void settle(u32 first, u32 end, u32 step, const Interrupt& interrupt);
   bool await(u32 first, u32 end, u32 step, const Interrupt& interrupt) const;
   bool is_complete(u32 queue, u32 end) const;

@@ -61,16 +61,8 @@ int Gda::first_peer_of(int pe) const {
 
 u32 Gda::remote_queue(u32 queue) const {
   GdaState theirs = state_;
-  theirs.first_peer = first_peer_of(pe_at(queue % state_.peers));
+  theirs.first_peer = first_peer_of(state_.pe_of(queue, parts_.node.n_pes()));
   return queue - queue % state_.peers + theirs.peer(parts_.node.my_pe(), parts_.node.n_pes());
-}
-
-template <class Step>
-auto Gda::with_memory(Chunk chunk, Step step) const {
-  const Gpu::Facts facts = parts_.gpu.facts();
-  char* start = parts_.base + chunk.offset;
-  const Descriptor dmabuf = parts_.gpu.export_dmabuf(start, chunk.bytes);
-  return step(DeviceMemory{start, chunk.bytes, facts.kind, facts.ordinal, dmabuf.get()});
 }
 
 // The transport's NIC is known to reach the others, and only there would a kernel's atomics be atomic with the proxy's.
@@ -113,7 +105,8 @@ void Gda::connect(Chunk chunk) {
   std::vector<u32> numbers;
   const std::vector<std::string> all = exchange_or_throw(parts_.node, [&] {
     gpu.clear(state_.queues, chunk.bytes);
-    with_memory(chunk, [&](const DeviceMemory& memory) { nic_->hold_queues_in(memory); });
+    with_device_memory(parts_.gpu, parts_.base, chunk, true,
+                       [&](const DeviceMemory& memory) { nic_->hold_queues_in(memory); });
     const std::vector<wqe::Entry> unused(kGdaDepth, {{}, 0, wqe::Entry::kUnused});
     std::vector<u64*> registers;
     for (u32 queue = 0; queue < state_.sets * state_.peers; ++queue) {
@@ -133,7 +126,7 @@ void Gda::connect(Chunk chunk) {
   why_relayed_ = parts_.node.bootstrap().first_problem(doorbells_->why_relayed());
   parts_.node.bootstrap().together([&] {
     for (u32 queue = 0; queue < numbers.size(); ++queue) {
-      const int pe = pe_at(queue % state_.peers);
+      const int pe = state_.pe_of(queue, parts_.node.n_pes());
       const std::vector<std::string> theirs = split(all[pe]);
       nic_->connect(numbers[queue], theirs.at(0), value_in<u32>(theirs.at(1), remote_queue(queue)));
       const GdaQueue::Link link{value_in<u64>(theirs.at(2), 0), doorbells_->for_kernels(queue), numbers[queue],
@@ -150,14 +143,17 @@ GdaNic::Keys Gda::add_keys(std::size_t index) {
   if (index >= GdaTables::kChunks || first + count > GdaTables::kGranules) throw Error("the table of keys is full");
   GdaNic::Keys keys{};
   const std::vector<std::string> all = exchange_or_throw(parts_.node, [&] {
-    const std::string problem = attempt(
-        [&] { keys = with_memory(chunk, [&](const DeviceMemory& memory) { return nic_->register_memory(memory); }); });
+    const std::string problem = attempt([&] {
+      keys = with_device_memory(parts_.gpu, parts_.base, chunk, true,
+                                [&](const DeviceMemory& memory) { return nic_->register_memory(memory); });
+    });
     if (problem.empty()) return bytes_of(std::vector{keys.remote});
     const std::string limit = locked_memory_limit(problem);
     throw Error(problem, limit.empty() ? "" : "; ", limit);
   });
   std::vector<u32> remote(state_.peers);
-  for (u32 peer = 0; peer < state_.peers; ++peer) remote[peer] = value_in<u32>(all[pe_at(peer)], 0);
+  for (u32 peer = 0; peer < state_.peers; ++peer)
+    remote[peer] = value_in<u32>(all[state_.pe_of(peer, parts_.node.n_pes())], 0);
   parts_.gpu.copy(state_.remote_keys + index * state_.peers, remote.data(), remote.size() * sizeof(u32));
   std::vector<GdaGranule> granules;
   for (auto left = static_cast<u32>(count); left > 0; --left)
@@ -196,7 +192,7 @@ bool Gda::check_trial(u32 queue, u64 first_value) const {
   parts_.gpu.copy(&read, &state_.queues[queue].trial_read, sizeof(read));
   parts_.gpu.copy(&fetched, &state_.queues[queue].discarded, sizeof(fetched));
   const u64 written = first_value + queue;
-  const int pe = pe_at(queue % state_.peers);
+  const int pe = state_.pe_of(queue, parts_.node.n_pes());
   if (read != written + (has_atomics_ ? 1 : 0))
     throw Error("a kernel has read other bytes from PE ", pe, " than it had written there");
   if (has_atomics_ && fetched != written && fetched != wqe::swapped(written))

@@ -41,11 +41,8 @@ class Gda {
 
  private:
   int first_peer_of(int pe) const;
-  int pe_at(u32 peer) const { return (state_.first_peer + static_cast<int>(peer)) % parts_.node.n_pes(); }
   // The number that the other end has for one of this PE's queues.
   u32 remote_queue(u32 queue) const;
-  template <class Step>
-  auto with_memory(Chunk chunk, Step step) const;
   void open_nic();
   Chunk lay_out();
   void connect(Chunk chunk);

@@ -134,6 +134,14 @@ class Gpu : public Backing {
   virtual void* map_doorbell(void* page, u64 bytes) = 0;
 };
 
+// Calls `step` with one chunk of the heap, as a network library takes it. The dma-buf is closed afterwards.
+template <class Step>
+auto with_device_memory(const Gpu& gpu, char* heap, Chunk chunk, bool offers_dmabuf, Step step) {
+  const Gpu::Facts facts = gpu.facts();
+  const Descriptor dmabuf = offers_dmabuf ? gpu.export_dmabuf(heap + chunk.offset, chunk.bytes) : Descriptor();
+  return step(DeviceMemory{heap + chunk.offset, chunk.bytes, facts.kind, facts.ordinal, dmabuf.get()});
+}
+
 class Platform {
  public:
   Platform() = default;

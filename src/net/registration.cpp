@@ -40,15 +40,8 @@ GpuCopier& Registration::try_gdrcopy(GpuCopier& plain, const std::string& wanted
   return plain;
 }
 
-template <class Step>
-auto Registration::with_memory(VaReservation::Chunk chunk, Step step) const {
-  const Gpu::Facts facts = gpu_.facts();
-  const Descriptor dmabuf = by_address_ ? Descriptor() : gpu_.export_dmabuf(heap_ + chunk.offset, chunk.bytes);
-  return step(DeviceMemory{heap_ + chunk.offset, chunk.bytes, facts.kind, facts.ordinal, dmabuf.get()});
-}
-
 std::string Registration::register_chunk(VaReservation::Chunk chunk) {
-  return with_memory(chunk, [&](const DeviceMemory& memory) {
+  return with_device_memory(gpu_, heap_, chunk, !by_address_, [&](const DeviceMemory& memory) {
     return register_everywhere(channels_, node_, make_address(kGpuHeap, chunk.offset), memory);
   });
 }
@@ -59,7 +52,7 @@ void Registration::open_to_transport(bool forced) {
   TransferTrial::Findings findings{};
   bool has_dmabuf = false;
   const auto run_trial = [&] {
-    with_memory(first, [&](const DeviceMemory& memory) {
+    with_device_memory(gpu_, heap_, first, !by_address_, [&](const DeviceMemory& memory) {
       has_dmabuf = memory.dmabuf >= 0;
       const auto copy = [&](void* to, const void* from, std::size_t bytes) { gpu_.copy(to, from, bytes); };
       findings = TransferTrial{memory, kTrialOffset, copy, channels_.has_atomics(kHostHeap)}.run(

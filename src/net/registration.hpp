@@ -26,8 +26,6 @@ class Registration {
   const Verdict& rdma() const { return rdma_verdict_; }
 
  private:
-  template <class Step>
-  auto with_memory(VaReservation::Chunk chunk, Step step) const;
   std::string register_chunk(VaReservation::Chunk chunk);
   void open_to_transport(bool forced);
 

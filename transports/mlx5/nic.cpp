@@ -85,7 +85,7 @@ class Nic final : public GdaNic {
     pair.set(qp::kLogSqSize, log_depth).set(qp::kRqType, qp::kNoReceiveQueue);
     pair.set(qp::kCqnSnd, cq_number).set(qp::kCqnRcv, cq_number);
     pair.set(qp::kUmemValid, 1).set(qp::kUmemId, memory).set(qp::kUmemOffset, layout.requests);
-    pair.set(qp::kDbrUmemValid, 1).set(qp::kDbrUmemId, memory).set(qp::kDbrAddress, layout.send_record);
+    pair.set(qp::kDbrUmemValid, 1).set(qp::kDbrUmemId, memory).set(qp::kDbrAddress, layout.queue_record);
     // A NIC whose clock is real time needs this format, and firmware from before such clocks may refuse it.
     std::uint32_t number = 0;
     Command with_format = pair;

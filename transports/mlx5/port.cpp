@@ -4,7 +4,6 @@
 #include <netinet/in.h>
 
 #include <cstring>
-#include <filesystem>
 
 namespace kshmem::mlx5 {
 namespace {
@@ -23,11 +22,6 @@ struct Address {
     return address;
   }
 };
-
-std::string bus_of(const ibv_device& device) {
-  std::error_code absent;
-  return std::filesystem::canonical(std::filesystem::path(device.ibdev_path) / "device", absent).filename();
-}
 
 // RoCE v2 is routed, and a site gives its ports IPv4 addresses, or else global IPv6 ones.
 int promise_of(const ibv_gid_entry& entry) {
@@ -66,7 +60,7 @@ void Port::open(const GdaNic::Options& options) {
       for (std::uint8_t number = 1; number <= attributes.phys_port_cnt; ++number) {
         ibv_port_attr port{};  // NOLINT(*-enum-default-initialization): the query fills it in
         if (ibv_query_port(context.get(), number, &port) != 0 || port.state != IBV_PORT_ACTIVE) continue;
-        ports.push_back({text(name, ':', int{number}), bus_of(*device)});
+        ports.push_back({text(name, ':', int{number})});
         places.emplace_back(device, number);
       }
       if (places.empty() || places.back().first != device) throw Error("no port of it is up");

@@ -18,7 +18,7 @@ class Port {
   const GdaNic::Facts& facts() const { return facts_; }
 
   std::string address() const;
-  // Fills in how a queue pair reaches that address, and how much it may ask of it.
+  // Fills in how a queue pair reaches that address.
   void set_path(Command& command, ibv_pd* domain, std::string_view address) const;
   // How many reads and atomics a queue pair may have under way to it.
   int most_reads(std::string_view address) const;

@@ -52,7 +52,7 @@ sockaddr_un address_of_nic() {
 }
 
 // It gets none of this PE's output streams, since a launcher waits for those to close.
-void start_nic(const File& listener) {
+void start_nic(const Descriptor& listener) {
   std::string program = file_with(reinterpret_cast<void*>(&start_nic)).replace_filename("mlx5-model");
   std::vector<char*> environment;
   for (char** entry = environ; *entry != nullptr; ++entry)
@@ -73,14 +73,14 @@ void start_nic(const File& listener) {
 }
 
 // The PE that can bind the name starts the NIC. It connects first, since the NIC ends when it has no PE.
-File reach_nic() {
+Descriptor reach_nic() {
   const sockaddr_un name = address_of_nic();
   const auto* address = reinterpret_cast<const sockaddr*>(&name);
-  const File listener(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
-  File mine(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  const Descriptor listener(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  Descriptor mine(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
   if (listener.get() < 0 || mine.get() < 0) give_up(text("cannot make a socket: ", std::strerror(errno)));
   const bool is_first = bind(listener.get(), address, sizeof(name)) == 0 && listen(listener.get(), SOMAXCONN) == 0;
-  if (connect(mine.get(), address, sizeof(name)) != 0) return File();
+  if (connect(mine.get(), address, sizeof(name)) != 0) return Descriptor();
   if (is_first) start_nic(listener);
   prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);  // Yama would keep the NIC from memory that it cannot map
   return mine;
@@ -146,14 +146,14 @@ Context* Context::find_simulated(ibv_context* context) {
 
 void Context::connect() {
   if (int ends[2]; settings.verbs && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0) {
-    socket_ = File(ends[0]);
-    nic_ = std::thread(serve, File(), File(ends[1]));
+    socket_ = Descriptor(ends[0]);
+    nic_ = std::thread(serve, Descriptor(), Descriptor(ends[1]));
   }
   // A NIC may be ending, or another PE may have bound the name and not yet listen.
   for (int attempt = 0; attempt < 5000; ++attempt, usleep(1000)) {
     if (!settings.verbs) socket_ = reach_nic();
     Message message{.call = Call::open, .settings = settings};
-    File none;
+    Descriptor none;
     if (!send_message(socket_.get(), message, STDERR_FILENO) || !receive_message(socket_.get(), message, none))
       continue;
     lid = message.number;
@@ -175,7 +175,7 @@ int Context::close() {
 int Context::call(Message& message, int fd) {
   if (!socket_) return errno = EOPNOTSUPP;
   const std::lock_guard lock(calling_);
-  File none;
+  Descriptor none;
   if (!send_message(socket_.get(), message, fd) || !receive_message(socket_.get(), message, none))
     give_up("the NIC's process has ended");
   return errno = message.error;

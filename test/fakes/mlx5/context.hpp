@@ -53,7 +53,7 @@ class Context {
 
   ibv_context simulated_{};
   ibv_context* verbs_ = &simulated_;
-  File socket_;
+  Descriptor socket_;
   std::thread nic_;  // with FAKE_MLX5_LINK=verbs
   std::mutex calling_;
   u64 pinned_ = 0;

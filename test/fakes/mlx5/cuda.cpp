@@ -108,7 +108,7 @@ class CudaMemory final : public Memory {
     if (allocation_ != 0) DRIVER(cuMemRelease)(allocation_);
   }
 
-  void map(const File& file) {
+  void map(const Descriptor& file) {
     CHECKED(cuInit, 0);
     engine_ = &CopyEngine::on(backing_.gpu);
     CHECKED(cuMemImportFromShareableHandle, &allocation_, reinterpret_cast<void*>(std::intptr_t{file.get()}),
@@ -139,11 +139,11 @@ class CudaMemory final : public Memory {
 
 }  // namespace
 
-File export_from_cuda(Message& range) {
+Descriptor export_from_cuda(Message& range) {
   CUmemGenericAllocationHandle allocation = 0;
   if (dlopen(kDriver, RTLD_NOW | RTLD_NOLOAD) == nullptr ||
       DRIVER(cuMemRetainAllocationHandle)(&allocation, reinterpret_cast<void*>(range.address)) != CUDA_SUCCESS)
-    return File();
+    return Descriptor();
   CUdeviceptr start = 0;
   std::size_t bytes = 0;
   int fd = -1, gpu = 0;
@@ -160,10 +160,10 @@ File export_from_cuda(Message& range) {
   }
   if (range.address + range.bytes > start + bytes) give_up("the model cannot register several CUDA allocations as one");
   range.backing = {Backing::cuda, range.address - start, bytes, gpu};
-  return File(fd);
+  return Descriptor(fd);
 }
 
-std::shared_ptr<Memory> import_from_cuda(const Backing& backing, const File& file) {
+std::shared_ptr<Memory> import_from_cuda(const Backing& backing, const Descriptor& file) {
   if (driver() == nullptr) throw Refusal(EFAULT, text("the model cannot load ", kDriver));
   auto memory = std::make_shared<CudaMemory>(backing);
   memory->map(file);

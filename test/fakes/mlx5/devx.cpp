@@ -66,7 +66,7 @@ int send_command(Context& context, u32& number, const void* in, size_t in_bytes,
 }  // namespace
 
 struct UarPage {
-  UarPage(Context& context, const File& file, u32 number)
+  UarPage(Context& context, const Descriptor& file, u32 number)
       : context(context), mapping(file, 0, kPageBytes), number(number) {
     ours().add(mapping.start());
   }
@@ -119,7 +119,7 @@ INTERPOSED mlx5dv_devx_umem* mlx5dv_devx_umem_reg(ibv_context* verbs, void* star
   if (context == nullptr) return REAL(mlx5dv_devx_umem_reg)(verbs, start, bytes, access);
   if (!context->pin(bytes)) return nullptr;
   Message message{.call = Call::add_umem, .access = access, .address = reinterpret_cast<u64>(start), .bytes = bytes};
-  const File file = export_memory(message);
+  const Descriptor file = export_memory(message);
   if (context->call(message, file.get()) == 0) return ours().add(new Umem{{message.number}, *context, bytes});
   context->unpin(bytes);
   return nullptr;
@@ -149,7 +149,7 @@ INTERPOSED mlx5dv_devx_uar* mlx5dv_devx_alloc_uar(ibv_context* verbs, u32 type) 
   std::shared_ptr<UarPage> page = std::exchange(context->half_used_page, {}).lock();
   const std::size_t offset = kRegisters[page ? 1 : 0];
   if (!page) {
-    const File file(memfd_create("fake-mlx5-uar", MFD_CLOEXEC));
+    const Descriptor file(memfd_create("fake-mlx5-uar", MFD_CLOEXEC));
     Message message{.call = Call::add_page};
     if (!file || ftruncate(file.get(), kPageBytes) != 0 || context->call(message, file.get()) != 0) return nullptr;
     context->half_used_page = page = std::make_shared<UarPage>(*context, file, message.number);

@@ -15,5 +15,5 @@ int main() {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
-  model::serve(model::File(STDIN_FILENO), model::File());
+  model::serve(model::Descriptor(STDIN_FILENO), model::Descriptor());
 }

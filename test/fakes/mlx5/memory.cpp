@@ -25,7 +25,7 @@ void for_each_word(const char* start, u64 bytes, Move move) {
 
 class MappedMemory final : public Memory {
  public:
-  MappedMemory(const File& file, u64 offset, u64 bytes) : mapping_(file, offset, bytes) {}
+  MappedMemory(const Descriptor& file, u64 offset, u64 bytes) : mapping_(file, offset, bytes) {}
 
   // The loads pair with the PE's release of a doorbell record, and the stores with its acquire of a completion.
   void read(u64 offset, void* to, u64 bytes) override {
@@ -72,22 +72,22 @@ class ProcessMemory final : public Memory {
 };
 
 // Only a privileged process may open a mapping's file by its addresses. Others need a descriptor that is still open.
-File open_mapped_file(u64 start, u64 end, u64 inode) {
-  if (File file{open(text("/proc/self/map_files/", std::hex, start, '-', end).c_str(), O_RDWR | O_CLOEXEC)})
+Descriptor open_mapped_file(u64 start, u64 end, u64 inode) {
+  if (Descriptor file{open(text("/proc/self/map_files/", std::hex, start, '-', end).c_str(), O_RDWR | O_CLOEXEC)})
     return file;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
     std::error_code closed;
     struct stat facts{};
     if (read_symlink(entry.path(), closed).string().starts_with("/memfd:") && stat(entry.path().c_str(), &facts) == 0 &&
         facts.st_ino == inode)
-      return File(open(entry.path().c_str(), O_RDWR | O_CLOEXEC));
+      return Descriptor(open(entry.path().c_str(), O_RDWR | O_CLOEXEC));
   }
-  return File();
+  return Descriptor();
 }
 
 }  // namespace
 
-Mapping::Mapping(const File& file, u64 offset, u64 bytes)
+Mapping::Mapping(const Descriptor& file, u64 offset, u64 bytes)
     : skipped_(offset % sysconf(_SC_PAGESIZE)),
       bytes_(skipped_ + bytes),
       pages_(static_cast<char*>(mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(),
@@ -97,9 +97,9 @@ Mapping::Mapping(const File& file, u64 offset, u64 bytes)
 
 Mapping::~Mapping() { munmap(pages_, bytes_); }
 
-File export_memory(Message& range) {
+Descriptor export_memory(Message& range) {
 #ifdef FAKE_MLX5_CUDA
-  if (File file = export_from_cuda(range)) return file;
+  if (Descriptor file = export_from_cuda(range)) return file;
 #endif
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {
@@ -109,14 +109,14 @@ File export_memory(Message& range) {
     std::istringstream(line) >> std::hex >> start >> dash >> end >> rights >> offset >> device >> std::dec >> inode;
     if (range.address < start || range.address + range.bytes > end || rights != "rw-s") continue;
     if (line.find("/memfd:") == std::string::npos) break;
-    File file = open_mapped_file(start, end, inode);
+    Descriptor file = open_mapped_file(start, end, inode);
     if (file) range.backing = {Backing::file, offset + range.address - start};
     return file;
   }
-  return File();
+  return Descriptor();
 }
 
-std::shared_ptr<Memory> import_memory(const Message& range, const File& file, pid_t owner) {
+std::shared_ptr<Memory> import_memory(const Message& range, const Descriptor& file, pid_t owner) {
   if (range.bytes == 0) throw Refusal(EINVAL, "the range is empty");
   std::shared_ptr<Memory> memory;
   if (range.backing.kind == Backing::file)

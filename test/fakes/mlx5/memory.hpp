@@ -46,7 +46,7 @@ struct Span {
 
 class Mapping {
  public:
-  Mapping(const File& file, u64 offset, u64 bytes);
+  Mapping(const Descriptor& file, u64 offset, u64 bytes);
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping();
@@ -58,12 +58,12 @@ class Mapping {
 };
 
 // In the PE: fills in the backing of the message's range, and returns the file to send with it, if any.
-File export_memory(Message& range);
+Descriptor export_memory(Message& range);
 // In the NIC.
-std::shared_ptr<Memory> import_memory(const Message& range, const File& file, pid_t owner);
+std::shared_ptr<Memory> import_memory(const Message& range, const Descriptor& file, pid_t owner);
 
 // The same for CUDA's memory, in a build that has CUDA.
-File export_from_cuda(Message& range);
-std::shared_ptr<Memory> import_from_cuda(const Backing& backing, const File& file);
+Descriptor export_from_cuda(Message& range);
+std::shared_ptr<Memory> import_from_cuda(const Backing& backing, const Descriptor& file);
 
 }  // namespace model

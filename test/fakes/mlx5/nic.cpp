@@ -13,10 +13,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void open_port(Port& port, Message& message, File log) {
+void open_port(Port& port, Message& message, Descriptor log) {
   port.settings = message.settings;
   port.log = std::move(log);
-  port.atomics_lock = File(open(text("/proc/", port.process).c_str(), O_RDONLY | O_CLOEXEC));
+  port.atomics_lock = Descriptor(open(text("/proc/", port.process).c_str(), O_RDONLY | O_CLOEXEC));
   port.random.seed(port.settings.seed << 32 ^ u64{port.lid} << 16 ^ port.settings.pe);
   port.rkey_mask = port.random() | 1;
   message.number = port.lid;
@@ -30,7 +30,7 @@ void report(Port& port) {
                 counts.most_outstanding, " outstanding, ", counts.laps, " laps"));
 }
 
-std::shared_ptr<Region> make_region(const Port& port, const Message& message, const File& file) {
+std::shared_ptr<Region> make_region(const Port& port, const Message& message, const Descriptor& file) {
   constexpr u32 kChanging = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
   const u32 access = message.access;
   if ((access & ~(kChanging | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ)) != 0)
@@ -89,7 +89,7 @@ void on_behalf_of(Port& port, Step step) {
   }
 }
 
-void add_port(Nic& nic, File socket) {
+void add_port(Nic& nic, Descriptor socket) {
   ucred peer{};
   socklen_t size = sizeof(peer);
   if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != geteuid()) return;
@@ -100,7 +100,7 @@ void add_port(Nic& nic, File socket) {
 // Returns whether the port is still open.
 bool answer_call(Port& port) {
   Message message;
-  File file;
+  Descriptor file;
   if (!receive_message(port.socket.get(), message, file)) message.call = Call::close;
   on_behalf_of(port, [&] { port.answer(message, std::move(file)); });
   // A PE that is about to be aborted must not go on meanwhile.
@@ -109,7 +109,7 @@ bool answer_call(Port& port) {
 }
 
 // Returns whether there were any.
-bool answer_calls(Nic& nic, const File& listener, std::chrono::nanoseconds patience) {
+bool answer_calls(Nic& nic, const Descriptor& listener, std::chrono::nanoseconds patience) {
   std::vector<pollfd> sockets;
   sockets.reserve(nic.ports.size() + 1);
   for (const auto& [lid, port] : nic.ports) sockets.push_back({port.socket.get(), POLLIN, 0});
@@ -119,7 +119,7 @@ bool answer_calls(Nic& nic, const File& listener, std::chrono::nanoseconds patie
   auto socket = sockets.begin();
   for (auto port = nic.ports.begin(); port != nic.ports.end(); ++socket)
     port = socket->revents == 0 || answer_call(port->second) ? std::next(port) : nic.ports.erase(port);
-  if (socket->revents != 0) add_port(nic, File(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)));
+  if (socket->revents != 0) add_port(nic, Descriptor(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)));
   return true;
 }
 
@@ -147,7 +147,7 @@ u32 Port::unused_number(unsigned bits) {
     if (const u32 number = random() >> (64 - bits); number > 0xffff && !objects.contains(number)) return number;
 }
 
-void Port::answer(Message& message, File file) {
+void Port::answer(Message& message, Descriptor file) {
   const auto add = [&](unsigned bits, std::shared_ptr<Object> object) {
     message.number = unused_number(bits);
     message.rkey = message.number ^ rkey_mask;
@@ -173,10 +173,10 @@ void Port::answer(Message& message, File file) {
   }
 }
 
-void serve(File listener, File first) {
+void serve(Descriptor listener, Descriptor first) {
   prctl(PR_SET_TIMERSLACK, 1000);
   Nic nic;
-  add_port(nic, first ? std::move(first) : File(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)));
+  add_port(nic, first ? std::move(first) : Descriptor(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)));
   for (Clock::time_point last_work = Clock::now(); !nic.ports.empty();) {
     bool worked = false;
     for (QueuePair* pair : busy_queue_pairs(nic))

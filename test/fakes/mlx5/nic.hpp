@@ -32,7 +32,7 @@ struct Region : Object {
 };
 
 struct Page : Object {
-  explicit Page(const File& file) : mapping(file, 0, kPageBytes) {}
+  explicit Page(const Descriptor& file) : mapping(file, 0, kPageBytes) {}
   Mapping mapping;
   u32 rung_for[std::size(kRegisters)]{};
 };
@@ -116,11 +116,11 @@ struct Nic {
 };
 
 struct Port {
-  Port(Nic& nic, u16 lid, File socket, pid_t process)
+  Port(Nic& nic, u16 lid, Descriptor socket, pid_t process)
       : nic(nic), lid(lid), socket(std::move(socket)), process(process) {}
 
   // Does what the driver and the firmware would, and fills in the results.
-  void answer(Message& message, File file);
+  void answer(Message& message, Descriptor file);
   void say(const std::string& line) const;
 
   // Numbers are drawn at random, so that one of another kind or another port names nothing.
@@ -133,8 +133,8 @@ struct Port {
 
   Nic& nic;
   u16 lid;
-  File socket, log;
-  File atomics_lock;  // the one that nic::update takes
+  Descriptor socket, log;
+  Descriptor atomics_lock;  // the one that nic::update takes
   pid_t process;
   Settings settings{};
   std::mt19937_64 random;

@@ -11,26 +11,11 @@
 #include <utility>
 
 #include "settings.hpp"
+#include "src/support/descriptor.hpp"
 
 namespace model {
 
-class File {
- public:
-  explicit File(int fd = -1) : fd_(fd) {}
-  File(File&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  File& operator=(File&& other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~File() {
-    if (fd_ >= 0) close(fd_);
-  }
-  int get() const { return fd_; }
-  explicit operator bool() const { return fd_ >= 0; }
-
- private:
-  int fd_;
-};
+using kshmem::Descriptor;
 
 enum class Call { open, close, add_domain, add_region, add_umem, add_page, command, destroy };
 
@@ -65,14 +50,14 @@ inline bool send_message(int socket, Message& message, int fd = -1) {
   return TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL)) == sizeof(message);
 }
 
-inline bool receive_message(int socket, Message& message, File& file) {
+inline bool receive_message(int socket, Message& message, Descriptor& file) {
   iovec body{&message, sizeof(message)};
   int fd = -1;
   alignas(cmsghdr) char room[CMSG_SPACE(sizeof(fd))]{};
   msghdr header{nullptr, 0, &body, 1, room, sizeof(room), 0};
   if (TEMP_FAILURE_RETRY(recvmsg(socket, &header, MSG_CMSG_CLOEXEC)) != sizeof(message)) return false;
   if (cmsghdr* rights = CMSG_FIRSTHDR(&header)) std::memcpy(&fd, CMSG_DATA(rights), sizeof(fd));
-  file = File(fd);
+  file = Descriptor(fd);
   return true;
 }
 
@@ -95,6 +80,6 @@ inline Mac next_hop_to(const Gid& gid) { return {2, 0x5a, gid[12], gid[13], gid[
 inline ibv_mtu mtu_of(const Settings& settings) { return settings.roce ? IBV_MTU_1024 : IBV_MTU_4096; }
 
 // Is the NIC for `first` and for all that connect to `listener`, until none is left. Either may be missing.
-__attribute__((visibility("default"))) void serve(File listener, File first);
+__attribute__((visibility("default"))) void serve(Descriptor listener, Descriptor first);
 
 }  // namespace model

@@ -112,7 +112,7 @@ INTERPOSED ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* start, size_t bytes, u
                     .address = reinterpret_cast<u64>(start),
                     .bytes = bytes,
                     .iova = iova};
-    const File file = export_memory(message);
+    const Descriptor file = export_memory(message);
     if (context->call(message, file.get()) == 0)
       region = new ibv_mr{domain->context, domain, start, bytes, message.number, message.number, message.rkey};
   }
