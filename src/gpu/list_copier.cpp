@@ -77,21 +77,14 @@ bool ListCopier::kernel_has_ended(Queue queue) {
 // A list's copies run side by side, and of two to the same bytes the later must win. Returns how many of the first
 // `count` entries can share a list.
 std::size_t ListCopier::without_overlap(const Side& side, std::size_t count) {
-  for (;; count /= 2) {
-    ranges_.clear();
-    for (std::size_t i = 0; i < count; ++i) {
-      const Entry& entry = side.waiting[i];
-      if (entry.kind == Kind::mark) continue;
-      if (!ranges_.empty() && ranges_.back().second == entry.to) {
-        ranges_.back().second += entry.bytes;
-      } else {
-        ranges_.emplace_back(entry.to, entry.to + entry.bytes);
-      }
-    }
-    std::ranges::sort(ranges_);
-    const auto overlap = [](const auto& one, const auto& next) { return next.first < one.second; };
-    if (std::ranges::adjacent_find(ranges_, overlap) == ranges_.end()) return count;
-  }
+  const auto first = side.waiting.begin(), end = first + static_cast<std::ptrdiff_t>(count);
+  u64 bytes = 0;
+  for (auto entry = first; entry != end; ++entry) bytes += entry->kind != Kind::mark ? entry->bytes : 0;
+  destinations_.reset(count, bytes);
+  const auto overlaps = [&](const Entry& entry) {
+    return entry.kind != Kind::mark && !destinations_.add(address_bits(entry.to), entry.bytes);
+  };
+  return static_cast<std::size_t>(std::find_if(first, end, overlaps) - first);
 }
 
 void ListCopier::launch(Queue queue, std::size_t count) {

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "disjoint_ranges.hpp"
 #include "gpu.hpp"
 #include "src/support/backoff.hpp"
 #include "src/support/pages.hpp"
@@ -78,7 +79,7 @@ class ListCopier final : public GpuCopier {
   Pages pages_{sizeof(Shared)};
   std::shared_ptr<void> pinned_;
   Side sides_[2];
-  std::vector<std::pair<char*, char*>> ranges_;
+  DisjointRanges destinations_;
 };
 
 }  // namespace kshmem
