@@ -10,14 +10,14 @@ constexpr u64 kMostCallsBetweenTurns = 4096;
 
 am::BufferPool buffers_for(Channel::Role role, int n_pes) {
   if (role == Channel::Role::bulk) return {n_pes, 64, 48};
-  return role == Channel::Role::context ? am::BufferPool(n_pes, 16, 16) : am::BufferPool(n_pes, 32, 32);
+  return role == Channel::Role::context ? am::BufferPool(n_pes, 16, 16) : am::BufferPool(n_pes, 64, 32);
 }
 
 }  // namespace
 
 struct Channel::PinnedPart {
   alignas(128) u64 marks[GpuCopier::kQueues];
-  alignas(128) char bounce[60 << 10];
+  alignas(128) char bounce[kMostBounced];
 
   static PinnedPart& in(const Pages& pages) { return *reinterpret_cast<PinnedPart*>(pages.data()); }
 };
@@ -338,6 +338,19 @@ void Channel::copy_on_gpu(void* to, const void* from, u64 bytes) {
   CompletionCounter copied;
   copier_.copy(to, from, bytes, &copied);
   call.await(copied);
+}
+
+void Channel::bounce_to_gpu(void* to, Local from, u64 bytes) {
+  Call call(*this);
+  CompletionCounter copied;
+  char* bounce = PinnedPart::in(pinned_).bounce;
+  if (from.on_gpu) {
+    copier_.copy(bounce, from.data, bytes);
+    copier_.copy(to, bounce, bytes, &copied);
+  } else {
+    copier_.write(to, std::memcpy(bounce, from.data, bytes), bytes, &copied);
+  }
+  call.drive_until([&] { return copied.done(); }, true);
 }
 
 std::string Channel::lease(int pe, u32 id, Address address, u64 bytes) {

@@ -63,8 +63,11 @@ class Channel {
   void get(int pe, Address from, Local to, u64 bytes, Completion completion);
   // The old value, if it fetches, goes to `result`.
   void amo(int pe, Command command, Address address, u64 operand, u64 expected, Local result, Completion completion);
-  // Between two places that the copier reaches. It is complete when it returns.
+  // Between two places that the copier reaches. These are complete when they return.
   void copy_on_gpu(void* to, const void* from, u64 bytes);
+  // The same from any memory, in a job whose host calls are all complete when they return. It needs no multiprocessor.
+  static constexpr u64 kMostBounced = 60 << 10;
+  void bounce_to_gpu(void* to, Local from, u64 bytes);
   // See Executor::LeaseHandler. It returns the key.
   std::string lease(int pe, u32 id, Address address, u64 bytes);
   // For a client that keeps count of its own operations. Returns false if there is no room yet.

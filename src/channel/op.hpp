@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstring>
 
 #include "device/abi/cell.hpp"
 
@@ -90,6 +91,32 @@ struct Op {
   }
 };
 
+// One kind of AMO on many words of one PE's GPU heap. It is issued, sent and answered as a whole.
+struct WordRun {
+  static constexpr u32 kLeast = 8, kMost = 256;
+  struct Word {
+    Address address;
+    u64 operand, expected;
+  };
+  Command command;
+  const char* numbers;  // for each word, as much of a Word as the command needs
+  u32 count;
+
+  static u32 numbers_for(Command command) {
+    return command.op() == Atomic::load ? 1 : command.op() == Atomic::compare_swap ? 3 : 2;
+  }
+  u32 bytes() const { return count * numbers_for(command) * u32{sizeof(u64)}; }
+  Word operator[](u32 index) const {
+    const u32 each = numbers_for(command);
+    const auto number = [&](u32 which) {
+      u64 value = 0;
+      if (which < each) std::memcpy(&value, numbers + (index * each + which) * sizeof(u64), sizeof(u64));
+      return value;
+    };
+    return {number(0), number(1), number(2)};
+  }
+};
+
 // Whatever takes a channel's operations: its send queue, or the shuffler around that. The caller holds the lock.
 class OpSink {
  public:
@@ -100,6 +127,8 @@ class OpSink {
 
   // It never waits. Returns false, having taken nothing, if there is no room; the caller then comes again.
   virtual bool submit(Op& op) = 0;
+  // `op` stands for all of the run, and fetches 8 bytes for each word. After false, they are submitted one by one.
+  virtual bool submit_run(Op& /*op*/, const WordRun& /*run*/) { return false; }
   // Orders what follows behind what came before, for each PE.
   virtual void fence() = 0;
 };

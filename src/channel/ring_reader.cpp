@@ -9,11 +9,28 @@
 namespace kshmem {
 namespace {
 
-constexpr int kMessagesPerTurn = 4096;
+// A turn is short, so that its first batches leave while later messages are read. Any message but a word counts as
+// many.
+constexpr int kWordsPerTurn = 2048, kWordsPerMessage = 4;
 // Kernels compare cursors that wrap, so none may fall this far behind another.
 constexpr u32 kMostIncomplete = 1U << 30;
 
 bool is_inline(Request request) { return request == Request::put_inline || request == Request::get_inline; }
+
+// A word of the GPU heap that waits for nothing before it, and whose thread waits only for what it fetches.
+bool may_join_run(const Cell& cell) {
+  return (cell.command().bits & (15 | Command::kOrdered | Command::kAwaited)) == 0 &&
+         space_of(cell.address()) == kGpuHeap;
+}
+
+// Its first word without the bits of the operands. It is never 0.
+u64 head_of(const Cell& cell) { return cell.word[0] & ~u64{~Command::kHostBits}; }
+
+// Old data must not look like a message on the next lap.
+void clear(Cell& first, u32 cells) {
+  first = {};
+  if (cells != 1) std::memset(&first, 0, cells * sizeof(Cell));
+}
 
 [[noreturn]] void refuse() { throw Error("a kernel has overwritten the proxy's ring"); }
 
@@ -23,7 +40,6 @@ inline Op RingReader::op_of(const Cell& cell) const {
   Op op{cell.command(), cell.pe(), cell.address()};
   const Request request = op.request();
   if (op.pe >= n_pes_ || request > Request::flush) refuse();
-  op.remote_done = &tracker_.current();
   if (request == Request::amo) {
     op.operand = cell.a();
     op.expected = cell.b();
@@ -43,67 +59,146 @@ inline Op RingReader::op_of(const Cell& cell) const {
 }
 
 // The releases pair with the acquire in await_answer().
-void RingReader::Awaited::completed() {
-  CompletionCounter::release(generation);
-  Cell& cell = reader.cell_at(position);
-  if (reader.awaited_.size() > 16) prefetch_to_write(&reader.cell_at(position + 32));
-  announce(cell.word[2], result & 0xffffffff);
-  announce(cell.word[3], result >> 32);
-  if (reached(position, reader.answered_)) reader.answered_ = position + 1;
+void RingReader::Answer::completed() {
+  CompletionCounter::release(std::exchange(generation, nullptr));
+  for (std::size_t i = 0; i < positions.size(); ++i) {
+    if (i + 16 < positions.size()) prefetch_to_write(&reader.cell_at(positions[i + 16]));
+    Cell& cell = reader.cell_at(positions[i]);
+    announce(cell.word[2], results[i] & 0xffffffff);
+    announce(cell.word[3], results[i] >> 32);
+  }
+  if (!positions.empty() && reached(positions.back(), reader.answered_)) reader.answered_ = positions.back() + 1;
   reader.has_answers_ = true;
+  reader.idle_answers_.push_back(this);
 }
 
-bool RingReader::submit_awaited(OpSink& sink, Op& op, u32 cells) {
-  Awaited& awaited = awaited_.emplace_back(*this, read_, cells);
+// Calls `submit` once the operation names its counters, and returns what that does.
+template <class Submit>
+bool RingReader::with_answer(Op& op, std::span<const u32> positions, Submit submit) {
+  op.remote_done = &tracker_.current();
+  if (!op.command.awaited()) return submit();
+  if (idle_answers_.empty()) idle_answers_.push_back(&answers_.emplace_back(*this));
+  Answer& answer = *idle_answers_.back();
+  idle_answers_.pop_back();
+  answer.positions.assign(positions.begin(), positions.end());
+  answer.results.assign(positions.size(), 0);
   const bool until_remote = op.request() == Request::flush || (op.request() == Request::amo && !op.command.fetches());
-  CompletionCounter* generation = op.remote_done;
-  (until_remote ? op.remote_done : op.local_done) = CompletionCounter::add(&awaited);
-  if (op.command.fetches()) op.local = {reinterpret_cast<char*>(&awaited.result), false};
-  if (!sink.submit(op)) {
-    awaited_.pop_back();
+  (until_remote ? op.remote_done : op.local_done) = CompletionCounter::add(&answer);
+  if (op.command.fetches()) op.local = {reinterpret_cast<char*>(answer.results.data()), false};
+  const bool taken = submit();
+  if (!taken) answer.positions.clear();
+  if (taken && until_remote) answer.generation = CompletionCounter::add(&tracker_.current());
+  CompletionCounter::release(&answer);
+  return taken;
+}
+
+bool RingReader::submit_message(OpSink& sink, const Cell& cell) {
+  Op op = op_of(cell);
+  const u32 cells = is_inline(cell.command().request()) ? cells_for(static_cast<u32>(op.bytes)) : 1;
+  if (op.request() == Request::fence) {
+    sink.fence();
+  } else if (!with_answer(op, {&read_, 1}, [&] { return sink.submit(op); })) {
     return false;
   }
-  if (until_remote) awaited.generation = CompletionCounter::add(generation);
-  CompletionCounter::release(&awaited);
+  if (op.command.awaited()) {
+    kept_.push_back({read_, cells});
+  } else {
+    clear(cell_at(read_), cells);
+  }
+  read_ += cells;
   return true;
 }
 
-// Old data must not look like a message on the next lap.
-void RingReader::clear(u32 position, u32 cells) const { std::memset(&cell_at(position), 0, cells * sizeof(Cell)); }
-
-bool RingReader::advance(OpSink& sink) {
-  const u32 read_before = read_, reclaimed_before = reclaimed();
-  for (; !awaited_.empty() && awaited_.front().done(); awaited_.pop_front()) {
-    const Awaited& first = awaited_.front();
-    if (awaited_.size() > 16) prefetch_to_write(&cell_at(first.position + 32));
-    if ((observe(cell_at(first.position).word[0]) & Cell::kMark) != 0) break;
-    clear(first.position, first.cells);
+// These two return false if some have to wait.
+bool RingReader::submit_words(OpSink& sink, Gathered& words) {
+  const Cell head{{words.head}};
+  const WordRun run{head.command(), reinterpret_cast<const char*>(words.numbers), words.count};
+  if (words.submitted == 0 && run.count >= WordRun::kLeast) {
+    Op op{run.command, head.pe(), make_address(kGpuHeap, 0), {}, run.count * sizeof(u64)};
+    if (with_answer(op, {words.positions, run.count}, [&] { return sink.submit_run(op, run); }))
+      words.submitted = run.count;
   }
-  // After a whole lap comes the first awaited message again.
-  const u32 oldest = reclaimed();
-  const int most = read_ - tracker_.completed_position() < kMostIncomplete ? kMessagesPerTurn : 0;
-  for (int turn = 0; turn < most && read_ - oldest < kRingCells; ++turn) {
-    Cell& place = cell_at(read_);
-    if (turn > 8) prefetch_to_write(&cell_at(read_ + 64));
+  for (; words.submitted < run.count; ++words.submitted) {
+    const WordRun::Word word = run[words.submitted];
+    Op op{run.command, head.pe(), word.address, {}, run.command.size(), word.operand, word.expected};
+    if (!with_answer(op, {&words.positions[words.submitted], 1}, [&] { return sink.submit(op); })) return false;
+  }
+  words.count = words.submitted = 0;
+  return true;
+}
+
+bool RingReader::submit_all_words(OpSink& sink) {
+  for (; !in_use_.empty() && submit_words(sink, *in_use_.back()); in_use_.pop_back()) in_use_.back()->head = 0;
+  return in_use_.empty();
+}
+
+// Null if those that are in its place have to wait.
+RingReader::Gathered* RingReader::begin_words(OpSink& sink, const Cell& cell) {
+  if (cell.pe() >= n_pes_) refuse();
+  std::unique_ptr<Gathered>& words = gathered_[static_cast<u32>(cell.pe()) % gathered_.size()];
+  if (!words) words = std::make_unique_for_overwrite<Gathered>();
+  if (!submit_words(sink, *words)) return nullptr;
+  if (words->head == 0) in_use_.push_back(words.get());
+  words->head = head_of(cell);
+  return words.get();
+}
+
+// Words keep their order for each PE, and none passes another message. The loop keeps its state in registers, since it
+// sets the rate of small operations.
+void RingReader::read_messages(OpSink& sink) {
+  Cell* const cells = ring_.cells;
+  // After a whole lap comes the first kept message again.
+  const u32 end = reclaimed() + kRingCells;
+  u32 position = read_;
+  for (int turn = 0; turn < kWordsPerTurn && !reached(position, end); ++turn) {
+    Cell& place = cells[position % kRingCells];
+    if (turn > 8) prefetch_to_write(&cells[(position + 64) % kRingCells]);
     const Cell cell{{observe(place.word[0]), observe(place.word[1]), observe(place.word[2]), observe(place.word[3])}};
     if (!cell.marked(Cell::kMark)) break;
-    Op op = op_of(cell);
-    const u32 cells = is_inline(cell.command().request()) ? cells_for(static_cast<u32>(op.bytes)) : 1;
-    if (op.command.awaited()) {
-      if (!submit_awaited(sink, op, cells)) break;
-    } else {
-      if (op.request() == Request::fence) {
-        sink.fence();
-      } else if (!sink.submit(op)) {
-        break;
-      }
-      place = {};
-      if (cells != 1) clear(read_, cells);
+    if (!may_join_run(cell)) {
+      read_ = position;
+      if (!submit_all_words(sink) || !submit_message(sink, cell)) return;
+      for (; turn > 0 && !reached(position + 2, read_); position += 2) prefetch_to_write(&cell_at(position + 66));
+      position = read_;
+      turn += kWordsPerMessage - 1;
+      continue;
     }
-    read_ += cells;
+    Gathered* words = gathered_[static_cast<u32>(cell.pe()) % gathered_.size()].get();
+    if (words == nullptr || words->head != head_of(cell) || words->count == WordRun::kMost) [[unlikely]] {
+      words = begin_words(sink, cell);
+      if (words == nullptr) break;
+    }
+    const u32 index = words->count++;
+    u64* numbers = words->numbers + std::size_t{index} * WordRun::numbers_for(cell.command());
+    numbers[0] = cell.address();
+    numbers[1] = cell.a();
+    numbers[2] = cell.b();
+    if (cell.command().fetches()) {
+      kept_.push_back({words->positions[index] = position, 1});
+    } else {
+      place = {};
+    }
+    ++position;
   }
-  if (read_ != read_before) tracker_.cut(read_);
-  return read_ != read_before || reclaimed() != reclaimed_before;
+  read_ = position;
+}
+
+// A thread clears its message's first mark when it has read the answer.
+void RingReader::reclaim() {
+  for (bool more = false; !kept_.empty(); kept_.pop_front(), more = true) {
+    const Kept first = kept_.front();
+    if (more) prefetch_to_write(&cell_at(first.position + 32));
+    if ((observe(cell_at(first.position).word[0]) & Cell::kMark) != 0) return;
+    clear(cell_at(first.position), first.cells);
+  }
+}
+
+bool RingReader::advance(OpSink& sink) {
+  const u32 read_before = read_, reclaimed_before = reclaimed(), submitted_before = submitted_;
+  reclaim();
+  if (submit_all_words(sink) && read_ - tracker_.completed_position() < kMostIncomplete) read_messages(sink);
+  if (submit_all_words(sink) && submitted_ != read_) tracker_.cut(submitted_ = read_);
+  return read_ != read_before || reclaimed() != reclaimed_before || submitted_ != submitted_before;
 }
 
 // Each change costs the polling device thread a fence, so the cursor that nobody is likely to wait for moves in steps.

@@ -1,7 +1,10 @@
 // The consumer's side of a ring: it turns kernels' messages into operations, and tells kernels how far those have come.
 #pragma once
 
+#include <array>
 #include <deque>
+#include <memory>
+#include <span>
 
 #include "completion_tracker.hpp"
 #include "device/abi/ring.hpp"
@@ -18,33 +21,53 @@ class RingReader {
   bool advance(OpSink& sink);
   void publish_cursors();
   // Whether every message before this position has been taken.
-  bool has_read(u32 position) const { return reached(read_, position); }
+  bool has_read(u32 position) const { return reached(submitted_, position); }
 
  private:
-  // A message that a thread waits for. Its cells are kept until that has read the answer.
-  struct Awaited final : CompletionCounter {
-    Awaited(RingReader& by, u32 at, u32 length)
-        : CompletionCounter(CallsBack{}), reader(by), position(at), cells(length) {}
+  // For the messages of one operation or run that threads wait for.
+  struct Answer final : CompletionCounter {
+    explicit Answer(RingReader& by) : CompletionCounter(CallsBack{}), reader(by) {}
     void completed() override;
 
     RingReader& reader;
-    u32 position, cells;
-    u64 result = 0;
+    std::vector<u32> positions;
+    std::vector<u64> results;
     CompletionCounter* generation = nullptr;  // which it holds, if it stands in for that
+  };
+  // Such a message keeps its cells until the answer has been read.
+  struct Kept {
+    u32 position, cells;
+  };
+  // The words that have been read for a PE.
+  struct Gathered {
+    u64 head = 0;  // the command and the PE, as a cell has them
+    u32 count = 0, submitted = 0;
+    u32 positions[WordRun::kMost];
+    u64 numbers[3 * WordRun::kMost];
   };
 
   Cell& cell_at(u32 position) const { return ring_.cells[position % kRingCells]; }
-  u32 reclaimed() const { return awaited_.empty() ? read_ : awaited_.front().position; }
+  u32 reclaimed() const { return kept_.empty() ? read_ : kept_.front().position; }
+  void reclaim();
   Op op_of(const Cell& cell) const;
-  bool submit_awaited(OpSink& sink, Op& op, u32 cells);
-  void clear(u32 position, u32 cells) const;
+  template <class Submit>
+  bool with_answer(Op& op, std::span<const u32> positions, Submit submit);
+  bool submit_message(OpSink& sink, const Cell& cell);
+  bool submit_words(OpSink& sink, Gathered& words);
+  bool submit_all_words(OpSink& sink);
+  Gathered* begin_words(OpSink& sink, const Cell& cell);
+  void read_messages(OpSink& sink);
 
   int n_pes_;
   HostRing& ring_;
   const Spaces& spaces_;
   CompletionTracker& tracker_;
-  u32 read_ = 0, answered_ = 0;
-  std::deque<Awaited> awaited_;
+  u32 read_ = 0, submitted_ = 0, answered_ = 0;
+  std::deque<Kept> kept_;
+  std::deque<Answer> answers_;
+  std::vector<Answer*> idle_answers_;
+  std::array<std::unique_ptr<Gathered>, 64> gathered_;  // by PE, modulo their number
+  std::vector<Gathered*> in_use_;
   Cursors published_{};
   bool has_answers_ = false;
 };

@@ -51,10 +51,18 @@ inline SendQueue::Step SendQueue::issue(Op& op) {
   return initiator_.amo(op) ? Step::wholly : Step::blocked;
 }
 
-void SendQueue::keep(const Op& op) {
+SendQueue::Step SendQueue::issue_run(const Op& op, const WordRun& run) {
+  if (bulk_ != nullptr && bulk_->has_any_for(op.pe)) return Step::blocked;
+  const bool ready = !rma_.concerns_atomics() || rma_.make_way_for_run(op, run.count);
+  return ready && initiator_.run(op, run) ? Step::wholly : Step::blocked;
+}
+
+bool SendQueue::has_room_for(int pe) { return backlogs_[pe].bytes + bytes_ < kBacklogBytes; }
+
+void SendQueue::keep(const Op& op, const WordRun& run) {
   Backlog& backlog = backlogs_[op.pe];
   waits_[op.pe] = true;
-  Waiting& kept = backlog.ops.emplace_back(Waiting{op, {}});
+  Waiting& kept = backlog.ops.emplace_back(Waiting{op, {run.numbers, run.numbers + run.bytes()}, run.count});
   if (op.transient) {
     kept.source.assign(op.local.data, op.local.data + op.bytes);
     kept.op.local.data = kept.source.data();
@@ -67,11 +75,20 @@ void SendQueue::keep(const Op& op) {
 bool SendQueue::submit(Op& op) {
   op.epoch = epoch_;
   if (waits_[op.pe]) [[unlikely]] {
-    if (backlogs_[op.pe].bytes + bytes_ >= kBacklogBytes) return false;
+    if (!has_room_for(op.pe)) return false;
   } else if (issue(op) == Step::wholly) {
     return true;
   }
   keep(op);
+  return true;
+}
+
+bool SendQueue::submit_run(Op& op, const WordRun& run) {
+  op.epoch = epoch_;
+  // One by one, words can pass bulk data, or go by the NIC.
+  if ((bulk_ != nullptr && bulk_->has_any_for(op.pe)) || rma_.wants_words_of(op)) return false;
+  if (waits_[op.pe] && !has_room_for(op.pe)) return false;
+  if (waits_[op.pe] || issue_run(op, run) != Step::wholly) keep(op, run);
   return true;
 }
 
@@ -87,7 +104,8 @@ bool SendQueue::advance() {
     auto& [pe, backlog] = *entry;
     for (; !backlog.ops.empty(); backlog.ops.pop_front()) {
       Waiting& first = backlog.ops.front();
-      const Step step = issue(first.op);
+      const Step step = first.words == 0 ? issue(first.op)
+                                         : issue_run(first.op, {first.op.command, first.source.data(), first.words});
       moved |= step != Step::blocked;
       if (step != Step::wholly) break;
       backlog.bytes -= sizeof(Waiting) + first.source.size();

@@ -21,6 +21,7 @@ class SendQueue final : public OpSink {
   void forward_bulk_to(BulkForwarder& bulk) { bulk_ = &bulk; }
 
   bool submit(Op& op) override;
+  bool submit_run(Op& op, const WordRun& run) override;
   void fence() override { ++epoch_; }
   // Takes it whatever the room, from a client that bounds its own operations.
   void post(Op op);
@@ -33,7 +34,8 @@ class SendQueue final : public OpSink {
  private:
   struct Waiting {
     Op op;
-    std::vector<char> source;  // of a transient put
+    std::vector<char> source;  // of a transient put, or a run's numbers
+    u32 words = 0;             // of a run
   };
   struct Backlog {
     std::deque<Waiting> ops;
@@ -44,7 +46,9 @@ class SendQueue final : public OpSink {
   Step issue(Op& op);
   Step issue_transfer(Op& op);
   Step issue_flush(const Op& op);
-  void keep(const Op& op);
+  Step issue_run(const Op& op, const WordRun& run);
+  bool has_room_for(int pe);
+  void keep(const Op& op, const WordRun& run = {});
 
   am::Aggregator& aggregator_;
   am::Initiator& initiator_;

@@ -14,10 +14,11 @@ constexpr std::chrono::seconds kPatience{30};
 }  // namespace
 
 // Only the latest update of these bytes counts: if it commutes with this entry, then so do those that share its round.
-bool Inbox::clashes(Command command, u64 address, u32 reach) const {
+bool Inbox::clashes(Command command, u64 address, u32 index, u16 latest, u32 reach) const {
   constexpr u32 kKind = ~(Command::kOrdered | Command::kAcquire);
-  for (u32 back = 1; back <= reach; ++back) {
-    const Cell& earlier = pinned_->inbox[(pushed_ - back) % kInboxCells];
+  for (u32 before = 0, back = static_cast<u16>(index - latest); back > before && back <= reach;
+       before = std::exchange(back, static_cast<u16>(index - stamps_->earlier[(index - back) % kInboxRound]))) {
+    const Cell& earlier = pinned_->inbox[(index - back) % kInboxCells];
     if (earlier.address() / 8 != address / 8 || earlier.command().fetches()) continue;
     if (earlier.address() >= address + command.size() || address >= earlier.address() + earlier.command().size())
       continue;
@@ -32,7 +33,7 @@ void Inbox::attach(std::unique_ptr<GpuCopier> copier, Pinned& pinned, Control* c
   copier_.attach(std::move(copier), pinned.helper_marks);
   pinned_ = &pinned;
   control_ = control;
-  stamps_.resize(1U << kHashBits);
+  if (!stamps_) stamps_ = std::make_unique<Stamps>();
 }
 
 // The helper takes its work from pinned memory, so one that comes late or twice does no harm.
@@ -49,6 +50,16 @@ void Inbox::start_helper(Clock::time_point now) {
   copier_.flush();
 }
 
+void Inbox::collect_results(u64 done) {
+  for (; !fetches_.empty(); fetches_.pop_front()) {
+    Results left = fetches_.front();
+    for (; left.next < std::min(left.end, done); ++left.next)
+      *left.place++ = pinned_->inbox_results[left.next % kInboxCells];
+    fetches_.front() = left;
+    if (left.next != left.end) return;
+  }
+}
+
 bool Inbox::poll() {
   const std::unique_lock lock(lock_, std::try_to_lock);
   u64 done = done_.load(std::memory_order_relaxed);
@@ -58,8 +69,7 @@ bool Inbox::poll() {
   const u32 finished = reached(static_cast<u32>(report), static_cast<u32>(done)) ? static_cast<u32>(report - done) : 0;
   if (finished != 0) {
     done += finished;
-    for (; !fetches_.empty() && fetches_.front().first <= done; fetches_.pop_front())
-      *fetches_.front().second = pinned_->inbox_results[(fetches_.front().first - 1) % kInboxCells];
+    collect_results(done);
     done_.store(done, std::memory_order_release);
     waiters_ = (report & kServedByHelper) == 0;
   }

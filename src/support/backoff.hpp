@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 namespace kshmem {
 
@@ -22,6 +23,8 @@ class Backoff {
     sleeps_ = false;
   }
   bool sleeps() const { return sleeps_; }
+  // Whether a yield has lasted long since this was last asked.
+  bool has_lost_core() { return std::exchange(lost_core_, false); }
 
   void pause() {
     using std::chrono::microseconds;
@@ -31,7 +34,11 @@ class Backoff {
     const Clock::duration waited = now - since_;
     if (waited < spin_for_ && now - yielded_ < microseconds(12)) return spin();
     yielded_ = now;
-    if (waited < microseconds(5000)) return static_cast<void>(sched_yield());
+    if (waited < microseconds(5000)) {
+      sched_yield();
+      lost_core_ = lost_core_ || Clock::now() - now > microseconds(500);
+      return;
+    }
     sleeps_ = true;
     // A sleep in proportion to the wait so far lengthens that wait by a few percent at most.
     std::this_thread::sleep_for(std::min<Clock::duration>(waited / 128, microseconds(1000)));
@@ -49,7 +56,7 @@ class Backoff {
   }
 
   std::chrono::microseconds spin_for_;
-  bool sleeps_ = false;
+  bool sleeps_ = false, lost_core_ = false;
   unsigned long long looks_ = 0;
   Clock::time_point since_, yielded_;
 };

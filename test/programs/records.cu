@@ -1,4 +1,5 @@
-// Many records at once, of every size and alignment, which the proxy copies in lists.
+// Many records at once, of every size and alignment, which the proxy copies in lists, and many words, which it
+// sends in runs.
 #include "harness.hpp"
 
 using namespace test;
@@ -55,6 +56,36 @@ void check(bool put) {
 
 TEST(each_put_is_there_when_its_signal_is_and_touches_nothing_else) { check(true); }
 TEST(each_get_is_there_after_a_quiet_and_touches_nothing_else) { check(false); }
+
+constexpr unsigned kBlocks = kEmulated ? 2 : 32, kThreads = 256, kAll = kBlocks * kThreads;
+
+// Neighbouring lanes name different PEs. No fence stands between the calls on a word, which keep their order anyway.
+__global__ void update_words(uint64_t* own, uint16_t* narrow, unsigned* tickets, uint8_t* taken, int* line) {
+  const unsigned rank = blockIdx.x * blockDim.x + threadIdx.x, at = me() * kAll + rank * 37 % kAll;
+  const int pe = static_cast<int>(rank % pes());
+  const uint64_t high = uint64_t{1} << 63 | rank;
+  shmem_uint64_p(own + at, 5, pe);
+  shmem_uint16_p(narrow + at, static_cast<uint16_t>(rank), pe);
+  shmem_uint64_p(own + at, high, pe);
+  shmem_uint64_atomic_add(own + at, 2, pe);
+  CLAIM(line, shmem_uint64_g(own + at, pe) == high + 2 && shmem_uint16_g(narrow + at, pe) == rank);
+  CLAIM(line, shmem_uint64_atomic_compare_swap(own + at, high + 2 + rank % 2, ~high, pe) == high + 2);
+  CLAIM(line, shmem_uint64_atomic_swap(own + at, 0, pe) == (rank % 2 == 0 ? ~high : high + 2));
+  shmem_uint8_p(taken + shmem_uint_atomic_fetch_inc(tickets, 0), 1, 0);
+}
+
+TEST(a_grid_of_calls_on_words_gets_each_thread_its_own_answers) {
+  const size_t all = size_t{kAll} * pes();
+  const Array<uint64_t> own(all);
+  const Array<uint16_t> narrow(all);
+  const Array<unsigned> tickets(1);
+  const Array<uint8_t> taken(all);
+  const Verdict verdict(kThread);
+  shmemx::launch(update_words, kBlocks, kThreads, nullptr, own.data(), narrow.data(), tickets.data(), taken.data(),
+                 verdict.line());
+  EXPECT_CLAIMS(verdict);
+  EXPECT(own.read() == std::vector<uint64_t>(all) && taken.read() == std::vector<uint8_t>(all, me() == 0 ? 1 : 0));
+}
 
 }  // namespace
 

@@ -31,6 +31,7 @@ struct Network {
   std::map<std::pair<int, int>, Port> ports;  // by PE and by the channel's place in Channels::all()
   bool transfers_held = false, orders_writes = false;
   int transfers_started = 0;
+  u64 bytes_sent = 0;
 
   Port& port(int pe, int channel = 0) { return ports[{pe, channel}]; }
 };
@@ -69,6 +70,7 @@ class Endpoint final : public Transport {
   bool send(int pe, std::span<const char> message, std::uint32_t /*label*/, void* tag) override {
     const std::lock_guard lock(network_.mutex);
     if (network_.random() % 3 == 0) return false;
+    network_.bytes_sent += message.size();
     network_.port(pe, channel_).parcels.push_back({pe_, message, tag});
     return true;
   }

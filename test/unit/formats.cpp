@@ -31,7 +31,7 @@ Test(wire, a_record_is_refused_or_lies_within_its_bytes, .timeout = 30) {
   for (int turn = 0; turn < 20000; ++turn) {
     const Command command =
         Command::amo(static_cast<Atomic>(random() % 11), random() % 9, random() % 2 * Command::kFetch);
-    const wire::Record record{static_cast<wire::Kind>(random() % 7), static_cast<u16>(command.bits),
+    const wire::Record record{static_cast<wire::Kind>(random() % 8), static_cast<u16>(command.bits),
                               static_cast<u32>(random() >> (32 + random() % 32)), random() % 32};
     std::vector<char> bytes(random() % 96);
     std::copy_n(reinterpret_cast<const char*>(&record), std::min(bytes.size(), sizeof(record)), bytes.begin());
@@ -42,7 +42,8 @@ Test(wire, a_record_is_refused_or_lies_within_its_bytes, .timeout = 30) {
     }
     ++accepted;
     cr_assert(decoded.length >= sizeof(record) && decoded.length <= bytes.size());
-    if (decoded.data != nullptr) cr_assert(decoded.data + decoded.bytes <= bytes.data() + bytes.size());
+    const u32 data_bytes = decoded.kind == wire::Kind::run ? decoded.run().bytes() : decoded.bytes;
+    if (decoded.data != nullptr) cr_assert(decoded.data + data_bytes <= bytes.data() + bytes.size());
     if (decoded.kind == wire::Kind::amo) cr_assert(decoded.bytes <= 8 && decoded.address % decoded.bytes == 0);
   }
   cr_assert(accepted > 1000 && refused > 1000);

@@ -57,6 +57,7 @@ struct Job {
 TestSuite(registered, .timeout = 60);
 TestSuite(signals, .timeout = 60);
 TestSuite(inbox, .timeout = 60);
+TestSuite(runs, .timeout = 60);
 TestSuite(bulk, .timeout = 60);
 TestSuite(stopped_peer, .timeout = 60);
 
@@ -201,6 +202,80 @@ Test(inbox, a_full_one_holds_its_senders_back_and_loses_nothing) {
   job.run();
   cr_expect(job.word(kFlag) == kAdds);
   for (u64 i = 0; i < fetched.size(); ++i) cr_expect(fetched[i] == 1000 * i + 999);
+}
+
+namespace {
+
+// It has a ring on PE 0, into which the test writes as a kernel would.
+struct JobWithRing : Job {
+  explicit JobWithRing(rma::Use use = rma::Use::none) : Job(-1, use) { channel().attach_ring(ring(), nullptr); }
+  HostRing& ring() const { return *reinterpret_cast<HostRing*>(pages.data()); }
+  void post(Command command, int pe, u64 offset, u64 operand) {
+    ring().cells[tail++] = Cell::make(Cell::kMark, command, pe, make_address(kGpuHeap, offset), operand, 0);
+  }
+
+  Pages pages{sizeof(HostRing)};
+  u32 tail = 0;
+};
+
+}  // namespace
+
+Test(runs, words_for_several_pes_travel_together_and_each_gets_its_answer) {
+  constexpr u32 kWords = 3000;
+  JobWithRing job;
+  job.pes[2].spaces[kGpuHeap].on_gpu = false;
+  for (u32 i = 0; i < kWords; ++i) job.post(Command::amo(Atomic::add, 8, Command::kFetch), 1 + i % 2, kFlag, 1);
+  job.run();
+  for (u32 i = 0; i < kWords; ++i) cr_assert(job.ring().cells[i].word[2] == i / 2 && job.ring().cells[i].word[3] == 0);
+  cr_expect(job.ring().cursors.completed == kWords && job.ring().cursors.answered == kWords);
+  cr_expect(job.network.bytes_sent < 26 * kWords, "%llu bytes", job.network.bytes_sent);
+}
+
+Test(runs, they_stay_runs_behind_a_target_that_has_stopped) {
+  constexpr u32 kWords = 100000;
+  JobWithRing job;
+  job.network.port(1).held = true;
+  for (u32 i = 0; i < kWords; ++i) job.post(Command::amo(Atomic::add, 8), 1, kFlag, 1);
+  job.run();
+  job.network.port(1).held = false;
+  job.run();
+  job.run();
+  cr_expect(job.word(kFlag) == kWords && job.network.bytes_sent < 17 * kWords, "%llu bytes", job.network.bytes_sent);
+}
+
+Test(runs, one_stays_behind_a_fence_and_behind_an_earlier_store_to_its_word) {
+  JobWithRing job;
+  job.target().gpu.held[GpuCopier::kInward] = true;
+  job.put_staged(kData, 4096);
+  job.post(Command::of(Request::fence), 0, 0, 0);
+  for (u32 i = 0; i < 200; ++i) job.post(Command::put_scalar(8), 1, kOtherData + 8 * (i % 100), i);
+  job.run();
+  cr_expect(job.target().gpu.served.empty() && job.ring().cursors.completed == 0);
+  job.target().gpu.held[GpuCopier::kInward] = false;
+  job.run();
+  const std::vector<Command>& served = job.target().gpu.served;
+  cr_assert(served.size() == 200 && job.has_data(kData, 4096) && job.ring().cursors.completed == job.tail);
+  cr_expect((served[0].bits & Command::kAcquire) != 0 && served[100].ordered());
+  cr_expect(std::ranges::count_if(served, &Command::ordered) == 1);
+}
+
+Test(runs, a_few_stores_are_left_to_the_nic_and_atomics_wait_for_those) {
+  JobWithRing job(rma::Use::all);
+  job.network.transfers_held = true;
+  for (u32 i = 0; i < 32; ++i) job.post(Command::put_scalar(8), 1, kData + 8 * i, 5);
+  for (u32 i = 0; i < 32; ++i) job.post(Command::amo(Atomic::add, 8), 1, kData + 8 * i, 1);
+  job.run();
+  cr_expect(job.network.transfers_started == 32 && job.target().gpu.served.empty());
+  job.network.transfers_held = false;
+  job.run();
+  cr_expect(job.word(kData) == 6 && job.word(kData + 8 * 31) == 6 && job.network.bytes_sent < 32 * 20);
+}
+
+Test(runs, one_that_reaches_past_the_heap_is_refused_whole) {
+  JobWithRing job;
+  for (u32 i = 0; i < 20; ++i) job.post(Command::put_scalar(8), 1, i == 7 ? kHeapBytes : 8 * i, 5);
+  const std::string problem = attempt([&] { job.run(); });
+  cr_expect(problem.find("lies outside symmetric memory") != std::string::npos && job.word(0) == 0);
 }
 
 Test(bulk, small_operations_pass_it_unless_something_orders_them) {

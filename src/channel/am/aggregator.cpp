@@ -43,6 +43,8 @@ Batch* Aggregator::open_another(int pe, MessageClass kind, u32 bytes) {
   if (request && link.unacknowledged() >= kWindow) return nullptr;
   Batch* batch =
       streams || bytes > kSmallRoom ? pool_.take(BufferPool::kLarge, link.held[BufferPool::kLarge]) : nullptr;
+  // Small ones would use up the window while a large one is about to come back.
+  if (batch == nullptr && request && streams && link.held[BufferPool::kLarge] != 0) return nullptr;
   if (batch == nullptr && bytes <= kSmallRoom) {
     const u32 held = link.held[BufferPool::kSmall];
     batch = request ? pool_.take(BufferPool::kSmall, held, kForResponses)
@@ -112,6 +114,7 @@ void Aggregator::close(Link& link, MessageClass kind) {
   if (batch == nullptr) return;
   if (kind == MessageClass::responses) ++link.queued_responses;
   queued_.push_back(batch);
+  if (!copier_.was_read(batch->read_ticket)) copier_.flush();  // so that it does not wait for later batches' data
 }
 
 // Returns whether the link needs no more looking after.

@@ -9,7 +9,6 @@ namespace kshmem::am {
 namespace {
 
 constexpr std::size_t kMostDelayed = 1024;
-constexpr u64 kLongestRun = 1024;  // of words that keeps other channels out of the inbox
 
 // A put of one word is stored whole, since somebody may be waiting on it.
 wire::Decoded as_word_if_one(wire::Decoded record) {
@@ -27,21 +26,10 @@ Executor::Executor(int my_pe, int n_pes, const Spaces& spaces, Aggregator& aggre
     : my_pe_(my_pe), spaces_(spaces), aggregator_(aggregator), copier_(copier), inbox_(inbox), sources_(n_pes) {}
 
 void Executor::check(const Batch& requests) const {
-  const u64 gpu_heap = spaces_[kGpuHeap].size;  // a multiple of any word's size
   for (u32 at = sizeof(wire::Header); at < requests.bytes;) {
-    if (wire::PlainWord word{}; at + sizeof(word) <= requests.bytes) {
-      std::memcpy(&word, requests.data + at, sizeof(word));
-      if (word.is_one() && word.record.address - make_address(kGpuHeap, 0) < gpu_heap) {
-        at += sizeof(word);
-        // A branch, so that finding the next record need not wait for this one to come from memory.
-        if (!word.command().fetches()) [[likely]]
-          continue;
-        at += sizeof(u64);
-        if (at > requests.bytes) wire::refuse("it ends within a record");
-        continue;
-      }
-    }
     const wire::Decoded record = wire::decode_record({requests.data + at, requests.bytes - at});
+    // Another core has written them, and records tend to be alike in length.
+    __builtin_prefetch(requests.data + std::min(at + 6 * record.length, requests.bytes));
     at += record.length;
     const bool lease = record.kind == wire::Kind::lease;
     if (lease && (record.bytes != sizeof(rma::Registry::PackedKey) || !lease_)) {
@@ -78,9 +66,28 @@ char* Executor::resolve(int pe, Address address) const {
   return spaces_[space_of(address)].of(aggregator_.remote(pe) ? my_pe_ : pe) + offset_of(address);
 }
 
-inline void Executor::await_result(Source& source, u32 token, u32 bytes, u64 inbox_ticket) {
+// Returns the place for the values that a word or a run fetches.
+u64* Executor::expect_values(Source& source, const wire::Decoded& record, u64 inbox_ticket) {
   if (!source.fetches) source.fetches = std::make_unique<std::deque<Fetch>>();
-  inbox_.keep_result(&source.fetches->emplace_back(Fetch{token, bytes, 0, inbox_ticket}).value);
+  const bool is_run = record.kind == wire::Kind::run;
+  const u32 bytes = is_run ? record.words * u32{sizeof(u64)} : record.bytes;
+  return source.fetches->emplace_back(Fetch{record.token, bytes, std::vector<u64>(record.words), inbox_ticket})
+      .values.data();
+}
+
+// Calls `use` with a function that gives each of a record's words, at its place in this process.
+template <class Use>
+auto Executor::with_words(int pe, const wire::Decoded& record, Use use) const {
+  const u64 space = address_bits(resolve(pe, record.address)) - offset_of(record.address);
+  if (record.kind != wire::Kind::run)
+    return use([&](u32 /*index*/) {
+      return WordRun::Word{space + offset_of(record.address), record.operand, record.expected};
+    });
+  return use([space, run = record.run()](u32 index) {
+    WordRun::Word word = run[index];
+    word.address += space;
+    return word;
+  });
 }
 
 // Signals share a round of the inbox, unless their data is in it too. The caller holds its lock.
@@ -97,45 +104,11 @@ void Executor::push(int pe, Source& source, const wire::Decoded& record) {
   }
   const bool acquires = (signal || record.fenced) && (source.unacquired || !inbox_.done(source.inbox_acquire));
   if (acquires) command.bits |= Command::kAcquire;
-  source.inbox_ticket = inbox_.push(command, resolve(pe, record.address), record.operand, record.expected);
+  source.inbox_ticket = with_words(pe, record, [&](auto words) { return inbox_.push(command, record.words, words); });
   if (acquires && source.unacquired) source.inbox_acquire = source.inbox_ticket;
   if (acquires && copier_.written(source.write_ticket)) source.unacquired = false;
   if (!signal) source.inbox_data = source.inbox_ticket;
-  if (command.fetches()) await_result(source, record.token, record.bytes, source.inbox_ticket);
-}
-
-// The short way for a run of words for the GPU heap that wait for nothing. The batch has been checked.
-bool Executor::push_plain_words(int pe, Source& source, const Batch& batch) {
-  if (!source.delayed.empty() || !spaces_[kGpuHeap].on_gpu) return false;
-  const char *const start = batch.data + source.offset, *heap = nullptr;
-  const char *at = start, *end = batch.data + batch.bytes;
-  std::unique_lock lock(inbox_, std::defer_lock);
-  u64 ticket = 0;
-  for (wire::PlainWord word{}; at + sizeof(word) <= end; at += sizeof(word)) {
-    std::memcpy(&word, at, sizeof(word));
-    const wire::Record& record = word.record;
-    if (record.kind != wire::Kind::amo || record.command >= Command::kOrdered || space_of(record.address) != kGpuHeap)
-      break;
-    if (heap == nullptr) {
-      heap = resolve(pe, make_address(kGpuHeap, 0));
-      lock.lock();
-      if (inbox_.full()) break;
-      end = start +
-            std::min<u64>({static_cast<u64>(end - start), inbox_.room() * sizeof(word), kLongestRun * sizeof(word)});
-    }
-    if (!word.command().fetches()) [[likely]] {
-      ticket = inbox_.push(word.command(), heap + offset_of(record.address), word.operand, 0);
-      continue;
-    }
-    u64 expected = 0;
-    std::memcpy(&expected, at + sizeof(word), sizeof(expected));
-    at += sizeof(expected);
-    ticket = inbox_.push(word.command(), heap + offset_of(record.address), word.operand, expected);
-    await_result(source, record.bytes, word.command().size(), ticket);
-  }
-  if (ticket != 0) source.inbox_ticket = source.inbox_data = ticket;
-  source.offset += static_cast<u32>(at - start);
-  return ticket != 0;
+  if (command.fetches()) inbox_.keep_results(expect_values(source, record, source.inbox_ticket), record.words);
 }
 
 bool Executor::push_delayed(int pe, Source& source) {
@@ -144,7 +117,7 @@ bool Executor::push_delayed(int pe, Source& source) {
     const Delayed& first = source.delayed.front();
     if (!copier_.written(first.write_ticket)) break;
     const std::lock_guard lock(inbox_);
-    if (inbox_.full()) break;
+    if (inbox_.room() == 0) break;
     push(pe, source, first.record);
     const auto batch = std::ranges::find(source.finishing, first.sequence, &Finishing::sequence);
     if (batch != source.finishing.end()) batch->inbox_ticket = source.inbox_ticket;
@@ -156,18 +129,19 @@ bool Executor::push_delayed(int pe, Source& source) {
 bool Executor::push_or_delay(int pe, Source& source, const wire::Decoded& record) {
   const bool signal = record.command.ordered();
   if (!source.delayed.empty() || (signal && !copier_.written(source.write_ticket))) {
-    if (source.delayed.size() == kMostDelayed) return false;
+    if (source.delayed.size() == kMostDelayed || record.kind == wire::Kind::run) return false;
     source.delayed.push_back({record, signal ? source.write_ticket : 0, source.next_sequence});
     return true;
   }
   const std::lock_guard lock(inbox_);
-  if (inbox_.full()) return false;
+  if (inbox_.room() < record.words) return false;
   push(pe, source, record);
   return true;
 }
 
 bool Executor::execute(int pe, Source& source, const wire::Decoded& record) {
-  const bool on_gpu = spaces_.on_gpu(record.address), for_inbox = on_gpu && record.kind == wire::Kind::amo;
+  const bool is_amo = record.kind == wire::Kind::amo || record.kind == wire::Kind::run;
+  const bool on_gpu = spaces_.on_gpu(record.address), for_inbox = on_gpu && is_amo;
   const bool signal = record.command.ordered();
   if (record.fenced || (signal && !for_inbox)) {
     if (!copier_.written(source.write_ticket) || !source.delayed.empty()) return false;
@@ -182,6 +156,16 @@ bool Executor::execute(int pe, Source& source, const wire::Decoded& record) {
   if (record.kind == wire::Kind::amo) {
     const u64 old = apply<true>(record.command.op(), record.bytes, target, record.operand, record.expected);
     if (record.command.fetches()) source.replies.push_back({record.token, record.bytes, {}, old});
+  } else if (record.kind == wire::Kind::run) {
+    u64* values = record.command.fetches() ? expect_values(source, record, 0) : nullptr;
+    with_words(pe, record, [&](auto words) {
+      for (u32 i = 0; i < record.words; ++i) {
+        const auto [place, operand, expected] = words(i);
+        const u64 old =
+            apply<true>(record.command.op(), record.bytes, reinterpret_cast<void*>(place), operand, expected);
+        if (values != nullptr) values[i] = old;
+      }
+    });
   } else if (record.kind == wire::Kind::get) {
     source.replies.push_back({record.token, record.bytes, {target, on_gpu}, 0});
   } else if (record.kind == wire::Kind::lease) {
@@ -205,8 +189,6 @@ bool Executor::run(int pe, Source& source) {
   while (!source.waiting.empty() && source.waiting.front()->header.sequence == source.next_sequence) {
     Batch* batch = source.waiting.front();
     while (source.offset < batch->bytes) {
-      moved |= push_plain_words(pe, source, *batch);
-      if (source.offset == batch->bytes) break;
       const wire::Decoded record =
           as_word_if_one(wire::decode_record({batch->data + source.offset, batch->bytes - source.offset}));
       if (!execute(pe, source, record)) return moved;
@@ -239,11 +221,12 @@ bool Executor::retire(int pe, Source& source) {
 bool Executor::send_replies(int pe, Source& source) {
   bool moved = false;
   for (; source.is_fetching() && inbox_.done(source.fetches->front().inbox_ticket); moved = true) {
-    const Fetch& word = source.fetches->front();
-    Batch* batch = aggregator_.open(pe, wire::MessageClass::responses, sizeof(wire::Record) + sizeof(u64));
+    Fetch& fetch = source.fetches->front();
+    Batch* batch =
+        aggregator_.open(pe, wire::MessageClass::responses, sizeof(wire::Record) + wire::padded(fetch.bytes));
     if (batch == nullptr) return moved;
-    batch->append(wire::Record{wire::Kind::reply, 0, word.bytes, word.token});
-    batch->append(word.value);
+    batch->append(wire::Record{wire::Kind::reply, 0, fetch.bytes, fetch.token});
+    aggregator_.append_data(*batch, {reinterpret_cast<char*>(fetch.values.data()), false}, fetch.bytes);
     source.fetches->pop_front();
   }
   for (; !source.replies.empty(); moved = true) {

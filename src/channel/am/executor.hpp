@@ -49,7 +49,8 @@ class Executor {
   };
   struct Fetch {
     u32 token, bytes;
-    u64 value, inbox_ticket;  // the one is there once the other is done
+    std::vector<u64> values;
+    u64 inbox_ticket;  // they are there once it is done
   };
 
   struct Source {
@@ -76,9 +77,10 @@ class Executor {
   bool push_or_delay(int pe, Source& source, const wire::Decoded& record);
   void check(const Batch& requests) const;
   char* resolve(int pe, Address address) const;
-  void await_result(Source& source, u32 token, u32 bytes, u64 inbox_ticket);
+  static u64* expect_values(Source& source, const wire::Decoded& record, u64 inbox_ticket);
+  template <class Use>
+  auto with_words(int pe, const wire::Decoded& record, Use use) const;
   void push(int pe, Source& source, const wire::Decoded& record);
-  bool push_plain_words(int pe, Source& source, const Batch& batch);
   bool push_delayed(int pe, Source& source);
 
   int my_pe_;

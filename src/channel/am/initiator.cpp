@@ -35,6 +35,17 @@ u32 Initiator::expect(const Op& op, u64 bytes) {
   return token;
 }
 
+bool Initiator::run(const Op& op, const WordRun& words) {
+  const bool fetches = op.command.fetches();
+  if (fetches && !may_ask(op.pe)) return false;
+  Batch* batch = aggregator_.open(op.pe, wire::MessageClass::requests, kRecord + 8 + words.bytes());
+  if (batch == nullptr) return false;
+  begin(*batch, op, wire::Kind::run, op.command.bits & wire::kCommandBits, words.count);
+  batch->append(u64{fetches ? expect(op, op.bytes) : 0});
+  aggregator_.append_data(*batch, {const_cast<char*>(words.numbers), false}, words.bytes());
+  return true;
+}
+
 bool Initiator::put(Op& op) {
   if (const u32 size = word_size(op); size != 0) {
     Op word = op;
@@ -43,11 +54,14 @@ bool Initiator::put(Op& op) {
     std::memcpy(&word.operand, op.local.data, size);
     return amo(word) && issued(op, size);
   }
-  auto piece = static_cast<u32>(std::min<u64>(op.bytes, wire::kMaxPayload));
+  // The first batches of a stream are smaller, so that the copies at both ends overlap the transport's sooner.
+  const bool starts = op.local.on_gpu && op.bytes > wire::kMaxPayload * 3 / 4 && aggregator_.unacknowledged(op.pe) < 2;
+  auto piece = static_cast<u32>(std::min<u64>(op.bytes, wire::kMaxPayload / (starts ? 2 : 1)));
   Batch* batch = aggregator_.open_for_data(op.pe, wire::MessageClass::requests, piece);
   if (batch == nullptr) return false;
   begin(*batch, op, wire::Kind::put, 0, piece);
   aggregator_.append_data(*batch, op.local, piece, op.local_done);
+  if (starts) aggregator_.close_batch(op.pe);
   return issued(op, piece);
 }
 
@@ -116,6 +130,7 @@ void Initiator::check(const Batch& responses) {
     }
     if (responses.bytes - at < reply.length()) wire::refuse("it ends within a record's data");
     pending->unannounced -= bytes;
+    __builtin_prefetch(responses.data + std::min(at + 6 * reply.length(), responses.bytes));
     at += reply.length();
   }
 }

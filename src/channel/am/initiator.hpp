@@ -21,6 +21,7 @@ class Initiator {
     if (fetches) batch->append(op.expected);
     return true;
   }
+  bool run(const Op& op, const WordRun& words);
   // These two issue one piece, and move the operation on.
   bool put(Op& op);
   bool get(Op& op);

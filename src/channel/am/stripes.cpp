@@ -24,7 +24,7 @@ bool is_for_a_stripe(std::span<const char> batch) {
   if (batch.size() < kLeastStriped) return false;
   wire::Record first{};
   std::memcpy(&first, batch.data() + sizeof(wire::Header), sizeof(first));
-  const bool is_array = first.kind != wire::Kind::amo && first.bytes > sizeof(u64);
+  const bool is_array = first.kind != wire::Kind::amo && first.kind != wire::Kind::run && first.bytes > sizeof(u64);
   return is_array || Command{first.command}.ordered();
 }
 
@@ -97,6 +97,8 @@ class Stripe {
     const std::string problem = attempt([&] {
       visit_core(core_);
       for (Backoff backoff; !stop.stop_requested(); backoff.pause()) {
+        // A thread that spins without yielding, as CUDA's waits do, keeps a shared core for milliseconds.
+        if (backoff.has_lost_core()) visit_core(++core_);
         if (turn(backoff) || !backoff.sleeps()) continue;
         // It still polls now and then, since the transport may owe another PE an answer.
         std::unique_lock lock(mutex_);

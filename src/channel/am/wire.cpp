@@ -1,5 +1,7 @@
 #include "wire.hpp"
 
+#include <algorithm>
+
 #include "src/support/error.hpp"
 
 namespace kshmem::wire {
@@ -19,6 +21,25 @@ void check_word(Command command, Address address) {
   if ((command.bits & 15) != 0 || command.op() > Atomic::float_add) refuse("an unknown atomic operation");
   if (size != 4 && size != 8 && !(plain && (size == 1 || size == 2))) refuse("a word of a wrong size");
   if (address % size != 0) refuse("a misaligned word");
+}
+
+void decode_run(Decoded& record, std::span<const char> rest) {
+  record.words = record.bytes;
+  record.bytes = record.command.size();
+  record.token = static_cast<u32>(field<u64>(rest, sizeof(Record)));
+  record.data = rest.data() + sizeof(Record) + 8;
+  if (record.words == 0 || record.words > WordRun::kMost) refuse("a run of a wrong length");
+  const WordRun run = record.run();
+  record.length += 8 + run.bytes();
+  if (rest.size() < record.length) refuse("it ends within a record's data");
+  Address highest = 0, bits = 0;
+  for (u32 i = 0; i < run.count; ++i) {
+    highest = std::max(highest, run[i].address);
+    bits |= run[i].address;
+  }
+  check_word(run.command, bits);
+  if (space_of(bits) != kGpuHeap || run.command.ordered()) refuse("a run of words that cannot be in one");
+  record.address = highest;
 }
 
 }  // namespace
@@ -54,7 +75,8 @@ Decoded decode_record(std::span<const char> rest) {
     result.length += result.command.fetches() ? 16 : 8;
     return result;
   }
-  if (record.kind == Kind::landed) return result;
+  if (record.kind == Kind::run) decode_run(result, rest);
+  if (record.kind == Kind::run || record.kind == Kind::landed) return result;
   if (record.bytes == 0 || record.bytes > kMaxPayload) refuse("a transfer of a wrong length");
   if (record.kind == Kind::lease) {
     result.operand = field<u64>(rest, sizeof(Record) + 8);

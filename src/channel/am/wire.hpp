@@ -6,7 +6,7 @@
 #include <cstring>
 #include <span>
 
-#include "device/abi/cell.hpp"
+#include "src/channel/op.hpp"
 
 namespace kshmem::wire {
 
@@ -31,6 +31,7 @@ enum class Kind : u16 {
   landed,  // the network has written `bytes` at `address`, and the GPU must be made to see that
   lease,   // as a get, but of the key to a range that it opens or closes; after the token come the lease's number and
            // length
+  run,     // then the token of the reply, and a WordRun of `bytes` words
 };
 
 // In a record's command. Unlike a signal, it also keeps every later record behind the earlier ones.
@@ -55,31 +56,21 @@ struct Decoded {
   Kind kind;
   Command command;
   bool fenced;
-  Address address;
-  u32 bytes;  // that it touches
+  Address address;  // of a run, the highest
+  u32 bytes;        // that it touches
   u32 token;
   u64 operand, expected;
   const char* data;
   u32 length;  // of the whole record
+  u32 words = 1;
+
+  WordRun run() const { return {command, data, words}; }
 };
 
 // These throw if the bytes are not well formed. Whether an address exists is for the caller to check.
 Header decode_header(std::span<const char> batch, int n_pes);
 Decoded decode_record(std::span<const char> rest);
 [[noreturn]] void refuse(const char* what);
-
-// An aligned word of 4 or 8 bytes that waits for nothing. These come by the million, and have a short way.
-struct PlainWord {
-  Record record;
-  u64 operand;
-
-  Command command() const { return {record.command}; }
-  bool is_one() const {
-    const u32 size = command().size();
-    return record.kind == Kind::amo && (record.command & (-Command::kOrdered | 15)) == 0 &&
-           command().op() <= Atomic::float_add && (size == 4 || size == 8) && (record.address & (size - 1)) == 0;
-  }
-};
 
 // The record of a reply, which is followed by its data.
 struct Reply {

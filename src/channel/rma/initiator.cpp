@@ -188,6 +188,18 @@ std::optional<bool> Initiator::issue(Op& op) {
   return reaches(*local, op.bytes) ? issue_in_place(op, *chunk, local) : by_message(op, true);
 }
 
+bool Initiator::wants_words_of(const Op& run) {
+  if (!hinted_.empty()) return true;
+  return uses_[kGpuHeap] == Use::all && is_load_or_store(run) && aggregator_.remote(run.pe) &&
+         !(peers_[run.pe].flooded && aggregator_.unacknowledged(run.pe) != 0);
+}
+
+bool Initiator::make_way_for_run(const Op& run, u32 words) {
+  if (by_message(run, !is_load_or_store(run)).has_value()) return false;
+  if (pool_ != nullptr && aggregator_.remote(run.pe)) message_count_ += words - 1;
+  return true;
+}
+
 void Initiator::connect(int pe, Address word, bool atomics, CompletionCounter& done) {
   Op get{Command::of(Request::get), pe, word, {}, sizeof(u64)};
   get.remote_done = &done;

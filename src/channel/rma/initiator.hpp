@@ -41,6 +41,9 @@ class Initiator {
   // Issues an atomic, or one piece of a put or get and moves that on. Returns false if that has to wait, and nothing if
   // it is to go in a batch now.
   std::optional<bool> issue(Op& op);
+  // Whether some of a run's words could be the NIC's. If not, the second returns whether it may go in a batch now.
+  bool wants_words_of(const Op& run);
+  bool make_way_for_run(const Op& run, u32 words);
   // Reads a word over each rail, and with `atomics` adds 0 to it, which makes the connections.
   void connect(int pe, Address word, bool atomics, CompletionCounter& done);
 
