@@ -38,15 +38,18 @@ nobase_kshmeminclude_HEADERS = \
   device/backend/gda_queue.hpp \
   device/backend/trigger_slot.hpp \
   device/backend/proxy.hpp \
+  device/backend/tma.hpp \
   device/backend/triggered.hpp \
   device/plan.hpp \
   device/platform/builtin_memory.hpp \
   device/platform/cpu.hpp \
   device/platform/cpu_language.hpp \
   device/platform/cpu_runtime.hpp \
+  device/platform/cpu_tma.hpp \
   device/platform/cuda.hpp \
   device/platform/cuda_launch.hpp \
   device/platform/cuda_memory.hpp \
+  device/platform/cuda_tma.hpp \
   device/platform/hip.hpp \
   device/platform/hip_launch.hpp \
   device/platform/host.hpp \

@@ -22,8 +22,9 @@ struct Agent : Dispatch<G, Paths, Channel> {
   using Dispatch<G, Paths, Channel>::Dispatch;
   using Dispatch<G, Paths, Channel>::call;
   using Dispatch<G, Paths, Channel>::amo;
-  // Collectives would use up the trigger slots.
-  using InCollective = Agent<G, Paths & ~KSHMEM_PATH_TRIGGERED>;
+  // Collectives would use up the trigger slots, and count on a direct copy being over when it returns.
+  using InCollective = Agent<G, Paths & ~(KSHMEM_PATH_TRIGGERED | KSHMEM_PATH_TMA)>;
+  static constexpr bool kOnHost = false;
 
   KSHMEM_DEVICE Agent<Thread, Paths, Channel> alone() const { return {call, *this}; }
   // A job may have fewer channels than a handle names, and then the default context's stands in.
@@ -51,6 +52,9 @@ struct Agent : Dispatch<G, Paths, Channel> {
   KSHMEM_DEVICE static u64 region_key() {
     return stir(~(u64{blockIdx.z} << 48 | u64{blockIdx.y} << 32 | blockIdx.x) * 0x9e3779b97f4a7c15ULL);
   }
+
+  KSHMEM_DEVICE static void lend(void* shared, u64 bytes) { tma::lend(shared, bytes); }
+  KSHMEM_DEVICE static void take_back() { tma::take_back(); }
 
   // For the group.
   // Between two places that the caller can address. The group has been synchronized.

@@ -4,6 +4,7 @@
 #include "backend/direct.hpp"
 #include "backend/gda.hpp"
 #include "backend/proxy.hpp"
+#include "backend/tma.hpp"
 #include "backend/triggered.hpp"
 
 namespace kshmem {
@@ -140,6 +141,7 @@ struct Dispatch : Channel {
   static constexpr bool kHasProxy = (Paths & KSHMEM_PATH_PROXY) != 0;
   static constexpr bool kHasTriggered = kHasProxy && (Paths & KSHMEM_PATH_TRIGGERED) != 0;
   static constexpr bool kHasGda = kHasProxy && (Paths & KSHMEM_PATH_GDA) != 0;
+  static constexpr bool kHasTma = (Paths & KSHMEM_PATH_TMA) != 0;
   const char* call;
 
   // NOLINTNEXTLINE(*-explicit-*): agents are written as {call}
@@ -161,7 +163,7 @@ struct Dispatch : Channel {
     G::sync();
     if (signal.word != nullptr && try_triggered(Direction::put, to, from, bytes, signal, pe, completion)) return;
     const bool direct = move(Direction::put, static_cast<char*>(to), static_cast<const char*>(from), bytes, pe,
-                             completion == Completion::blocking ? Completion::at_signal : completion);
+                             completion == Completion::blocking ? Completion::at_signal : completion, true);
     G::sync();
     if (G::rank() == 0) send_signal(signal, bytes, pe, direct, completion);
     G::sync();
@@ -211,8 +213,12 @@ struct Dispatch : Channel {
   // A barrier's own signals order the loads that follow it.
   KSHMEM_DEVICE void quiet_for_barrier() const { quiet<false>(); }
 
-  // Returns once the sources of earlier puts may be reused. Without proxy routes, every put has read its own.
-  KSHMEM_DEVICE void flush() const { platform::state().proxied ? quiet() : G::sync(); }
+  // Returns once the sources of earlier puts may be reused. Without proxy routes, only TMA may still be reading one.
+  KSHMEM_DEVICE void flush() const {
+    if (platform::state().proxied) return quiet();
+    tma::complete();
+    G::sync();
+  }
 
   // Completes only what is addressed to that PE.
   KSHMEM_DEVICE void quiet(int pe) const {
@@ -232,9 +238,9 @@ struct Dispatch : Channel {
     return {find_route(call, pointer, bytes, pe, G::rank() == 0)};
   }
 
-  // Returns whether it was a plain copy.
-  KSHMEM_DEVICE bool move(Direction direction, char* to, const char* from, u64 bytes, int pe,
-                          Completion completion) const {
+  // Returns whether it was a plain copy. If it is `signalled`, such a one is not left on its way.
+  KSHMEM_DEVICE bool move(Direction direction, char* to, const char* from, u64 bytes, int pe, Completion completion,
+                          bool signalled = false) const {
     if (bytes == 0) return true;
     const bool put = direction == Direction::put;
     char* local = put ? const_cast<char*>(from) : to;
@@ -243,7 +249,10 @@ struct Dispatch : Channel {
       move_remotely<G>(direction, way, local, bytes, pe, completion);
       return way.direct();
     }
-    copy_directly<G>(put ? way.pointer() : to, put ? from : way.pointer(), bytes);
+    if (put) to = way.pointer();
+    if (!put) from = way.pointer();
+    if (!kHasTma || !tma::try_copy(G{}, to, from, bytes, completion == Completion::deferred && !signalled))
+      copy_directly<G>(to, from, bytes);
     return true;
   }
 
@@ -290,6 +299,7 @@ struct Dispatch : Channel {
   template <bool OrdersLoads>
   KSHMEM_DEVICE u32 fence_and_look(int pe) const {
     require_heap(call);
+    tma::complete();
     const u32 channel = this->channel();
     u32 tail = 0, completed = 0, others = 0;
     if (platform::state().proxied) {
@@ -307,7 +317,7 @@ struct Dispatch : Channel {
 };
 
 // Short runs go one to a thread, and long ones to the whole group in turn. From afar, a get asks for all before it
-// waits.
+// waits. It ends in its own sync: ptxas 13.0 drops the second of two warp syncs that have only a call between them.
 template <class G, u32 Paths, class Channel>
 KSHMEM_SLOW void move_strided(Dispatch<G, Paths, Channel> dispatch, Direction direction, char* to, const char* from,
                               Strides strides, int pe) {
@@ -323,6 +333,8 @@ KSHMEM_SLOW void move_strided(Dispatch<G, Paths, Channel> dispatch, Direction di
     KSHMEM_NO_UNROLL
     for (u64 i = 0; i < strides.blocks; ++i)
       dispatch.move(direction, to + i * strides.dest, from + i * strides.source, strides.bytes, pe, completion);
+  } else if (way.direct() && addressable) {
+    copy_runs<G>(put ? way.pointer() : to, put ? from : way.pointer(), strides);
   } else if (remote && put && strides.dest == strides.bytes && !way.has_queue()) {
     proxy::put_gathered<G>(dispatch.channel(), way.address(), from, strides, pe);
   } else {
@@ -330,19 +342,17 @@ KSHMEM_SLOW void move_strided(Dispatch<G, Paths, Channel> dispatch, Direction di
     for (u64 i = G::rank(); i < strides.blocks; i += G::size()) {
       const Route run{way.bits + i * (put ? strides.dest : strides.source)};
       char* here = local + i * (put ? strides.source : strides.dest);
-      if (way.direct() && addressable) {
-        copy_plainly<Thread>(put ? run.pointer() : here, put ? here : run.pointer(), static_cast<u32>(strides.bytes));
-      } else {
-        dispatch.template move_remotely<Thread>(direction, run, here, strides.bytes, pe, completion);
-      }
+      dispatch.template move_remotely<Thread>(direction, run, here, strides.bytes, pe, completion);
     }
   }
-  if (completion == Completion::blocking) return;
   G::sync();
-  if (G::rank() != 0) return;
-  if (way.has_queue()) gda::complete(dispatch.channel(), pe);
-  way.has_queue() && !proxy::is_busy(dispatch.channel()) ? platform::fence_device()
-                                                         : proxy::flush(dispatch.channel(), pe);
+  if (completion == Completion::blocking) return;
+  if (G::rank() == 0) {
+    if (way.has_queue()) gda::complete(dispatch.channel(), pe);
+    way.has_queue() && !proxy::is_busy(dispatch.channel()) ? platform::fence_device()
+                                                           : proxy::flush(dispatch.channel(), pe);
+  }
+  G::sync();
 }
 
 #ifdef KSHMEM_LEAN
@@ -360,9 +370,9 @@ KSHMEM_DEVICE void Dispatch<G, Paths, Channel>::strided(Direction direction, voi
   move_strided_leanly<G>(call, this->channel(), direction, static_cast<char*>(to), static_cast<const char*>(from),
                          strides, pe);
 #else
-  move_strided(*this, direction, static_cast<char*>(to), static_cast<const char*>(from), strides, pe);
+  move_strided(Dispatch < G, Paths & ~KSHMEM_PATH_TMA, Channel > {call, *this}, direction, static_cast<char*>(to),
+               static_cast<const char*>(from), strides, pe);
 #endif
-  G::sync();
 }
 
 }  // namespace device

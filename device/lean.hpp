@@ -35,6 +35,7 @@ struct LeanTransfers {
     char* other = pointer + number;
     copy_leanly<Group>(pointer, other, bytes);
     copy_few_vectors<Group>(other, pointer, static_cast<u32>(number));
+    if (FileDispatch::kHasTma) tma::try_copy(Group{}, other, pointer, bytes, number > 0);
     transfer_remotely<Group, FileDispatch::kHasGda>(pointer, Command{static_cast<u32>(number + 1)}, Route{~bytes},
                                                     other, bytes, number);
   }
@@ -43,7 +44,8 @@ struct LeanTransfers {
 template <class Group>
 KSHMEM_APART void move_strided_apart(const char* call, u32 channel, Direction direction, char* to, const char* from,
                                      Strides strides, int pe) {
-  move_strided(Dispatch<Group, (KSHMEM_PATHS), AnyChannel>{call, {channel}}, direction, to, from, strides, pe);
+  move_strided(Dispatch < Group, (KSHMEM_PATHS) & ~KSHMEM_PATH_TMA, AnyChannel > {call, {channel}}, direction, to, from,
+               strides, pe);
 }
 
 template <class Group>
@@ -76,7 +78,8 @@ struct kshmem_lean_calls<0> {
     gda::complete(command.bits, number);
     report_stall(pointer, static_cast<kshmem::u32>(number), bytes, bytes + 1, bytes + 2,
                  static_cast<kshmem::u32>(bytes));
-    if (triggered::fire({bytes, bytes + 1, kshmem::address_bits(pointer)}, bytes, command)) triggered::quiet();
+    if (triggered::try_to_fire({bytes, bytes + 1, kshmem::address_bits(pointer)}, answer, bytes, command))
+      triggered::quiet();
   }
 };
 template <>

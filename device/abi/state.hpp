@@ -9,6 +9,12 @@
 
 namespace kshmem {
 
+// Where a block has lent shared memory. The key is 0 in a free entry.
+struct LoanEntry {
+  u64 key, loan;
+};
+constexpr u32 kLoanEntries = 4096;
+
 struct Control {
   alignas(128) u32 cursors_wanted;  // a bit for each ring whose cursors somebody waits for, since a copy costs a fence
   u32 rings_used;                   // a bit for each ring but the first that has ever had a message
@@ -19,6 +25,7 @@ struct Control {
   alignas(128) Count counts[kPaths];
   GpuRing rings[kMaxRings];
   TriggerTable triggers;
+  LoanEntry loans[kLoanEntries];
   char trial[kTrialBytes];
 };
 constexpr u64 kInboxLocked = u64{1} << 32;

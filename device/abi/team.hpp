@@ -123,6 +123,7 @@ struct TeamSignals {
   u64 exchanges;
   u64 notes[2];                                 // for a collect: sizes and offsets
   u32 warps_gathered, gatherings;               // for a barrier by several warps
+  u32 blocks_begun, blocks_ended, team_met;     // for a call that a grid's blocks share
   u64 passes;                                   // over the tree or in one shot, which count as exchanges too
   alignas(128) u64 arrived[3][kRounds];         // by level and round
   u64 stored[2][2][kRadix];                     // in their place, among few: by level, parity and sender

@@ -51,8 +51,10 @@ struct OpKey {
   KSHMEM_SHARED static u8 tag(u64 hash) { return static_cast<u8>(hash >> 56 | 1); }
   // The same for all calls that write one word, as their target or their signal. 0 for a call that has neither.
   KSHMEM_SHARED u8 word_tag() const {
-    const u64 word = command().request() == Request::amo ? remote() : signal();
-    return word != 0 ? tag(stir(word << 24 | static_cast<u32>(pe()))) : 0;
+    return tag_of_word(command().request() == Request::amo ? remote() : signal(), pe());
+  }
+  KSHMEM_SHARED static u8 tag_of_word(u64 word, int pe) {
+    return word != 0 ? tag(stir(word << 24 | static_cast<u32>(pe))) : 0;
   }
 };
 

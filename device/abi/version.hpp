@@ -8,7 +8,7 @@ namespace kshmem {
 namespace layout {
 
 // To be raised when a field changes its meaning but not its place. The hash notices the rest.
-constexpr u64 kRevision = 7;
+constexpr u64 kRevision = 8;
 
 KSHMEM_SHARED constexpr u64 mix(u64 sum) { return sum; }
 template <class... Rest>

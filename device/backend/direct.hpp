@@ -1,6 +1,7 @@
 // The direct path's copy: 16-byte stores with several loads in flight, for any alignment of either side.
 #pragma once
 
+#include "../abi/operation.hpp"
 #include "../group.hpp"
 
 namespace kshmem {
@@ -27,6 +28,38 @@ KSHMEM_DEVICE void copy_plainly(char* to, const char* from, u32 bytes) {
   if (alignment % 8 == 0) return copy_as<Group, u64>(to, from, bytes);
   if (alignment % 4 == 0) return copy_as<Group, u32>(to, from, bytes);
   copy_as<Group, u8>(to, from, bytes);
+}
+
+// Runs that are each one T, of which every thread has several in flight.
+template <class Group, class T>
+KSHMEM_DEVICE void copy_elements(char* to, const char* from, Strides strides) {
+  constexpr u32 kDepth = 4;
+  const u64 load_step = strides.source * Group::size(), store_step = strides.dest * Group::size();
+  to += strides.dest * Group::rank();
+  from += strides.source * Group::rank();
+  KSHMEM_NO_UNROLL
+  for (auto left = static_cast<long long>(strides.blocks - Group::rank()); left > 0; left -= kDepth * Group::size()) {
+    T values[kDepth] = {};
+    KSHMEM_UNROLL
+    for (u32 i = 0; i < kDepth; ++i, from += load_step) {
+      if (i * Group::size() < left) copy_one<T>(reinterpret_cast<char*>(&values[i]), from);
+    }
+    KSHMEM_UNROLL
+    for (u32 i = 0; i < kDepth; ++i, to += store_step) {
+      if (i * Group::size() < left) copy_one<T>(to, reinterpret_cast<const char*>(&values[i]));
+    }
+  }
+}
+
+// Short runs, one to a thread.
+template <class Group>
+KSHMEM_DEVICE void copy_runs(char* to, const char* from, Strides strides) {
+  const u64 alignment = address_bits(to) | address_bits(from) | strides.dest | strides.source;
+  if (strides.bytes == 8 && alignment % 8 == 0) return copy_elements<Group, u64>(to, from, strides);
+  if (strides.bytes == 4 && alignment % 4 == 0) return copy_elements<Group, u32>(to, from, strides);
+  KSHMEM_NO_UNROLL
+  for (u64 i = Group::rank(); i < strides.blocks; i += Group::size())
+    copy_plainly<Thread>(to + i * strides.dest, from + i * strides.source, static_cast<u32>(strides.bytes));
 }
 
 struct AlignedSource {

@@ -20,10 +20,8 @@ KSHMEM_DEVICE GdaGranule granule_at(u64 offset) {
                                        : 0};
 }
 
-KSHMEM_DEVICE u32 remote_key(u32 chunk, int pe) {
-  const GdaState& state = platform::state().gda;
-  return platform::load_relaxed(&state.remote_keys[chunk * state.peers + peer_of(pe)]);
-}
+// Its place among the remote keys.
+KSHMEM_DEVICE u32 key_for(u32 chunk, int pe) { return chunk * platform::state().gda.peers + peer_of(pe); }
 
 KSHMEM_DEVICE bool may_be_hinted(u64 offset) {
   return offset - platform::state().hinted_offset < platform::state().hinted_bytes;
@@ -92,10 +90,12 @@ KSHMEM_APART u64 post(Kind kind, u64 offset, u32 key, u64 local, u64 extent) {
   u64 fetched = 0;
   Lanes().with_equals(kind.queue(), [&](Lanes lanes) {
     const u32 number = kind.queue();
-    const Vector remote = wqe::remote(queue(number).link.remote_heap + offset, key);
+    // These loads are in flight together with the reservation.
+    key = platform::load_relaxed(&platform::state().gda.remote_keys[key]);
+    const u64 heap = queue(number).link.remote_heap;
     const u32 queue_pair = queue(number).link.queue_pair, index = reserve(lanes, number);
     Vector* segments = queue(number).requests[index % kGdaDepth].segments;
-    platform::store_relaxed(segments + 1, remote);
+    platform::store_relaxed(segments + 1, wqe::remote(heap + offset, key));
     const u64 header = wqe::header(index, kind.opcode(), queue_pair, write_data(kind, index, local, extent));
     platform::store_relaxed(segments, wqe::control(header, kind.has(Kind::kFenced)));
     publish(lanes, number, index, header, kind.is_atomic() && !kind.has(Kind::kAwaited));
@@ -150,7 +150,7 @@ KSHMEM_APART u64 amo(Command command, Word word, u64 operand, u64 expected, int 
   const bool fenced = !commutes && may_be_hinted(word.offset());
   const u32 flags = Kind::kIsValue | (awaited ? Kind::kAwaited : 0) | (fenced ? Kind::kFenced : 0);
   return post(Kind::of(word.opcode(), flags, queue_for(command.channel(), pe)), word.offset(),
-              remote_key(word.chunk(), pe), operand, is_access(command.op()) ? command.size() : expected);
+              key_for(word.chunk(), pe), operand, is_access(command.op()) ? command.size() : expected);
 }
 
 // Chunks get their keys in order, and before any allocation in them returns. So all of a group find the same.
@@ -172,7 +172,7 @@ KSHMEM_DEVICE bool goes_in_pieces(Command command, Address remote, const char* l
 
 template <class Group>
 KSHMEM_DEVICE void post_pieces(Command command, Address remote, char* local, u32 bytes, int pe) {
-  const u32 key = remote_key(granule_at(remote).chunk(), pe);
+  const u32 key = key_for(granule_at(remote).chunk(), pe);
   const Kind kind = Kind::of(command.request() == Request::put ? wqe::kWrite : wqe::kRead | Kind::kAwaited, 0,
                              queue_for(command.channel(), pe));
   KSHMEM_NO_UNROLL
@@ -196,7 +196,7 @@ KSHMEM_DEVICE void post_in_place(Command command, Address remote, u64 local, u64
     remote += piece;
     local += piece;
     bytes -= piece;
-    post(kind, remote - piece, remote_key(there.chunk(), pe),
+    post(kind, remote - piece, key_for(there.chunk(), pe),
          address_bits(platform::state().spaces[kGpuHeap].base) + local - piece, u64{here.local_key()} << 32 | piece);
   }
 }

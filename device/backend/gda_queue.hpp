@@ -93,16 +93,12 @@ KSHMEM_DEVICE void publish(Lanes lanes, u32 number, u32 index, u64 header, bool 
   if (lanes.rank() + 1 == lanes.size()) {
     const u32 first = index - lanes.rank(), end = index + 1;
     u64* const doorbell = queue(number).link.doorbell;
+    GdaCursors seen = look_at(number);  // it is in flight during the fence
     platform::fence_device();  // the requests and their data come before the record, which the NIC may read at any time
-    u32 reserved = 0;
-    poll([&] {
-      const GdaCursors seen = look_at(number);
-      reserved = seen.reserved;
-      return seen.published == first;
-    });
+    poll([&] { return seen.published == first || (seen = look_at(number)).published == first; });
     // The last to ring has fenced its doorbell before it let go, so these stores cannot pass that.
     if (has_atomic) platform::store_relaxed(&cursors(number).atomics, end);
-    if (reserved == end || first / kMostUnrung != end / kMostUnrung) {
+    if (seen.reserved == end || first / kMostUnrung != end / kMostUnrung) {
       platform::store_relaxed(&queue(number).send_record, wqe::record(end));
       platform::fence_device();  // the record comes before the doorbell
       platform::store_relaxed(doorbell, header);

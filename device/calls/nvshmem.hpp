@@ -44,14 +44,11 @@ KSHMEM_DEVICE void fence_queues(const Agent& agent, int pe, const int* handles, 
   agent.on_channel(channel_of_queue(handles[0])).fence();
 }
 
-// Copies go through registers, so lent shared memory stays unused. Programs lay out their own by these sizes, which
-// are NVSHMEM's for its two larger amounts.
+// Programs lay out their own shared memory by these sizes, which are NVSHMEM's for its two larger amounts.
 template <class Agent>
 KSHMEM_DEVICE int shared_bytes_to_lend(const Agent& /*agent*/, int amount) {
   return amount == 2 ? 1 << 10 : amount == 1 ? 32 << 10 : 64 << 10;
 }
-template <class Agent>
-KSHMEM_DEVICE void lend_shared(const Agent& /*agent*/, void* /*memory*/, size_t /*bytes*/) {}
 
 // A counted signal holds the number of bytes that have arrived, and may wrap around.
 template <class Agent>

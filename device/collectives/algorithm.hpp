@@ -1,5 +1,5 @@
-// The one table that chooses a collective's algorithm. Every choice rests on what all members know alike, and none on
-// who makes the call, so that one member may call on a stream and another in a kernel.
+// The one table that chooses a collective's algorithm. Every choice rests on what all members know alike. One member
+// may call on a stream and another in a kernel, but the host's calls meet only each other.
 #pragma once
 
 #include "tree.hpp"
@@ -43,8 +43,14 @@ KSHMEM_SHARED bool goes_by_tree(Pattern pattern, const Team& team, u64 bytes) {
 // A few members on several nodes signal each other along with the data. Others meet in a barrier.
 KSHMEM_SHARED bool signals_one_shot(const Team& team) { return team.spans_nodes() && team.size <= kRadix; }
 
-KSHMEM_SHARED bool goes_in_one_shot(Pattern pattern, const Team& team, u64 bytes) {
-  if (!signals_one_shot(team) && (combines(pattern) || team.two_levels() || team.size > kRadix * kRadix)) return false;
+// Within a node, the barrier that one shot saves is worth reducing so much more data. Between CPUs it is not.
+constexpr u32 kOneShotOperandBytes = 32U << 10;
+
+KSHMEM_SHARED bool goes_in_one_shot(Pattern pattern, const Team& team, u64 bytes, bool on_host) {
+  if (!signals_one_shot(team) && (team.two_levels() || team.size > kRadix * kRadix)) return false;
+  if (!signals_one_shot(team) && combines(pattern) &&
+      (on_host || team.size > kRadix || bytes * static_cast<u64>(team.size) > kOneShotOperandBytes))
+    return false;
   // A broadcast fills a buffer only once. What bounds it is the root's sending.
   const u32 most = buffer_bytes(team) * (pattern == Pattern::broadcast && signals_one_shot(team) ? 2 : 1);
   return bytes <= buffer_bytes(team) && (bytes + 15) / 16 * 16 * static_cast<u64>(team.size) <= most;
@@ -56,12 +62,12 @@ KSHMEM_SHARED bool can_be_pipelined(Pattern pattern, const Team& team, const Col
   return pattern != Pattern::alltoall || c.dest != c.source;
 }
 
-KSHMEM_SHARED Algorithm choose_algorithm(Pattern pattern, const Team& team, const Collective& c) {
+KSHMEM_SHARED Algorithm choose_algorithm(Pattern pattern, const Team& team, const Collective& c, bool on_host = false) {
   if (is_sync(pattern)) return Algorithm::barrier;
   if ((pattern == Pattern::reduce || pattern == Pattern::broadcast) && c.bytes <= kLlBytes) return Algorithm::ll;
   if (goes_by_tree(pattern, team, c.bytes)) return Algorithm::tree;
   if (pattern == Pattern::collect || pattern == Pattern::alltoalls) return Algorithm::bulk;
-  if (goes_in_one_shot(pattern, team, c.bytes)) return Algorithm::one_shot;
+  if (goes_in_one_shot(pattern, team, c.bytes, on_host)) return Algorithm::one_shot;
   return team.spans_nodes() && can_be_pipelined(pattern, team, c) ? Algorithm::pipeline : Algorithm::bulk;
 }
 

@@ -93,7 +93,7 @@ KSHMEM_SLOW const char* move_source_in_place(Agent agent, Pattern pattern, const
 template <Pattern P, class Agent, class Op>
 KSHMEM_DEVICE void run_checked(PatternTag<P> tag, const TeamContext<Agent>& coll, Op op, const Collective& c,
                                CollSignature signature) {
-  const Algorithm algorithm = choose_algorithm(P, coll.team, c);
+  const Algorithm algorithm = choose_algorithm(P, coll.team, c, Agent::kOnHost);
   if (algorithm == Algorithm::barrier)
     return synchronize(coll.agent, coll.team, &coll.area->signals, signature, P == Pattern::barrier);
   if (algorithm == Algorithm::ll) return run_ll(P, coll, op, c, signature);

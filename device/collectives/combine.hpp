@@ -43,13 +43,44 @@ KSHMEM_DEVICE void store_part(char* to, Vector value, u32 bytes) {
 
 KSHMEM_DEVICE u32 part_bytes(u64 left) { return static_cast<u32>(smaller<u64>(left, sizeof(Vector))); }
 
+#ifdef KSHMEM_LEAN
+constexpr u32 kCombineDepth = 3;  // a fourth would take the kernel past 96 registers
+#else
+constexpr u32 kCombineDepth = 4;
+#endif
+
+// Each peer has a link of its own, so a thread loads one vector from several members at once. Tiles begin their stores
+// at different members.
+template <class Group, class Op>
+KSHMEM_DEVICE void combine_across_members(Op op, PeerArray from, PeerArray to, u64 count) {
+  constexpr int kAtOnce = 2 * kCombineDepth - 1;
+  const auto first_dest = static_cast<int>(Group::rank() / Group::kTile % static_cast<u32>(to.count));
+  KSHMEM_NO_UNROLL
+  for (u64 index = Group::rank(); index < count; index += Group::size()) {
+    const char* source = from.first + index * sizeof(Vector);
+    Vector total = *reinterpret_cast<const Vector*>(source);
+    KSHMEM_NO_UNROLL
+    for (int left = from.count - 1; left > 0; left -= kAtOnce) {
+      Vector next[kAtOnce] = {};
+      KSHMEM_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (i < left) next[i] = *reinterpret_cast<const Vector*>(source += from.pitch);
+      }
+      KSHMEM_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (i < left) total = op(total, next[i]);
+      }
+    }
+    KSHMEM_NO_UNROLL
+    for (int turn = first_dest; turn < first_dest + to.count; ++turn)
+      reinterpret_cast<Vector*>(to.at(turn < to.count ? turn : turn - to.count))[index] = total;
+  }
+}
+
+// For a few members, of which a thread loads several vectors each.
 template <class Group, class Op>
 KSHMEM_DEVICE void combine_vectors(Op op, PeerArray from, PeerArray to, u64 count) {
-#ifdef KSHMEM_LEAN
-  constexpr u32 kDepth = 3;  // a fourth would take the kernel past 96 registers
-#else
-  constexpr u32 kDepth = 4;
-#endif
+  constexpr u32 kDepth = kCombineDepth;
   KSHMEM_NO_UNROLL
   for (u64 turn = Group::rank();; turn += Group::size()) {
     const u64 first = first_in_tile<Group, kDepth>(turn);
@@ -86,7 +117,11 @@ KSHMEM_DEVICE void combine_vectors(Op op, PeerArray from, PeerArray to, u64 coun
 template <class Group, class Op>
 KSHMEM_DEVICE void combine(Group /*group*/, Op op, PeerArray from, PeerArray to, u64 bytes) {
   const u64 count = (address_bits(from.first) | address_bits(to.first)) % 16 == 0 ? bytes / 16 : 0;
-  combine_vectors<Group>(op, from, to, count);
+  if (Group::kTile > 1 && from.count > 3) {
+    combine_across_members<Group>(op, from, to, count);
+  } else {
+    combine_vectors<Group>(op, from, to, count);
+  }
   KSHMEM_NO_UNROLL
   for (u64 at = 16 * (count + Group::rank()); at < bytes; at += u64{16} * Group::size()) {
     const u32 part = part_bytes(bytes - at);

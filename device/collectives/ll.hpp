@@ -86,9 +86,8 @@ KSHMEM_DEVICE Member child_in_tree(const Team& team, int index) {
 KSHMEM_DEVICE int next_level(int index) { return (index / kRadix + 1) * kRadix; }
 
 // Up that tree and down again. A row is written again only after its reader has answered, so one set is enough.
-// The team stays in memory, which keeps it out of a kernel's registers.
 template <class Agent, class Op>
-KSHMEM_SLOW Vector climb(const LlPacket<Agent>& ll, const Team& team, Op op, Vector total) {
+KSHMEM_DEVICE Vector climb(const LlPacket<Agent>& ll, const Team& team, Op op, Vector total) {
   TeamSignals* signals = ll.signals;
   KSHMEM_NO_UNROLL
   for (int i = 0; i < 2 * kRadix;) {

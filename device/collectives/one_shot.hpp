@@ -39,8 +39,12 @@ KSHMEM_DEVICE void fill_buffers(const TeamContext<Agent>& coll, char* place, con
     if (alignment % 4 == 0 && bytes <= 2 * 4 * Group::size())
       return deal<Group>(places, reinterpret_cast<const AliasedWord*>(source), step / 4, bytes / 4);
   }
+  // What the caller cannot address is fetched once, and handed out from here.
+  const bool fetches = step == 0 && !coll.agent.addressable(source);
+  if (fetches) copy_here(coll, place, source, bytes);
+  if (fetches) source = place;
   KSHMEM_NO_UNROLL
-  for (int turn = 0; turn < coll.team.size; ++turn) {
+  for (int turn = fetches ? 1 : 0; turn < coll.team.size; ++turn) {
     const int member = member_after(coll.team, turn);
     const Member to = coll.team.at(member);
     send(coll, to.theirs(place), source + step * static_cast<u32>(member), bytes, to.pe);
@@ -76,7 +80,7 @@ KSHMEM_DEVICE void run_one_shot(Pattern pattern, const TeamContext<Agent>& coll,
   const u32 step = pattern == Pattern::alltoall || pattern == Pattern::reduce_scatter ? bytes : 0;
   const u32 pitch = from_root ? 0 : combines(pattern) ? (bytes + 15) / 16 * 16 : bytes;
   char* buffer = nullptr;
-  if (combines(pattern) || signals_one_shot(team)) {
+  if (signals_one_shot(team)) {
     coll.state(signature);
     buffer = swap_with_signals(coll, c.source, step, gives ? bytes : 0, pitch);
   } else {

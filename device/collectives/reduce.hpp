@@ -52,8 +52,8 @@ KSHMEM_APART void reduce_staged(const CollContext& coll, Op op, const ReduceStep
             step.from.pe(member), Completion::deferred);
       if (++staged < kRadix && member + 1 < step.from.size) continue;
       coll.agent.quiet();
-      combine(typename CollContext::Group{}, op, PeerArray{coll.scratch(), step.pitch(), staged},
-              PeerArray{coll.scratch(), 0, 1}, piece);
+      combine_apart<typename CollContext::Group>(op, PeerArray{coll.scratch(), step.pitch(), staged}, coll.scratch(),
+                                                 piece);
       staged = 1;
     }
     hand_out(coll, step.to, 0, step.dest + at, coll.scratch(), piece);
@@ -73,13 +73,20 @@ KSHMEM_SLOW bool reduce_mapped(const CollContext& coll, Op op, const ReduceStep&
   return true;
 }
 
+// Returns whether something other than the caller has done the step. The host has its own, for arrays on the GPU.
+template <class Agent, class Op>
+KSHMEM_DEVICE bool offload(const Agent& /*agent*/, Op /*op*/, Pattern /*pattern*/, const ReduceStep& /*step*/) {
+  return false;
+}
+
 // Each step is followed by a barrier.
 template <class CollContext, class Op>
 KSHMEM_DEVICE void take_steps(const CollContext& coll, Op op, const ReduceStep* steps, int count) {
   coll.sync();
   KSHMEM_NO_UNROLL
   for (int i = 0; i < count; ++i) {
-    if (!reduce_mapped(coll, op, steps[i])) reduce_staged(coll, op, steps[i]);
+    if (!reduce_mapped(coll, op, steps[i]) && !offload(coll.agent, op, Pattern::reduce, steps[i]))
+      reduce_staged(coll, op, steps[i]);
     coll.barrier();
   }
 }
@@ -150,7 +157,8 @@ KSHMEM_DEVICE void scan(const CollContext& coll, Op op, char* dest, const char* 
     const PeerArray dests = coll.agent.peer_array(coll.team, dest + slice.begin + share.begin);
     if (sources.first != nullptr && dests.first != nullptr) {
       accumulate<typename CollContext::Group>(op, sources, dests, share.bytes, inclusive);
-    } else {
+    } else if (!offload(coll.agent, op, inclusive ? Pattern::inscan : Pattern::exscan,
+                        step_for(coll.team, coll.team, dest, source, slice))) {
       scan_staged(coll, op, dest + slice.begin, source + slice.begin, slice.bytes, inclusive);
     }
   }

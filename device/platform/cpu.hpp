@@ -10,6 +10,7 @@
 
 #include "../abi/state.hpp"
 #include "cpu_language.hpp"
+#include "cpu_tma.hpp"
 #include "host.hpp"
 
 namespace kshmem {

@@ -17,6 +17,7 @@ struct kshmem_cpu_thread {
   unsigned lane, warp_width;
   void* dynamic_shared;
   bool in_lock_step;
+  unsigned shared_bytes;
 };
 
 struct kshmem_cpu_stream;

@@ -4,6 +4,10 @@
 #include "../abi/version.hpp"
 #include "cuda_memory.hpp"
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ >= 12
+#include "cuda_tma.hpp"
+#endif
+
 // The driver finds it by this name. With -rdc it is a template, which is how the device linker comes to keep one copy.
 #if defined(__CUDACC_RDC__)
 template <int>

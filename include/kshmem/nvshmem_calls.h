@@ -165,8 +165,8 @@
   KSHMEM_GROUPS(void, nvshmemx_fence, (void), kshmem::calls::fence(agent)) \
   KSHMEM_GROUPS(void, nvshmemx_quiet, (void), kshmem::calls::quiet(agent)) \
   KSHMEM_GROUPS(void, nvshmemx_flush, (void), agent.flush()) \
-  KSHMEM_IN_GROUP(Thread, void, nvshmemx_give_smem, (void* smem, size_t size), kshmem::calls::lend_shared(agent, smem, size)) \
-  KSHMEM_IN_GROUP(Thread, void, nvshmemx_release_smem, (void), kshmem::calls::lend_shared(agent, nullptr, 0)) \
+  KSHMEM_IN_GROUP(Thread, void, nvshmemx_give_smem, (void* smem, size_t size), agent.lend(smem, size)) \
+  KSHMEM_IN_GROUP(Thread, void, nvshmemx_release_smem, (void), agent.take_back()) \
   KSHMEM_IN_GROUP(Block, int, nvshmemx_region_start_block, \
                   (nvshmemx_region_handle_t* handle, const nvshmemx_region_attrs_t* attrs), \
                   kshmem::calls::start_region(agent, handle, attrs)) \

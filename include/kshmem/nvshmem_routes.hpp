@@ -43,7 +43,11 @@ KSHMEM_DEVICE bool offers(nvshmemx::addressing::Pointer /*part*/, bool mapped) {
 KSHMEM_DEVICE bool offers(nvshmemx::transport_policy::Auto /*part*/, bool /*mapped*/) { return true; }
 KSHMEM_DEVICE bool offers(nvshmemx::transport_policy::Network /*part*/, bool /*mapped*/) { return true; }
 KSHMEM_DEVICE bool offers(nvshmemx::transport_policy::SM /*part*/, bool mapped) { return mapped; }
+KSHMEM_DEVICE bool offers(nvshmemx::transport_policy::TMA /*part*/, bool mapped) { return mapped && device::tma::has_loan(); }
 template <class Part> KSHMEM_DEVICE bool offers(Part /*part*/, bool /*mapped*/) { return false; }
+
+template <class Policy> struct PathsOf { static constexpr u32 kMask = (KSHMEM_PATHS); };
+template <> struct PathsOf<nvshmemx::transport_policy::SM> { static constexpr u32 kMask = (KSHMEM_PATHS) & ~KSHMEM_PATH_TMA; };
 // clang-format on
 
 template <class Addressing, class Policy, class Agent>
@@ -60,7 +64,7 @@ KSHMEM_DEVICE int route_status(const Agent& agent, const void* remote, int pe) {
   {                                                                                \
     using namespace kshmem;                                                        \
     using Group = typename calls::GroupOf<Scope>::Type;                            \
-    const device::Agent<Group> agent{#name};                                       \
+    const device::Agent<Group, calls::PathsOf<Policy>::kMask> agent{#name};        \
     const int status = calls::route_status<Addressing, Policy>(agent, remote, pe); \
     if (status == NVSHMEMX_SUCCESS) {                                              \
       __VA_ARGS__;                                                                 \

@@ -16,6 +16,7 @@ class Runtime;
 
 struct HostAgent {
   using Group = Thread;
+  static constexpr bool kOnHost = true;
   const char* call;
   bool drowsy = false;  // its waits leave the core and the channel to other threads
   u32 channel = 0;

@@ -107,7 +107,7 @@ __global__ void gda_trial(StreamOp op) {
   if (number >= state.sets * state.peers) return;
   GdaQueue& queue = gda::queue(number);
   const u64 word = device::offset_in(kGpuHeap, &gda::queue(queue.link.remote_queue).trial_written);
-  const u32 key = gda::remote_key(gda::granule_at(word).chunk(), queue.link.pe);
+  const u32 key = gda::key_for(gda::granule_at(word).chunk(), queue.link.pe);
   gda::post(gda::Kind::of(wqe::kWrite, gda::Kind::kIsValue, number), word, key, op.signal.value + number, 8);
   if (op.command.op() == Atomic::add) gda::post(gda::Kind::of(wqe::kFetchAdd, 0, number), word, key, 1, 0);
   gda::post(gda::Kind::of(wqe::kRead, gda::Kind::kHasKey, number), word, key, address_bits(&queue.trial_read),

@@ -5,7 +5,8 @@ using namespace test;
 
 namespace {
 
-constexpr unsigned kBlocks = kEmulated ? 4 : 64, kThreads = kEmulated ? 192 : 256, kAll = kBlocks * kThreads;
+// Beside a GPU, the model makes a driver call for each request.
+constexpr unsigned kBlocks = kEmulated ? 4 : 8, kThreads = kEmulated ? 192 : 256, kAll = kBlocks * kThreads;
 
 __device__ unsigned rank_in_grid() { return blockIdx.x * blockDim.x + threadIdx.x; }
 

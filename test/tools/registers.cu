@@ -3,7 +3,7 @@
 
 #include <initializer_list>
 
-// Without -rdc, a kernel with a loop or values of its own adds those to what the library takes.
+// Without -rdc, a kernel whose warps or blocks copy in a loop adds its own values to what the library takes.
 #ifdef __CUDACC_RDC__
 #define LEAN(name) name##_32
 #define BUSY(name) name##_32
@@ -47,7 +47,7 @@ __global__ void TOKENS(char* dest, const char* source, const int* experts, size_
   }
 }
 
-__global__ void BUSY(loop_of_thread_puts)(double* dest, const double* source, int count, int rows) {
+__global__ void LEAN(loop_of_thread_puts)(double* dest, const double* source, int count, int rows) {
   for (int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); i < rows; i += 1024)
     shmem_double_put(dest + i * count, source + i * count, count, i % shmem_n_pes());
   shmem_fence();
@@ -76,16 +76,32 @@ __global__ void BUSY(loop_of_warp_gets)(float* dest, const float* source, const 
     shmemx_float_get_warp(dest + i * width, source + rows[i] * width, width, pe);
 }
 
-__global__ void BUSY(column)(float* dest, const float* source, ptrdiff_t pitch, size_t count, int pe) {
+__global__ void LEAN(column)(float* dest, const float* source, ptrdiff_t pitch, size_t count, int pe) {
   shmemx_float_iput_block(dest + blockIdx.x * count, source + blockIdx.x, 1, pitch, count, pe);
   shmem_quiet();
 }
 
-__global__ void BUSY(words)(long* table, const int* places, int count) {
+__global__ void LEAN(words)(long* table, const int* places, int count) {
   for (int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); i < count; i += 4096) {
     const int pe = places[i] % shmem_n_pes();
     shmem_long_atomic_add(table + places[i], shmem_long_g(table + i, pe), pe);
   }
+}
+
+__global__ void LEAN(adds_and_wait)(uint64_t* word, int adds, uint64_t total) {
+  for (int i = 0; i < adds; ++i) shmem_uint64_atomic_add(word, 1, 0);
+  if (total != 0 && shmem_my_pe() == 0) shmem_uint64_wait_until(word, SHMEM_CMP_GE, total);
+}
+
+// Such a one is mostly launched in blocks of 32 by 32.
+__global__ void LEAN(stencil_of_words)(float* next, const float* now, float* norm, int width, int first, int end,
+                                       int up, int down) {
+  const int x = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
+  const int y = static_cast<int>(blockIdx.y * blockDim.y + threadIdx.y) + first, here = y * width + x;
+  const float value = next[here] = (now[here - 1] + now[here + 1] + now[here - width] + now[here + width]) / 4;
+  if (y == first) shmem_float_p(next + end * width + x, value, up);
+  if (y == end - 1) shmem_float_p(next + x, value, down);
+  atomicAdd(norm, value - now[here]);
 }
 
 // The shape of a stencil code, whose own values live across the puts.
@@ -123,6 +139,7 @@ void mention(const void** list, Kernels... kernels) {
 }
 void mention_all(const void** list) {
   mention(list, LEAN(p_and_wait), LEAN(thread_put_and_wait), LEAN(block_put_and_wait), LEAN(block_barrier),
-          BUSY(loop_of_block_puts), BUSY(loop_of_thread_puts), BUSY(puts_to_all_and_barrier), BUSY(steps_of_a_halo),
-          BUSY(loop_of_warp_gets), BUSY(column), BUSY(words), BUSY(stencil), TOKENS, fire_and_wait_96, block_reduce_96);
+          BUSY(loop_of_block_puts), LEAN(loop_of_thread_puts), BUSY(puts_to_all_and_barrier), BUSY(steps_of_a_halo),
+          BUSY(loop_of_warp_gets), LEAN(column), LEAN(words), LEAN(stencil_of_words), LEAN(adds_and_wait),
+          BUSY(stencil), TOKENS, fire_and_wait_96, block_reduce_96);
 }

@@ -97,7 +97,8 @@ void Multiprocessor::run_threads(Fiber& fiber) {
                     fiber.rank % width,
                     width,
                     shared_.data(),
-                    kernel_->in_lock_step};
+                    kernel_->in_lock_step,
+                    static_cast<unsigned>(kernel_->shared_bytes)};
     kernel_->run(kernel_->closure);
 
     // Those that wait no longer wait for this thread.

@@ -119,6 +119,74 @@ TEST(a_counted_signal_tells_of_the_bytes_and_a_flush_frees_their_source) {
   EXPECT(count.read()[0] == 0);
 }
 
+#if defined(KSHMEM_CPU_KERNELS) || (defined(__CUDACC__) && !defined(KSHMEM_HIP_ON_NVIDIA))
+constexpr size_t kLent = 32 << 10, kOwn = 4096, kArea = 200000;
+constexpr uint32_t kPoison = 0x5a5a5a5a;
+
+struct Loan {
+  size_t skew, bytes;  // of the lent memory
+  size_t at, count;    // of the transfers
+  bool is_used;
+};
+
+// Each block has an area of each array. It puts, gets that back, and does both again with its own shared memory.
+__global__ void copy_with_lent_memory(Loan loan, uint32_t* source, uint32_t* dest, uint32_t* echo, uint64_t* arrived,
+                                      int* line) {
+  auto *own = shmemx::dynamic_shared<uint32_t>(), *lent = own + kOwn / 4 + loan.skew / 4;
+  const size_t at = kArea * blockIdx.x + loan.at, few = loan.count < kOwn / 4 ? loan.count : kOwn / 4;
+  if (threadIdx.x == 0) lent[100] = kPoison;
+  nvshmemx_give_smem(lent, loan.bytes);
+  __syncthreads();
+  nvshmemx_uint32_put_nbi_block(dest + at, source + at, loan.count, next());
+  nvshmemx_quiet_block();
+  nvshmemx_uint32_get_nbi_block(echo + at, dest + at, loan.count, next());
+  nvshmem_quiet();
+  __syncthreads();
+  for (size_t i = threadIdx.x; i < loan.count; i += blockDim.x) CLAIM(line, echo[at + i] == noise(me(), at + i));
+#ifdef KSHMEM_HAS_TMA
+  CLAIM(line, (lent[100] != kPoison) == (loan.is_used && nvshmem_ptr(dest, next()) != nullptr));
+#endif
+
+  nvshmemx_uint32_get_block(own, dest + at, few, next());
+  for (size_t i = threadIdx.x; i < few; i += blockDim.x) own[i] += 1;
+  nvshmemx_uint32_put_nbi_block(dest + at, own, few / 2, next());
+  nvshmemx_fence_block();
+  nvshmemx_uint32_put_signal_nbi_block(dest + at + few / 2, own + few / 2, few - few / 2, arrived + blockIdx.x, 1,
+                                       NVSHMEM_SIGNAL_SET, next());
+  nvshmem_signal_wait_until(arrived + blockIdx.x, NVSHMEM_CMP_EQ, 1);
+  for (size_t i = threadIdx.x; i < few; i += blockDim.x) CLAIM(line, dest[at + i] == noise(previous(), at + i) + 1);
+
+  nvshmemx_flush_block();
+  nvshmemx_uint32_put_nbi_block(echo + at, own, few, me());
+  nvshmemx_flush_block();
+  for (size_t i = threadIdx.x; i < few; i += blockDim.x) own[i] = 0;
+  nvshmemx_uint32_put_nbi_block(source + at, own, few, me());  // which the release completes
+  nvshmemx_release_smem();
+}
+
+TEST(lent_shared_memory_carries_the_copies_that_suit_it_and_the_others_go_without) {
+  constexpr unsigned kBlocks = 2;
+  std::vector<uint32_t> values(kBlocks * kArea);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = noise(me(), i);
+  for (const Loan loan :
+       {Loan{0, kLent, 0, kArea, true}, Loan{16, kLent, 4, 2052, true}, Loan{0, kLent, 1, 9000, false},
+        Loan{0, kLent, 0, 9001, false}, Loan{0, kLent, 0, 64, false}, Loan{4, kLent, 0, 9000, false},
+        Loan{0, 1024, 0, 9000, false}, Loan{0, 512, 0, 9000, false}}) {
+    note("loan of", loan.bytes, "at", loan.skew, "for", loan.count, "at", loan.at);
+    const Array<uint32_t> source(values.size()), dest(values.size()), echo(values.size());
+    const Array<uint64_t> arrived(kBlocks);
+    const Verdict verdict(kBlock);
+    source.write(values);
+    settle();
+    shmemx::launch(copy_with_lent_memory, kBlocks, {96, kOwn + kLent + 16}, nullptr, loan, source.data(), dest.data(),
+                   echo.data(), arrived.data(), verdict.line());
+    EXPECT_CLAIMS(verdict);
+    const size_t last = (kBlocks - 1) * kArea + loan.at + std::min(loan.count, kOwn / 4) - 1;
+    EXPECT(echo.read()[last] == values[last] + 1 && source.read()[last] == 0);
+  }
+}
+#endif
+
 __host__ __device__ bool is_active(uint32_t hints) {
   int active = -1;
   return nvshmemx_region_is_active(hints, &active) == NVSHMEMX_SUCCESS && active == 1;

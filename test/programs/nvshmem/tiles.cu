@@ -134,7 +134,11 @@ void check(Order order, bool in_place, int along = 0) {
   order.dest.data = dest.data();
   settle();
   launch(order);
-  EXPECT(dest.read() == expected);
+  const std::vector<float> result = dest.read();
+  const auto [got, wanted] = std::mismatch(result.begin(), result.end(), expected.begin());
+  if (got != result.end())
+    note(std::string(test_note), "element", got - result.begin(), "is", *got, "and not", *wanted);
+  EXPECT(got == result.end());
 }
 
 TEST(every_call_moves_the_part_of_its_tile_that_lies_within_the_boundary) {
