@@ -139,6 +139,7 @@ libcore_la_SOURCES = \
   src/gpu/choice.hpp \
   src/gpu/copy_list.hpp \
   src/gpu/disjoint_ranges.hpp \
+  src/gpu/offered_work.hpp \
   src/gpu/list_copier.cpp \
   src/gpu/list_copier.hpp \
   src/gpu/gdrcopy.cpp \

@@ -51,9 +51,9 @@
                 (myrank, nranks, uniqueid, attr), nv::set_id) \
   KSHMEM_MANAGE(int, nvshmemx_set_attr_mpi_comm_args, (void* mpi_comm, nvshmemx_init_attr_t* attr), (mpi_comm, attr), \
                 nv::set_communicator) \
-  KSHMEM_MANAGE(void*, nvshmem_malloc, (size_t size), (size), malloc_gpu) \
+  KSHMEM_MANAGE(void*, nvshmem_malloc, (size_t size), (size), nv::malloc) \
   KSHMEM_MANAGE(void*, nvshmem_calloc, (size_t count, size_t size), (count, size), nv::calloc) \
-  KSHMEM_MANAGE(void*, nvshmem_align, (size_t alignment, size_t size), (alignment, size), align<kshmem::kGpuHeap>) \
+  KSHMEM_MANAGE(void*, nvshmem_align, (size_t alignment, size_t size), (alignment, size), nv::align) \
   KSHMEM_MANAGE(void, nvshmem_free, (void* ptr), (ptr), free) \
   KSHMEM_MANAGE(int, nvshmemx_buffer_register, (void* addr, size_t length), (addr, length), nv::add_buffer) \
   KSHMEM_MANAGE(int, nvshmemx_buffer_unregister, (void* addr), (addr), nv::remove_buffer) \

@@ -16,6 +16,10 @@ void say_host_counts(const Runtime& runtime) {
   if (!runtime.settings.stats) return;
   say_counts(runtime.node.my_pe(), "host's", Process::get().observers.counts());
   for (const std::string& line : runtime.channels.statistics()) say("stats", runtime.node.my_pe(), line);
+  const OfferedWork* offered = runtime.gpu() != nullptr ? runtime.gpu()->offered_work() : nullptr;
+  if (offered != nullptr && offered->count() != 0)
+    say("stats", runtime.node.my_pe(),
+        text("host's reductions: ", offered->done(), " of ", offered->count(), " by the GPU"));
 }
 
 // Collective. Afterwards no PE needs this one's GPU.

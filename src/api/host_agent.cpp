@@ -59,6 +59,24 @@ void transfer_through_host(const HostAgent& agent, bool put, char* remote, char*
   }
 }
 
+// Where the GPU is reached by the calling thread's own copies, a little data needs no batch and no helper kernel.
+// Returns null elsewhere.
+char* place_to_bounce_to(const Runtime& runtime, Address address, u64 bytes, int pe) {
+  const GpuSession* session = runtime.gpu();
+  const bool suits = session != nullptr && !session->isolated() && !runtime.settings.shuffle &&
+                     runtime.spaces.on_gpu(address) && bytes <= Channel::kMostBounced;
+  return suits ? runtime.spaces[kGpuHeap].of(pe) + offset_of(address) : nullptr;
+}
+
+void amo_by_channel(const HostAgent& agent, int pe, Command command, Address address, u64 operand, u64 expected,
+                    Local result, Completion completion) {
+  Channel& channel = agent.runtime().channels[agent.channel];
+  const bool stores = command.op() == Atomic::store && command.size() >= sizeof(u32);
+  if (char* word = stores ? place_to_bounce_to(agent.runtime(), address, command.size(), pe) : nullptr)
+    return channel.bounce_to_gpu(word, {reinterpret_cast<char*>(&operand), false}, command.size());
+  channel.amo(pe, command, address, operand, expected, result, completion);
+}
+
 void transfer_by_channel(const HostAgent& agent, bool put, Address remote, Local local, u64 bytes, int pe,
                          Completion completion) {
   const Runtime& runtime = agent.runtime();
@@ -71,6 +89,9 @@ void transfer_by_channel(const HostAgent& agent, bool put, Address remote, Local
              !runtime.settings.shuffle) {  // a fence holds it back only within a node
     char* mapped = segment.of(pe) + offset_of(remote);
     channel.copy_on_gpu(put ? mapped : local.data, put ? local.data : mapped, bytes);
+  } else if (char* mapped = place_to_bounce_to(runtime, remote, bytes, pe);
+             mapped != nullptr && (put || local.on_gpu)) {
+    channel.bounce_to_gpu(put ? mapped : local.data, put ? local : Local{mapped, true}, bytes);
   } else if (put) {
     channel.put(pe, remote, local, bytes, completion);
   } else {
@@ -143,7 +164,7 @@ u64 apply_here(Command command, char* word, u64 operand, u64 expected) {
     if (command.op() == Atomic::load && space_of(address) == kGpuHeap && !is_hinted(agent.runtime(), word)) {
       channel.get(pe, address, result, command.size(), Completion::blocking);
     } else {
-      channel.amo(pe, command, address, operand, expected, result, Completion::blocking);
+      amo_by_channel(agent, pe, command, address, operand, expected, result, Completion::blocking);
     }
   });
   return old;
@@ -250,7 +271,7 @@ void HostAgent::put_signal(void* to, const void* from, u64 bytes, Signal signal,
     release();  // pairs with the waiter's acquire
     apply_here(command, mapped, signal.value, 0);
   } else {
-    guarded(call, [&] { job.channels[channel].amo(pe, command, address, signal.value, 0, {}, Completion::deferred); });
+    guarded(call, [&] { amo_by_channel(*this, pe, command, address, signal.value, 0, {}, Completion::deferred); });
   }
 }
 

@@ -16,7 +16,7 @@ namespace {
 template <class Op>
 HostArithmetic erased(Op /*op*/) {
   return {[](Vector left, Vector right) { return Op{}(left, right); },
-          [](PeerArray from, PeerArray to, u64 bytes) { combine(Thread{}, Op{}, from, to, bytes); }};
+          [](PeerArray from, PeerArray to, u64 bytes) { combine(Thread{}, Op{}, from, to, bytes); }, Op::reduction()};
 }
 
 template <Number N>

@@ -1,6 +1,7 @@
 // The host's collectives: the shared algorithms, on teams and on the deprecated active sets.
 #include "host_arithmetic.hpp"
 #include "host_calls.hpp"
+#include "nvshmem_calls.hpp"
 #include "refusable.hpp"
 
 namespace kshmem {
@@ -84,6 +85,28 @@ void require_one_format(const HostAgent& agent, const Team& team, Reduction redu
 
 }  // namespace
 
+bool offload(const HostAgent& agent, HostArithmetic op, Pattern pattern, const ReduceStep& step) {
+  constexpr u64 kBytesPerBlock = 16 << 10, kMostBlocks = 32;
+  Runtime& job = agent.runtime();
+  OfferedWork* gpu = job.gpu() != nullptr && !job.settings.shuffle ? job.gpu()->offered_work() : nullptr;
+  if (gpu == nullptr || op.reduction.number > Number::f64 || agent.addressable(step.source) ||
+      agent.addressable(step.dest))
+    return false;
+  const Segment& heap = job.spaces[kGpuHeap];
+  StreamOp work{};
+  work.kind = StreamOp::Kind::offered;
+  work.pattern = pattern;
+  work.reduction = op.reduction;
+  work.blocks = static_cast<u32>(std::clamp<u64>(step.bytes / kBytesPerBlock, 1, kMostBlocks));
+  work.threads = kOpThreads;
+  work.data.bytes = step.bytes;
+  work.operands = heap.peer_array(step.from, static_cast<u64>(step.source - heap.base));
+  work.results = heap.peer_array(step.to, static_cast<u64>(step.dest - heap.base));
+  // It waits about as long as the CPU would take.
+  const auto patience = std::chrono::microseconds(200) + std::chrono::nanoseconds(step.bytes);
+  return work.operands.first != nullptr && work.results.first != nullptr && gpu->run(work, patience);
+}
+
 bool is_on_every_pe(const HostAgent& agent, const void* object) {
   return agent.runtime().spaces[space_of(agent.check(object, 1))].strangers.empty();
 }
@@ -116,6 +139,8 @@ void HostAgent::collective(Pattern pattern, Reduction reduction, const Team& tea
   const Span shown = span(-1, c.bytes);
   require_in_step(call);
   require_one_format(*this, team, reduction);
+  if (c.bytes != 0 && !addressable(c.source) && std::string_view(call).starts_with("nvshmem"))
+    calls::nv::allow_for_short_work(*this);
   if (!check_collective(*this, pattern, team, c)) return;
   check_writable(c.dest, 1);
   const TeamContext<HostAgent> context = coll(team, c.slot);

@@ -31,6 +31,11 @@ int set_communicator(const HostAgent& agent, void* communicator, nvshmemx_init_a
 // nvshmem_resources.cpp
 // NVSHMEM's calloc and its calls that make and destroy teams come after the default stream, and programs count on that.
 void await_default_stream(const HostAgent& agent);
+// Its other allocations and its collectives take a turn on the GPU, so that a memset or a small copy just before them
+// is over in time. This gives the default stream as long. A long kernel may wait for a peer, and is not awaited.
+void allow_for_short_work(const HostAgent& agent);
+void* malloc(const HostAgent& agent, size_t size);
+void* align(const HostAgent& agent, size_t alignment, size_t size);
 void* calloc(const HostAgent& agent, size_t count, size_t size);
 int add_buffer(const HostAgent& agent, void* buffer, size_t bytes);
 int remove_buffer(const HostAgent& agent, void* buffer);

@@ -1,4 +1,5 @@
-// What NVSHMEM programs hand to the library: their own buffers, and kernels that they have loaded themselves.
+// The memory of NVSHMEM programs, and what they hand to the library: their own buffers, and kernels that they have
+// loaded.
 #include "nvshmem_calls.hpp"
 #include "src/runtime/process.hpp"
 
@@ -17,11 +18,33 @@ int add_code(const HostAgent& agent, LoadedCode code) {
 
 }  // namespace
 
+void allow_for_short_work(const HostAgent& agent) {
+  guarded_unseen(agent.call, [&] {
+    const GpuSession* session = agent.runtime().gpu();
+    if (session == nullptr || !session->gpu().default_stream_is_busy()) return;
+    constexpr std::chrono::microseconds kShort{50}, kTimeSlice{3000};
+    const int sharers = session->links().sharers();
+    const bool sliced = sharers > 1 && session->gpu().facts().takes_turns;
+    const Clock::time_point deadline = Clock::now() + (sliced ? sharers * kTimeSlice : kShort);
+    for (Backoff backoff; session->gpu().default_stream_is_busy() && Clock::now() < deadline;) backoff.pause();
+  });
+}
+
 void await_default_stream(const HostAgent& agent) {
   guarded(agent.call, [&] {
     const WaitScope scope(Stall::kernels);
     if (const GpuSession* session = agent.runtime().gpu()) session->gpu().synchronize(nullptr);
   });
+}
+
+void* malloc(const HostAgent& agent, size_t size) {
+  allow_for_short_work(agent);
+  return calls::malloc_gpu(agent, size);
+}
+
+void* align(const HostAgent& agent, size_t alignment, size_t size) {
+  allow_for_short_work(agent);
+  return calls::align<kGpuHeap>(agent, alignment, size);
 }
 
 void* calloc(const HostAgent& agent, size_t count, size_t size) {

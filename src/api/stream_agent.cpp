@@ -6,8 +6,12 @@ namespace kshmem {
 namespace {
 
 constexpr u32 kWarp = 64, kBlock = 256;
-constexpr u64 kBytesPerBlock = 32 << 10;  // one round of loads
-constexpr u64 kLeastForGrid = 512 << 10;  // below this, one block is done before two more launches would be
+constexpr u64 kBytesPerBlock = 16 << 10;  // one round of loads
+// So many blocks of kOpThreads fill a link to another GPU. More would only take room from the program's kernels.
+constexpr u32 kBlocksForLink = 32;
+// From the first size on, blocks share a collective. From the second on, it is worth all of a GPU and two more
+// launches.
+constexpr u64 kLeastForGrid = 64 << 10, kLeastForWholeGpu = 4 << 20;
 
 GpuSession& session_of(const StreamAgent& agent) {
   GpuSession* session = agent.host.runtime().gpu();
@@ -52,8 +56,26 @@ StreamOp transfer_op(const StreamAgent& agent, StreamOp::Kind kind, Direction di
   if (bytes == 0) return op;
   const Address remote = agent.host.check(put ? to : from, shape.extent(put ? shape.dest : shape.source), pe);
   require_on_gpu(agent, put ? from : to, shape.extent(put ? shape.source : shape.dest), true);
-  if (space_of(remote) == kGpuHeap && session_of(agent).direct(pe))
-    op.blocks = blocks_for(agent, shape.blocks > 1 ? 8 * bytes : bytes);
+  const GpuSession& session = session_of(agent);
+  if (space_of(remote) != kGpuHeap || !session.direct(pe)) return op;
+  op.blocks = blocks_for(agent, shape.blocks > 1 ? 8 * bytes : bytes);
+  if (op.blocks > 2 * kBlocksForLink && !session.links().shares_gpu_with(pe)) {
+    op.blocks = kBlocksForLink;
+    op.threads = kOpThreads;
+  }
+  return op;
+}
+
+// A grid needs no route of its own, unless its call is to be counted.
+StreamOp resolved(const StreamAgent& agent, StreamOp op) {
+  const Runtime& job = agent.host.runtime();
+  const bool put = op.direction == Direction::put;
+  const auto local = job.spaces.find(put ? op.data.source : op.data.dest);
+  if (op.blocks == 1 || job.settings.stats || (local && !job.spaces.on_gpu(*local))) return op;
+  const long long distance = job.spaces[kGpuHeap].of(op.pe) - job.spaces[kGpuHeap].base;
+  op.kind = StreamOp::Kind::copy;
+  op.data.dest += put ? distance : 0;
+  op.data.source += put ? 0 : distance;
   return op;
 }
 
@@ -74,20 +96,31 @@ bool can_be_shared(const StreamAgent& agent, Pattern pattern, const Team& team, 
          (agent.is_private(c.source) || !agent.host.addressable(c.source));
 }
 
-u32 blocks_for_bulk(const StreamAgent& agent, Pattern pattern, const Team& team, const Collective& c) {
+struct GridShape {
+  u32 blocks = 1;
+  bool meets_team = true;  // else kernels before and after it do
+};
+
+// Blocks that wait for the team must leave room for the other PEs of their GPU.
+GridShape grid_for_bulk(const StreamAgent& agent, Pattern pattern, const Team& team, const Collective& c) {
   const auto members = static_cast<u64>(team.size);
   const bool sliced = pattern == Pattern::reduce || is_scan(pattern);
   const u64 work = sliced || pattern == Pattern::broadcast ? c.bytes : times(c.bytes, members);
-  if (work < kLeastForGrid || !can_be_shared(agent, pattern, team, c)) return 1;
-  return blocks_for(agent, 2 * (sliced ? c.bytes / members : c.bytes));
+  if (work < kLeastForGrid || !can_be_shared(agent, pattern, team, c)) return {};
+  const GpuSession& session = session_of(agent);
+  const u32 blocks = blocks_for(agent, 2 * (sliced ? c.bytes / members : c.bytes));
+  if (pattern == Pattern::collect || (work >= kLeastForWholeGpu && session.links().sharers() > 1))
+    return {blocks, blocks == 1};
+  return {std::min({blocks, kBlocksForLink, static_cast<u32>(session.multiprocessors())})};
 }
 
 // They wait for other PEs' blocks, so all must be able to run at once.
-u32 blocks_for_pipeline(const StreamAgent& agent, Pattern pattern, const Team& team, const Collective& c) {
-  if (source_is_in_the_way(pattern, team, c)) return 1;
+GridShape grid_for_pipeline(const StreamAgent& agent, Pattern pattern, const Team& team, const Collective& c) {
+  if (source_is_in_the_way(pattern, team, c)) return {};
   Pipeline pipeline{};
   plan_pipeline(pipeline, pattern, team, agent.host.hierarchy(c.slot), c);
-  return std::min(pipeline.parts, static_cast<u32>(session_of(agent).multiprocessors()));
+  const u32 blocks = std::min(pipeline.parts, static_cast<u32>(session_of(agent).multiprocessors()));
+  return {blocks, blocks == 1};
 }
 
 }  // namespace
@@ -103,20 +136,21 @@ void StreamAgent::launch(StreamOp op) const {
 // What follows on the stream may reuse the buffers, so the kernel always waits for them.
 void StreamAgent::transfer(Direction direction, void* to, const void* from, u64 bytes, int pe,
                            Completion /*completion*/) const {
-  if (bytes != 0) launch(transfer_op(*this, StreamOp::Kind::transfer, direction, to, from, {1, 1, bytes, 1}, pe));
+  if (bytes != 0)
+    launch(resolved(*this, transfer_op(*this, StreamOp::Kind::transfer, direction, to, from, {1, 1, bytes, 1}, pe)));
 }
 
 void StreamAgent::put_signal(void* to, const void* from, u64 bytes, Signal signal, int pe,
                              Completion /*completion*/) const {
   StreamOp data = transfer_op(*this, StreamOp::Kind::transfer, Direction::put, to, from, {1, 1, bytes, 1}, pe);
   StreamOp flag = amo_op(*this, Command::amo(signal.op, sizeof(u64)), signal.word, signal.value, pe);
-  if (data.blocks <= 2) {
+  if (data.blocks <= 4) {
     data.blocks = 1;
     data.signal = signal;
     return launch(data);
   }
   flag.ordered = true;
-  launch(data);
+  launch(resolved(*this, data));
   launch(flag);
 }
 
@@ -140,7 +174,11 @@ u64 StreamAgent::amo(Command command, const void* word, u64 operand, u64 expecte
   return 0;
 }
 
-void StreamAgent::quiet() const { launch(op_of(StreamOp::Kind::quiet)); }
+// Without proxy routes, a kernel's operations are complete when it is. Traces and profilers show the call all the same.
+void StreamAgent::quiet() const {
+  if (session_of(*this).proxied()) return launch(op_of(StreamOp::Kind::quiet));
+  guarded(host.call, [] {});
+}
 
 void StreamAgent::collective(Pattern pattern, Reduction reduction, const Team& team, Collective c) const {
   require_in_step(host.call);
@@ -160,19 +198,19 @@ void StreamAgent::collective(Pattern pattern, Reduction reduction, const Team& t
   op.data = c;
   op.signature = CollSignature::of(pattern, reduction, c.bytes, c.root);
   const bool pipelined = algorithm == Algorithm::pipeline;
-  const u32 blocks = pipelined                      ? blocks_for_pipeline(*this, pattern, team, c)
-                     : algorithm == Algorithm::bulk ? blocks_for_bulk(*this, pattern, team, c)
-                                                    : 1;
-  if (blocks == 1) return launch(op);
+  const GridShape grid = pipelined                      ? grid_for_pipeline(*this, pattern, team, c)
+                         : algorithm == Algorithm::bulk ? grid_for_bulk(*this, pattern, team, c)
+                                                        : GridShape{};
+  op.blocks = grid.blocks;
+  if (grid.meets_team) return launch(op);
 
   StreamOp sync_team = op;
-  sync_team.threads = 1;
+  sync_team.blocks = sync_team.threads = 1;
   sync_team.pattern = Pattern::sync;
   if (pattern == Pattern::collect) sync_team.kind = StreamOp::Kind::collective_offset;
   launch(sync_team);
   op.kind = StreamOp::Kind::collective_share;
   op.threads = pipelined ? kOpThreads : kBlock;
-  op.blocks = blocks;
   launch(op);
   if (pipelined) return;
   sync_team.kind = StreamOp::Kind::collective;

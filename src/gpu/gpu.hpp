@@ -25,6 +25,7 @@ class GpuCopier {
   GpuCopier& operator=(const GpuCopier&) = delete;
   virtual ~GpuCopier() = default;
 
+  // An aligned word of 4 or 8 bytes is written whole. Either side of a copy may be pinned memory.
   virtual void write(void* gpu, const void* pinned, u64 bytes) = 0;    // kInward
   virtual void copy(void* gpu, const void* other_gpu, u64 bytes) = 0;  // kInward
   virtual void read(void* pinned, const void* gpu, u64 bytes) = 0;     // kOutward
@@ -102,6 +103,8 @@ class Gpu : public Backing {
   virtual std::shared_ptr<void> enter_briefly() const { return nullptr; }
   virtual void synchronize() = 0;
   virtual void synchronize(void* stream) = 0;
+  // It is false if that cannot be asked, and leaves a failure for the program to find.
+  virtual bool default_stream_is_busy() { return false; }
 
   // Lets the GPU address host memory, by the same pointers.
   virtual void pin(void* memory, u64 bytes) = 0;

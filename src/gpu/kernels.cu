@@ -43,9 +43,9 @@ KSHMEM_DEVICE void combine(device::Block /*group*/, AnyArithmetic any, PeerArray
 }
 
 // These kernels may start early, and the wait for the earlier one then orders its stores only for this GPU. Programs
-// count on peers seeing them first too.
+// count on peers seeing them first too. Without proxy routes, this also stands in for a quiet between the two.
 KSHMEM_DEVICE void keep_stream_order() {
-  if (device::Block::rank() == 0) platform::fence_system();
+  if (device::Block::rank() == 0) platform::fence_sequentially();
   device::Block::sync();
 }
 
@@ -60,13 +60,19 @@ __global__ void __launch_bounds__(kOpThreads) transfer(StreamOp op) {
   const char* source = data.source + share.begin;
   if (op.signal.word != nullptr)
     return agent.put_signal(dest, source, share.bytes, op.signal, op.pe, Completion::blocking);
-  if (op.direction == Direction::put) keep_stream_order();
+  keep_stream_order();
   agent.transfer(op.direction, dest, source, share.bytes, op.pe, Completion::blocking);
+}
+
+// It has no route to find, so more of its blocks fit the GPU. It never starts early.
+__global__ void __launch_bounds__(kOpThreads) copy(StreamOp op) {
+  const Range share = block_share(op.data.bytes);
+  device::copy<device::Block, 4>(op.data.dest + share.begin, op.data.source + share.begin, share.bytes);
 }
 
 __global__ void __launch_bounds__(kOpThreads) strided(StreamOp op) {
   platform::await_earlier_kernel();
-  if (op.direction == Direction::put) keep_stream_order();
+  keep_stream_order();
   Strides strides = op.data.strides;
   const Range share = cut(strides.blocks, gridDim.x, blockIdx.x, 1);
   strides.blocks = share.bytes;
@@ -146,7 +152,7 @@ __global__ void __launch_bounds__(kOpThreads) pipeline(StreamOp op) {
   run_parts(op.pattern, coll, AnyArithmetic{op.reduction}, op.data, blockIdx.x, gridDim.x);
 }
 
-// A lone block, or one of many whose synchronization is left to the kernels before and after.
+// A lone block, or one of many for which the team is synchronized before and after.
 struct GridContext : TeamContext<BlockAgent::InCollective> {
   bool shared;
   KSHMEM_DEVICE void sync_team(bool complete) const {
@@ -160,11 +166,59 @@ struct GridContext : TeamContext<BlockAgent::InCollective> {
   KSHMEM_DEVICE static Range share(u64 bytes) { return block_share(bytes); }
 };
 
+// The first block to begin meets the team. The others wait for it, and so never for a block that has yet to start.
+KSHMEM_DEVICE void begin_together(const GridContext& coll, CollSignature signature) {
+  TeamSignals* signals = &coll.area->signals;
+  const auto leader = coll.agent.alone();
+  if (device::Block::rank() == 0 && platform::atomic_add<true>(&signals->blocks_begun, 1U) == 0) {
+    sync_members(leader, coll.team, signals, signature, false);
+    platform::fence_device();  // pairs with the other blocks' acquire
+    platform::store_relaxed(&signals->team_met, 1U);
+  } else if (device::Block::rank() == 0) {
+    device::wait(platform::state().proxied, [=] { return platform::load_acquire(&signals->team_met) != 0; });
+  }
+  device::Block::sync();
+}
+
+// The last to end completes the work of all.
+KSHMEM_DEVICE void end_together(const GridContext& coll, CollSignature signature) {
+  TeamSignals* signals = &coll.area->signals;
+  device::Block::sync();
+  if (device::Block::rank() != 0) return;
+  platform::fence_device();  // pairs with the last block's acquire
+  if (platform::atomic_add<true>(&signals->blocks_ended, 1U) + 1 != gridDim.x) return;
+  for (u32* word : {&signals->blocks_begun, &signals->blocks_ended, &signals->team_met})
+    platform::store_relaxed(word, 0U);
+  sync_members(coll.agent.alone(), coll.team, signals, signature, true);
+}
+
 __global__ void __launch_bounds__(kOpThreads) large(StreamOp op) {
   platform::await_earlier_kernel();
-  GridContext coll{BlockAgent{op.call}.coll(op.team, op.data.slot), op.kind == StreamOp::Kind::collective_share};
+  const GridContext coll{BlockAgent{op.call}.coll(op.team, op.data.slot), gridDim.x > 1};
+  const bool together = coll.shared && op.kind == StreamOp::Kind::collective;
   if (!coll.shared) coll.state(op.signature);
+  if (together) begin_together(coll, op.signature);
   visit(op.pattern, [&](auto tag) { run_large(tag, coll, AnyArithmetic{op.reduction}, op.data); });
+  if (together) end_together(coll, op.signature);
+}
+
+// See offered_work.hpp.
+__global__ void __launch_bounds__(kOpThreads) offered(StreamOp op) {
+  platform::await_earlier_kernel();
+  Offer& offer = platform::state().pinned->offer;
+  u64 verdict = 0;
+  if (device::Block::rank() == 0) {
+    platform::store_relaxed(&offer.started, op.round);
+    while ((verdict = platform::load_acquire(&offer.verdict)) / 2 < op.round) platform::relax();
+    platform::resume();
+  }
+  if (!device::Block::any(verdict == 2 * op.round + 1)) return;
+  const Range share = block_share(op.data.bytes);
+  op.operands.first += share.begin;
+  op.results.first += share.begin;
+  const AnyArithmetic arithmetic{op.reduction};
+  if (op.pattern == Pattern::reduce) return combine(device::Block{}, arithmetic, op.operands, op.results, share.bytes);
+  accumulate<device::Block>(arithmetic, op.operands, op.results, share.bytes, op.pattern == Pattern::inscan);
 }
 
 struct Drainers : device::Block {
@@ -259,7 +313,9 @@ Kernel kernel_for(Algorithm algorithm) {
 Kernel kernel_for(const StreamOp& op) {
   switch (op.kind) {
     case StreamOp::Kind::transfer: return transfer;
+    case StreamOp::Kind::copy: return copy;
     case StreamOp::Kind::strided: return strided;
+    case StreamOp::Kind::offered: return offered;
     case StreamOp::Kind::fire:
     case StreamOp::Kind::await_plan: return plan;
     case StreamOp::Kind::gda_trial: return gda_trial;
@@ -293,7 +349,8 @@ const char* launch_list(CopyList::Launch launch, void* stream) {
 
 std::vector<const void*> entries() {
   std::vector<const void*> all{reinterpret_cast<const void*>(helper), reinterpret_cast<const void*>(copy_list)};
-  for (const Kernel kernel : {transfer, strided, single, plan, gda_trial, sync_team, ll, one_shot, pipeline, large})
+  for (const Kernel kernel :
+       {transfer, copy, strided, single, plan, gda_trial, sync_team, ll, one_shot, pipeline, large, offered})
     all.push_back(reinterpret_cast<const void*>(kernel));
   return all;
 }

@@ -11,6 +11,7 @@ constexpr u32 kOpThreads = 512;  // the most in a block
 struct StreamOp {
   enum class Kind : u8 {
     transfer,  // each block takes a share; a signal needs a single block
+    copy,      // the same between two places that the GPU addresses
     strided,
     amo,  // with `ordered`, behind all that came before
     quiet,
@@ -18,8 +19,9 @@ struct StreamOp {
     fire,        // the plan in `plan`
     await_plan,  // and its `round`
     gda_trial,   // a thread for each queue
-    collective,
-    // A large collective is up to three launches: one of the above that synchronizes, the share of many blocks, and
+    offered,     // reduces or scans `operands` into `results`, if offer number `round` stands
+    collective,  // by one block, or by a few of which the first and the last synchronize the team
+    // A larger one is up to three launches: one of the above that synchronizes, the share of many blocks, and
     // unless it is pipelined a barrier.
     collective_offset,
     collective_share,
@@ -40,6 +42,7 @@ struct StreamOp {
   CollSignature signature;
   Watch watch;
   u64 plan, round;
+  PeerArray operands, results;
 };
 
 }  // namespace kshmem

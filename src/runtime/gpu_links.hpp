@@ -13,6 +13,7 @@ class GpuLinks {
 
   // The PEs that have this PE's GPU, with itself.
   int sharers() const { return sharers_of(node_.my_pe()); }
+  bool shares_gpu_with(int pe) const;
   bool job_has_gpu() const { return !sharers_.empty(); }
   // -1 if every PE has a GPU.
   int first_without_gpu() const;
@@ -37,7 +38,6 @@ class GpuLinks {
   };
 
   int sharers_of(int pe) const;
-  bool shares_gpu_with(int pe) const;
   void warn_of_sharing() const;
   void find_fabric();
   Sharing::Terms terms_for(int pe);

@@ -146,6 +146,7 @@ void GpuSession::connect(Channels& channels, const Settings& settings, const Gpu
       });
     }
     channels.use_copier(registration_->try_gdrcopy(*copier, settings.gdrcopy), isolated_, pinned(), control());
+    if (!isolated_) offered_work_ = std::make_unique<OfferedWork>(*gpu_, pinned().offer);
     for (const auto& channel : channels.all()) {
       if (state_.proxied) channel->warm_copier(control()->trial);
     }
@@ -171,8 +172,9 @@ void GpuSession::isolate() {
   if (isolated_) return;
   const SignalsBlocked blocked;
   const WaitScope scope(Stall::driver);
-  channels_->use_copier(*open_isolated_copier(), true, pinned(), control());
+  const std::unique_ptr<GpuCopier> copier = open_isolated_copier();
   isolated_ = true;
+  channels_->use_copier(*copier, true, pinned(), control());
 }
 
 // The state's own sizes are only a shortcut: beyond them, a kernel reads the current ones from pinned memory.

@@ -7,6 +7,7 @@
 #include "gpu_links.hpp"
 #include "src/channel/channels.hpp"
 #include "src/gpu/modules.hpp"
+#include "src/gpu/offered_work.hpp"
 #include "src/memory/heap.hpp"
 #include "src/net/gpu_locality.hpp"
 #include "src/net/registration.hpp"
@@ -50,6 +51,9 @@ class GpuSession {
   // Once the heap is open.
   const GpuLinks& links() const { return *links_; }
   bool isolated() const { return isolated_; }
+  bool proxied() const { return state_.proxied; }
+  // Null where no host call may enter the application's context.
+  OfferedWork* offered_work() const { return isolated_ ? nullptr : offered_work_.get(); }
   int multiprocessors() const { return multiprocessors_; }
 
   // Tell kernels of a heap that may have grown, and of a team slot that has been filled or emptied.
@@ -103,8 +107,10 @@ class GpuSession {
   std::unique_ptr<GpuLinks> links_;
   std::unique_ptr<Heap> heap_;
   std::unique_ptr<Registration> registration_;
+  std::unique_ptr<OfferedWork> offered_work_;
   State state_ = unbound_state();
-  bool shared_ = false, isolated_ = false;
+  bool shared_ = false;
+  std::atomic<bool> isolated_ = false;
   int multiprocessors_;
 };
 

@@ -235,7 +235,7 @@ TEST(alltoall_transposes_also_in_place_and_with_strides) {
 }
 
 TEST(members_may_call_on_a_stream_or_in_a_kernel_as_each_likes) {
-  for (const size_t count : {3000, 170000}) {
+  for (const size_t count : {3000, 170000, 1100000}) {
     const Setting s{(me() + count / 1000) % 2 == 0 ? kStream : kBlock, kGpuHeap, SHMEM_TEAM_WORLD, me(), pes()};
     check_reduce<int_sum_reduce, int>(s, count, true, 0, std::plus<>());
     check<short>(

@@ -101,6 +101,7 @@ class CpuGpu final : public GpuOnHostMemory {
   void enter() override {}
   void synchronize() override { kshmem_cpu_synchronize_all(); }
   void synchronize(void* stream) override { kshmem_cpu_synchronize(static_cast<kshmem_cpu_stream*>(stream)); }
+  bool default_stream_is_busy() override { return !kshmem_cpu_is_idle(nullptr); }
 
   const char* write_state(const kshmem_module* module, const State& state) override {
     return module != nullptr ? module->write(&state, nullptr) : kernels::write_state(state, nullptr);

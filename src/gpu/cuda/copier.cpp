@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "launcher.hpp"
 #include "src/gpu/kernels.hpp"
@@ -73,6 +74,7 @@ class CudaCopier final : public GpuCopier {
 
   void write(void* gpu, const void* pinned, u64 bytes) override {
     const Within within(context_);
+    if (bytes >= 4 && is_word(address_bits(gpu), bytes)) return write_word(gpu, pinned, bytes);
     if (bytes > kLargestQueuedCopy || bytes == 1) {
       return check(cuMemcpyHtoDAsync(device_pointer(gpu), pinned, bytes, streams_[kInward].get()), "cuMemcpyHtoDAsync");
     }
@@ -139,6 +141,15 @@ class CudaCopier final : public GpuCopier {
   }
 
  private:
+  void write_word(void* gpu, const void* pinned, u64 bytes) {
+    u64 value = 0;
+    std::memcpy(&value, pinned, bytes);
+    CUstream stream = streams_[kInward].get();
+    check(bytes == 8 ? cuStreamWriteValue64(stream, device_pointer(gpu), value, 0)
+                     : cuStreamWriteValue32(stream, device_pointer(gpu), static_cast<u32>(value), 0),
+          "cuStreamWriteValue");
+  }
+
   void write_rows(void* gpu, const void* pinned, u64 offset, u64 count, u64 width) {
     CUDA_MEMCPY2D rows{};  // NOLINT(*invalid-enum-default-initialization)
     rows.srcMemoryType = CU_MEMORYTYPE_HOST;

@@ -110,6 +110,18 @@ class CudaGpu final : public Gpu {
     check(cuStreamSynchronize(static_cast<CUstream>(stream)), "waiting for the stream");
   }
 
+  // A query would spoil the capture of a stream that blocks with it, and in the global mode that of any stream.
+  bool default_stream_is_busy() override {
+    const Within within(context_);
+    CUstreamCaptureStatus capture{};
+    if (cuStreamIsCapturing(nullptr, &capture) != CUDA_SUCCESS) return false;
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    cuThreadExchangeStreamCaptureMode(&mode);
+    const CUresult status = cuStreamQuery(nullptr);
+    cuThreadExchangeStreamCaptureMode(&mode);
+    return status == CUDA_ERROR_NOT_READY;
+  }
+
   u64 capacity() const override {
     std::size_t bytes = 0;
     check(cuDeviceTotalMem(&bytes, device_), "cuDeviceTotalMem");
@@ -268,13 +280,18 @@ class CudaGpu final : public Gpu {
   void launch(const StreamOp& op, void* stream) override {
     const Within within(context_);
     const Kernel& kernel = kernels_.at(kernels::entry_for(op));
-    CUlaunchAttribute early{};
-    early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-    early.value.programmaticStreamSerializationAllowed = 1;
-    // A grid that starts early would hold multiprocessors while it waits.
-    const unsigned attributes = kernel.may_start_early && op.blocks == 1 ? 1 : 0;
-    const CUlaunchConfig config{op.blocks, 1,         1, op.threads, 1, 1, 0, static_cast<CUstream>(stream),
-                                &early,    attributes};
+    // A large grid that starts early would hold the GPU while it waits. It gets the domain for remote stores, so that
+    // the fences of kernels that compute do not wait for those. One that starts early must fence the other domain's.
+    CUlaunchAttribute attribute{};
+    if (op.blocks == 1 || op.kind == StreamOp::Kind::collective) {
+      attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+      attribute.value.programmaticStreamSerializationAllowed = 1;
+    } else {
+      attribute.id = CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN;
+      attribute.value.memSyncDomain = CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE;
+    }
+    const CUlaunchConfig config{
+        op.blocks, 1, 1, op.threads, 1, 1, 0, static_cast<CUstream>(stream), &attribute, kernel.is_for_sm90 ? 1U : 0U};
     void* arguments[] = {const_cast<StreamOp*>(&op)};
     check(cuLaunchKernelEx(&config, kernel.function, arguments, nullptr), "launching on the stream");
   }

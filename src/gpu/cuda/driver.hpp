@@ -71,7 +71,7 @@ OwnedStream urgent_stream();
 
 struct Kernel {
   CUfunction function;
-  bool may_start_early;  // it was compiled with the wait for the kernel before it
+  bool is_for_sm90;  // or later, so it has the wait for the kernel before it
 };
 
 // Into the current context.

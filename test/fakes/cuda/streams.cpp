@@ -59,6 +59,16 @@ CUresult copy(std::unique_lock<std::mutex>& lock, void* to, const void* from, st
   return CUDA_SUCCESS;
 }
 
+template <class Word>
+CUresult write_value(CUstream stream, CUdeviceptr word, Word value, unsigned flags) {
+  const void* place = host_pointer(word);
+  require(flags == 0 && word % sizeof(Word) == 0 &&
+              (driver.registered.hold(place, sizeof(Word)) || driver.mapped.hold(place, sizeof(Word))),
+          "the word is misaligned, or neither mapped nor registered");
+  enqueue(stream, [=] { std::atomic_ref(*reinterpret_cast<Word*>(word)).store(value); });
+  return CUDA_SUCCESS;
+}
+
 void require_on_gpu(CUdeviceptr pointer, std::size_t bytes) {
   require(driver.mapped.hold(host_pointer(pointer), bytes), "that is not GPU memory");
 }
@@ -103,12 +113,26 @@ CUresult cuStreamQuery(CUstream stream) {
   return kshmem_cpu_is_idle(emulated(stream)) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
+CUresult cuStreamIsCapturing(CUstream /*stream*/, CUstreamCaptureStatus* status) {
+  ENTER();
+  *status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  std::swap(current, *mode);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuStreamWriteValue64(CUstream stream, CUdeviceptr word, cuuint64_t value, unsigned flags) {
   ENTER();
-  require(flags == 0 && driver.registered.hold(host_pointer(word), 8) && word % 8 == 0,
-          "the word is misaligned, or not registered");
-  enqueue(stream, [=] { std::atomic_ref(*reinterpret_cast<cuuint64_t*>(word)).store(value); });
-  return CUDA_SUCCESS;
+  return write_value(stream, word, value, flags);
+}
+
+CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr word, cuuint32_t value, unsigned flags) {
+  ENTER();
+  return write_value(stream, word, value, flags);
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {

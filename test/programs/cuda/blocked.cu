@@ -72,6 +72,25 @@ TEST(in_device_synchronize_with_a_grid_that_fills_the_gpu) {
   deliver_while(true, [] {});
 }
 
+__global__ void __launch_bounds__(1024) await_host(uint64_t* flag) { shmem_signal_wait_until(flag, SHMEM_CMP_EQ, 1); }
+
+// The GPU would reduce these arrays, if it had room.
+TEST(a_host_reduction_ends_while_a_grid_that_fills_the_gpu_waits_for_it) {
+  constexpr size_t kCount = 50000;
+  const Array<int> values(kCount);
+  const Array<uint64_t> flag(1);
+  values.write(std::vector<int>(kCount, 1));
+  const unsigned blocks = 4 * shmemx::resident_blocks(await_host, 1024);
+  settle();
+  await_host<<<blocks, 1024>>>(flag.data());
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  shmem_int_sum_reduce(SHMEM_TEAM_WORLD, values.data(), values.data(), kCount);
+  shmem_signal_set(flag.data(), 1, me());
+  settle();
+  for (int i = 0; i < 49; ++i) shmem_int_max_reduce(SHMEM_TEAM_WORLD, values.data(), values.data(), kCount);
+  EXPECT(values.read() == std::vector<int>(kCount, pes()));
+}
+
 TEST(in_a_pageable_copy) {
   const Array<long> word(1);
   long pageable = 0;

@@ -81,6 +81,35 @@ int* make_own_memory(size_t bytes) {
   return reinterpret_cast<int*>(address);
 }
 
+__global__ void await_host(const volatile int* word) {
+  while (*word == 0) {
+  }
+}
+
+// Another program on the GPU can delay a memset now and then.
+TEST(an_allocation_lets_a_memset_end_but_waits_for_no_long_kernel) {
+  void* cleared = nvshmem_malloc(64);
+  int ended = 0;
+  for (int turn = 0; turn < 50; ++turn) {
+    cudaMemset(cleared, 0, 64);
+    void* next = nvshmem_malloc(64);
+    ended += cudaStreamQuery(nullptr) == cudaSuccess ? 1 : 0;
+    nvshmem_free(next);
+  }
+  EXPECT(ended >= 40);
+
+  int* word = nullptr;
+  EXPECT(cudaMallocHost(&word, sizeof(int)) == cudaSuccess);
+  *word = 0;
+  await_host<<<1, 1>>>(word);
+  void* block = nvshmem_align(64, 64);
+  EXPECT(cudaStreamQuery(nullptr) == cudaErrorNotReady);
+  *word = 1;
+  EXPECT(cudaDeviceSynchronize() == cudaSuccess && cudaFreeHost(word) == cudaSuccess);
+  nvshmem_free(block);
+  nvshmem_free(cleared);
+}
+
 TEST(the_programs_own_memory_can_be_made_symmetric) {
   constexpr size_t kBytes = 4 << 20, kLast = kBytes / sizeof(int) - 1;
   void* first_place = nullptr;
