@@ -26,9 +26,10 @@ never_run = $(foreach gpu,cuda hip,$(addprefix $(gpu)/test/programs/,wide_teams 
 programs_for = $(host_examples) $(host_tests) $(released_host_examples) $(filter-out $(unbuildable) $(never_run), \
   $(addprefix $(1)/,$(kernel_tests) $(example_names) $(released_examples) test/programs/linking/main \
     $(if $(filter cuda,$(1)),$(cuda_tests) examples/jacobi-rdc examples/moe-rdc test/programs/transfers-rdc \
-      test/programs/cuda/loaded_early)))
+      test/programs/cuda/loaded_early src/tools/bench/bench-rdc)))
 $(host_tests) $(foreach platform,$(platforms),$(addprefix $(platform)/,$(kernel_tests) $(cuda_tests))): $(test_headers)
 cuda/test/programs/transfers-rdc: $(test_headers)
+cuda/src/tools/bench/bench-rdc: $(bench_sources)
 cpu/test/%: cpu_level = -O1
 %/nvshmem/by_mpi: extra_flags = $(MPI_CFLAGS) $(filter -L% -l%,$(MPI_LIBS))
 %/cuda/driver: extra_flags = $(CUDA_LDFLAGS) -lcuda -lnvrtc

@@ -20,7 +20,7 @@ constexpr const char* kUsage =
     "       kshmem-bench compare [--help | OPTION...]\n"
     "       kshmem-bench report [--help | FILE.json...]\n"
     "Runs the rows whose group or name contains one of the texts, or all. KSHMEM_PATH and KSHMEM_TRANSPORT choose the\n"
-    "path. The groups are headline, latency, bandwidth, words, collectives, traffic, exchange and plans.\n"
+    "path. The groups are headline, latency, bandwidth, sizes, words, collectives, traffic, exchange and plans.\n"
     "  --busy         keep every core busy meanwhile\n"
     "  --host-driven  let the host make the calls of the group exchange\n"
     "  --nccl         let NCCL do the tokens and the collectives of the group traffic, and run no other rows\n"
@@ -32,9 +32,9 @@ struct Options {
   std::vector<std::string> texts;
 };
 
-std::vector<Group> all_groups(const Stage& s, const Options& options) {
+std::vector<Group> all_groups(Stage& s, const Options& options) {
   if (options.nccl) return {nccl::group(s)};
-  std::vector<Group> groups{headline::group(s), sweeps::latency(s),     sweeps::bandwidth(s),
+  std::vector<Group> groups{headline::group(s), sweeps::latency(s),     sweeps::bandwidth(s), sweeps::all_sizes(s),
                             sweeps::words(s),   sweeps::collectives(s), traffic::group(s)};
 #ifdef KSHMEM_BENCH_NVSHMEM
   groups.push_back(exchange::group(s, exchange::in_one_kernel));
@@ -79,7 +79,7 @@ void print(const Row& row, const Result& result, bool as_json, size_t number, si
 }
 
 int run(const Options& options) {
-  const Stage stage;
+  Stage stage;
   if (!stage.allocated()) return 1;
   std::vector<Group> groups = all_groups(stage, options);
   const size_t count = choose_rows(groups, options.texts);

@@ -24,6 +24,8 @@ using shmemx::Stream;
 using shmemx::synchronize;
 inline void start() { nvshmem_init(); }
 __device__ inline void pause() { kshmem::platform::sleep(100); }
+using shmemx::BlockShape;
+using shmemx::dynamic_shared;
 
 }  // namespace library
 
@@ -60,12 +62,34 @@ inline void copy(void* to, const void* from, size_t bytes, Stream stream) {
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
   synchronize(stream);
 }
+struct BlockShape {
+  BlockShape(unsigned count, size_t shared = 0) : threads(count), shared_bytes(shared) {}  // NOLINT(*-explicit-*)
+  unsigned threads;
+  size_t shared_bytes;
+};
 template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), unsigned grid, unsigned block, Stream stream, Arguments... arguments) {
-  kernel<<<grid, block, 0, stream>>>(arguments...);
+void launch(void (*kernel)(Parameters...), unsigned grid, BlockShape block, Stream stream, Arguments... arguments) {
+  kernel<<<grid, block.threads, block.shared_bytes, stream>>>(arguments...);
   check(cudaGetLastError());
+}
+template <class T>
+__device__ T* dynamic_shared() {
+  extern __shared__ __align__(16) char shared[];
+  return reinterpret_cast<T*>(shared);
 }
 
 }  // namespace library
 
 #endif
+
+namespace library {
+
+// CUDA gives a kernel more than 48 KiB of shared memory only if it is asked beforehand.
+template <class Kernel>
+void allow_shared([[maybe_unused]] Kernel* kernel, [[maybe_unused]] size_t bytes) {
+#ifdef __CUDACC__
+  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(bytes));
+#endif
+}
+
+}  // namespace library

@@ -1,4 +1,4 @@
-// The rows of the group traffic that NCCL can do, with the same buffers and checks. It is loaded when it is asked for,
+// The rows of the group traffic that NCCL can do, with the same checks. It is loaded when it is asked for,
 // so building needs none of it.
 #pragma once
 
@@ -31,6 +31,15 @@ class Communicator {
 
   void* handle() const { return handle_; }
 
+  // Collective. NCCL's quickest kernels need a symmetric window. It lasts as long as the process.
+  uint32_t* make_window(size_t count) const {
+    constexpr int kSymmetric = 1;  // NCCL_WIN_COLL_SYMMETRIC
+    void *memory = nullptr, *window = nullptr;
+    call("ncclMemAlloc", &memory, count * sizeof(uint32_t));
+    call("ncclCommWindowRegister", handle_, memory, count * sizeof(uint32_t), &window, kSymmetric);
+    return static_cast<uint32_t*>(memory);
+  }
+
   // The arguments must have the types of the function's parameters.
   template <class... Arguments>
   void call(const char* name, Arguments... arguments) const {
@@ -59,8 +68,11 @@ class Communicator {
 
 constexpr int kUint32 = 3, kSum = 0;  // ncclUint32 and ncclSum
 
-inline Group group(const Stage& s) {
+// It gives the stage buffers of NCCL's own.
+inline Group group(Stage& s) {
   const auto nccl = std::make_shared<Communicator>(s);
+  s.b.source = nccl->make_window(kLarge);
+  s.b.dest = nccl->make_window(kLarge);
   const Buffers b = s.b;
   const auto collective = [=](const char* name, auto... more) {
     return [=](size_t count) { nccl->call(name, b.source, b.dest, count, kUint32, more..., nccl->handle(), s.stream); };

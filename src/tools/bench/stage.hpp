@@ -96,7 +96,8 @@ struct Stage {
   bool allocated() const { return b.source != nullptr && b.dest != nullptr && b.words != nullptr && shared != nullptr; }
 
   template <class... Parameters, class... Arguments>
-  void launch(bool here, void (*kernel)(Parameters...), unsigned grid, unsigned block, Arguments... arguments) const {
+  void launch(bool here, void (*kernel)(Parameters...), unsigned grid, library::BlockShape block,
+              Arguments... arguments) const {
     if (here) library::launch(kernel, grid, block, stream, b, arguments...);
   }
   template <class... Parameters, class... Arguments>

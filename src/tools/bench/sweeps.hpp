@@ -61,7 +61,8 @@ inline std::string title(const char* what, Scope scope) { return std::string(wha
 
 inline std::vector<size_t> sizes(Scope scope) {
   if (scope == kThread || library::kEmulated) return {2, kKiB, 32 * kKiB};
-  return {2, kKiB, 32 * kKiB, kMiB};
+  if (scope < kStream) return {2, kKiB, 32 * kKiB, kMiB};
+  return {2, kKiB, 32 * kKiB, kMiB, 16 * kMiB};
 }
 
 inline Group latency(const Stage& s) {
@@ -100,6 +101,40 @@ __global__ void all_at_once(Buffers b, uint64_t rounds, Transfer what, size_t co
   if (threadIdx.x == 0) nvshmem_quiet();
 }
 
+#if NVSHMEM_VENDOR_VERSION >= 30700
+static __global__ void with_lent_memory(Buffers b, uint64_t rounds, Transfer what, size_t count, size_t lent, int pe) {
+  nvshmemx_give_smem(library::dynamic_shared<char>(), lent);
+  __syncthreads();
+  const size_t at = count * blockIdx.x;
+  for (uint64_t round = 0; round < rounds; ++round) {
+    if (what == kPut) nvshmemx_uint32_put_nbi_block(b.dest + at, b.source + at, count, pe);
+    if (what == kGet) nvshmemx_uint32_get_nbi_block(b.dest + at, b.source + at, count, pe);
+  }
+  nvshmem_quiet();
+  __syncthreads();
+  nvshmemx_release_smem();
+}
+
+inline void add_lent_memory(const Stage& s, std::vector<Row>& rows) {
+  constexpr size_t kLent = 64 << 10;
+  library::allow_shared(with_lent_memory, kLent);
+  for (const Transfer what : {kPut, kGet}) {
+    for (const unsigned grid : {1U, kGrid}) {
+      const size_t total = grid == 1 ? kLarge : kHuge;
+      rows.push_back(
+          {std::string("block ") + kTransferNames[what] + ", " + std::to_string(grid) + " x 256, 64 KiB lent", 0,
+           "GB/s", static_cast<double>(total * sizeof(uint32_t)) / 1e9, total,
+           [=](uint64_t n) {
+             s.launch(s.me == 0, with_lent_memory, grid, {256, kLent}, n, what, total / grid, kLent, s.peer);
+           },
+           moved(s, what, total)});
+    }
+  }
+}
+#else
+inline void add_lent_memory(const Stage& /*s*/, std::vector<Row>& /*rows*/) {}
+#endif
+
 inline Group bandwidth(const Stage& s) {
   Group group{"bandwidth", {}};
   for (const Transfer what : {kPut, kGet}) {
@@ -116,6 +151,23 @@ inline Group bandwidth(const Stage& s) {
              [=](uint64_t n) { s.launch(s.me == 0, kernel, kGrid, 256, n, what, count, total, s.peer); },
              moved(s, what, total)});
       }
+    }
+  }
+  add_lent_memory(s, group.rows);
+  return group;
+}
+
+// Every power of two, which shows a size at which a path changes its method for the worse.
+inline Group all_sizes(const Stage& s) {
+  Group group{"sizes", {}};
+  for (const Transfer what : {kPut, kGet}) {
+    for (size_t count = 2; count <= kLarge / 4; count *= library::kEmulated ? 32 : 2) {
+      const size_t total = std::min(kLarge, count * kGrid * 64);
+      group.rows.push_back(
+          {kTransferNames[what] + std::string("s"), count * sizeof(uint32_t), "MB/s",
+           static_cast<double>(total * sizeof(uint32_t)) / 1e6, total,
+           [=](uint64_t n) { s.launch(s.me == 0, all_at_once<kBlock>, kGrid, 256, n, what, count, total, s.peer); },
+           moved(s, what, total)});
     }
   }
   return group;
@@ -182,13 +234,22 @@ inline void on_stream(const Stage& s, Collective what, size_t count) {
   if (what == kReduce) nvshmemx_uint32_sum_reduce_on_stream(NVSHMEM_TEAM_WORLD, b.dest, b.source, count, s.stream);
 }
 
+inline void on_host(const Stage& s, Collective what, size_t count) {
+  const Buffers& b = s.b;
+  if (what == kBroadcast) nvshmem_uint32_broadcast(NVSHMEM_TEAM_WORLD, b.dest, b.source, count, 0);
+  if (what == kFcollect) nvshmem_uint32_fcollect(NVSHMEM_TEAM_WORLD, b.dest, b.source, count);
+  if (what == kAlltoall) nvshmem_uint32_alltoall(NVSHMEM_TEAM_WORLD, b.dest, b.source, count);
+  if (what == kReduce) nvshmem_uint32_sum_reduce(NVSHMEM_TEAM_WORLD, b.dest, b.source, count);
+}
+
 template <Collective What>
 void add_collective(const Stage& s, std::vector<Row>& rows) {
-  for (const Scope scope : {kBlock, kStream}) {
+  for (const Scope scope : {kBlock, kStream, kHost}) {
     for (const size_t count : sizes(scope)) {
       if (count * s.pes > kHuge) continue;
       Run run = [=](uint64_t n) { s.launch(true, together<kBlock, What>, 1, 256, n, count); };
       if (scope == kStream) run = repeated([=](uint64_t) { on_stream(s, What, count); });
+      if (scope == kHost) run = repeated([=](uint64_t) { on_host(s, What, count); });
       rows.push_back({title(kCollectiveNames[What], scope), count * sizeof(uint32_t), "us", 0, count * s.pes, run,
                       What == kBroadcast || What == kReduce
                           ? s.holds(-1, count, 0, What == kReduce ? s.pes : 1)
