@@ -192,8 +192,9 @@ def compared(case):
 @on_pes(3, init=False)
 def test_every_call_gives_what_gloo_gives(env, emulated_streams):
     rank = join(3, buffer_bytes=BUFFER_BYTES, _emulated_streams=emulated_streams)
-    # The CPU platform's one stream cannot hold a send back while a collective runs.
-    cases = [compared(case) for case in CASES + [transfers_beside_a_collective] * (not emulated_streams)]
+    # On streams, lone sends that wait can hold up the receives behind them, so there such transfers need a batch.
+    on_streams = emulated_streams or DEVICE != "cpu"
+    cases = [compared(case) for case in CASES + [transfers_beside_a_collective] * (not on_streams)]
     run_cases(cases, dist.group.WORLD, dist.new_group(backend="gloo"))
     for members in ([0, 2], [0, 1], [1]):
         ours, gloo = dist.new_group(members), dist.new_group(members, backend="gloo")
