@@ -21,8 +21,10 @@ constexpr u32 kLlRoom = 128;  // at the start of the scratch area, which is all 
 constexpr u32 kLargeScratch = 224U << 10, kSmallScratch = kLlRoom + (8U << 10);
 // A job with a transport also has staging memory behind the areas. The world team and those in a few other slots use it
 // in place of their scratch memory if they span nodes, since a piece must be large to be worth a trip over the network.
-constexpr u32 kWorldStaging = 8U << 20, kTeamStaging = 1U << 20, kStagingSlots = 8;  // from kSameRankSlot on
-constexpr u32 kStagingBytes = kWorldStaging + kStagingSlots * kTeamStaging;
+// The large parts are the world's and those of the first two teams that a program makes.
+constexpr u32 kLargeStaging = 8U << 20, kLargeStagingParts = 1 + kFirstSelfSlot - kPredefinedSlots;
+constexpr u32 kOneShotBytes = 512U << 10, kSmallStaging = 2 * kOneShotBytes + kLlRoom, kSmallStagingParts = 6;
+constexpr u32 kStagingBytes = kLargeStagingParts * kLargeStaging + kSmallStagingParts * kSmallStaging;
 constexpr u32 kMaxParts = 16;  // into which a pipelined collective is cut
 
 // OpenSHMEM's handle is a team's slot plus one, and NVSHMEM's is the slot itself.
@@ -153,17 +155,17 @@ struct TeamArea {
   KSHMEM_SHARED static TeamArea* of(char* first, u32 slot) { return reinterpret_cast<TeamArea*>(first + offset(slot)); }
 
   // How much staging memory a slot has, and where a team's scratch memory is among `slots` areas.
-  KSHMEM_SHARED static u32 staging_index(u32 slot) {
-    return slot - kSameRankSlot - (slot < kFirstSelfSlot ? 0 : kSelfSlots);
-  }
   KSHMEM_SHARED static u32 staging_bytes(u32 slot) {
-    return slot == kWorldSlot                                           ? kWorldStaging
-           : !is_self_slot(slot) && staging_index(slot) < kStagingSlots ? kTeamStaging
-                                                                        : 0;
+    if (slot == kWorldSlot || (slot >= kPredefinedSlots && slot < kFirstSelfSlot)) return kLargeStaging;
+    return slot == kSameRankSlot || slot - (kFirstSelfSlot + kSelfSlots) < kSmallStagingParts - 1 ? kSmallStaging : 0;
   }
   KSHMEM_SHARED static char* scratch_of(char* first, u32 slots, u32 slot, const Team& team) {
     if (team.scratch_bytes <= kLargeScratch) return of(first, slot)->scratch();
-    return first + offset(slots) + (slot == kWorldSlot ? 0 : kWorldStaging + staging_index(slot) * kTeamStaging);
+    const u32 large = slot == kWorldSlot ? 0 : slot - (kPredefinedSlots - 1);
+    const u32 small = slot == kSameRankSlot ? 0 : slot - (kFirstSelfSlot + kSelfSlots - 1);
+    return first + offset(slots) +
+           (team.scratch_bytes == kLargeStaging ? large * kLargeStaging
+                                                : kLargeStagingParts * kLargeStaging + small * kSmallStaging);
   }
 };
 

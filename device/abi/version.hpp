@@ -33,7 +33,7 @@ constexpr u64 kOfTriggers =
 constexpr u64 kOfTeams =
     mix(sizeof(Team), sizeof(TeamSignals), KSHMEM_AT(TeamSignals, notes), KSHMEM_AT(TeamSignals, from_peer), kRadix,
         kLargeSlots, kLargeScratch, kSmallScratch, sizeof(Member), KSHMEM_AT(State, teams), sizeof(Hierarchy),
-        kWorldStaging, kTeamStaging, kStagingSlots, kMaxParts);
+        kLargeStaging, kSmallStaging, kStagingBytes, kMaxParts);
 constexpr u64 kOfGda = mix(KSHMEM_AT(State, gda), sizeof(GdaQueue), KSHMEM_AT(GdaQueue, link), sizeof(GdaTables),
                            KSHMEM_AT(GdaTables, granules), sizeof(GdaResult), kGdaDepth);
 

@@ -76,7 +76,7 @@ KSHMEM_SLOW void put_and_signal(const CollContext& coll, u64* word, Member to, c
 KSHMEM_SHARED u32 buffer_bytes(const Team& team) {
   static_assert(kLlRoom + 2 * (64U << 10) <= kLargeScratch, "both must fit");
   if (team.scratch_bytes == kLargeScratch) return 64U << 10;
-  return team.scratch_bytes == kWorldStaging ? 512U << 10 : (team.scratch_bytes - kLlRoom) / 256 * 128;
+  return team.scratch_bytes > kLargeScratch ? kOneShotBytes : (kSmallScratch - kLlRoom) / 2;
 }
 
 template <class Agent>

@@ -45,10 +45,13 @@ std::vector<int> members(const Team& parent, int start, int stride, int size) {
 
 // The next two are collective over the parent. This one finds a slot that is free on all who are to be members, and
 // has them hold it.
-std::optional<u32> hold_common_slot(const HostAgent& agent, TeamHandle parent, bool member) {
+std::optional<u32> hold_common_slot(const HostAgent& agent, TeamHandle parent, bool member,
+                                    const std::vector<TeamTable::Seat>& seats) {
   TeamTable& teams = agent.runtime().teams;
+  const bool any_wants_staging = common_bits(agent, parent, teams.wants_staging(seats) ? 0 : 1) == 0;
   for (u32 first = 0, tries = 0; first < teams.slots();) {
     u64 free = common_bits(agent, parent, member ? teams.free_slots(first) : ~u64{0});
+    free = teams.best_of(free, first, any_wants_staging);
     if (free == 0) {
       first += 64;
       continue;
@@ -89,10 +92,11 @@ bool create(const HostAgent& agent, TeamHandle parent, const std::vector<int>& p
             long mask, shmem_team_t* handle) {
   require_in_step(agent.call);
   const bool member = std::ranges::find(pes, agent.runtime().node.my_pe()) != pes.end();
-  std::optional<u32> slot = hold_common_slot(agent, parent, member);
   std::vector<TeamTable::Seat> seats;
   seats.reserve(pes.size());
-  for (const int pe : pes) seats.push_back({pe, slot.value_or(0)});
+  for (const int pe : pes) seats.push_back({pe, 0});
+  std::optional<u32> slot = hold_common_slot(agent, parent, member, seats);
+  for (TeamTable::Seat& seat : seats) seat.slot = slot.value_or(0);
   if (!slot) slot = hold_own_slots(agent, parent, member, seats);
   if (slot && member) *handle = install_team(agent, *slot, seats, mask != 0 ? config->num_contexts : 0);
   return slot.has_value();

@@ -68,6 +68,7 @@ shmem_team_t join_team(const HostAgent& agent, u64 id, int size, int rank, int c
       free &= entry.free_slots;
       pe = entry.before;
     }
+    free = runtime.teams.best_of(free, 0, runtime.teams.wants_staging(members));
     const u32 slot = free != 0 ? static_cast<u32>(std::countr_zero(free)) : *own;
     for (TeamTable::Seat& seat : members) seat.slot = free != 0 ? slot : seat.slot;
     if (slot != *own) {

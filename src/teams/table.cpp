@@ -25,18 +25,21 @@ u32 slots_for(const Settings& settings) {
   return std::max(kLargeSlots, kPredefinedSlots + kSelfSlots + settings.max_teams);
 }
 
+bool has_staging(const Node& node, const Settings& settings) { return !node.whole_job() || settings.forbids_direct(); }
+
 // The room that a slot needs for its team, for its row and column, which share one member, and for its members' nodes.
 u64 list_entries(const Node& node) { return 2 * node.leaders().size() + 1 + (node.leaders().size() + 1) / 2; }
 
 }  // namespace
 
 u64 TeamTable::area_bytes(const Node& node, const Settings& settings) {
-  return TeamArea::offset(slots_for(settings)) + (!node.whole_job() || settings.forbids_direct() ? kStagingBytes : 0);
+  return TeamArea::offset(slots_for(settings)) + (has_staging(node, settings) ? kStagingBytes : 0);
 }
 
 TeamTable::TeamTable(const Node& node, const Settings& settings)
     : node_(node),
       by_proxy_(settings.forbids_direct()),
+      has_staging_(has_staging(node, settings)),
       lists_(slots_for(settings) * (sizeof(Hierarchy) + sizeof(Member) * list_entries(node))),
       teams_(slots_for(settings)),
       details_(teams_.size()) {
@@ -91,6 +94,20 @@ u64 TeamTable::free_slots(u32 first) const {
   for (u32 slot = first; slot < std::min(first + 64, slots()); ++slot)
     free |= u64{details_[slot].taken ? 0U : 1U} << (slot - first);
   return free;
+}
+
+bool TeamTable::wants_staging(const std::vector<Seat>& members) const {
+  const auto apart = [&](Seat one, Seat next) {
+    return by_proxy_ || node_.leaders()[one.pe] != node_.leaders()[next.pe];
+  };
+  return std::ranges::adjacent_find(members, apart) != members.end();
+}
+
+u64 TeamTable::best_of(u64 free, u32 first, bool wants_staging) const {
+  if (wants_staging || !has_staging_) return free;
+  u64 without = free;
+  for (u32 bit = 0; bit < 64; ++bit) without &= ~(u64{TeamArea::staging_bytes(first + bit) != 0 ? 1U : 0U} << bit);
+  return without != 0 ? without : free;
 }
 
 bool TeamTable::hold(u32 slot) {

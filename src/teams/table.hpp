@@ -44,6 +44,9 @@ class TeamTable {
 
   // A bit for each of the 64 slots from `first` on.
   u64 free_slots(u32 first) const;
+  // Only teams that span nodes use staging memory, so others leave its slots to them while any other is free.
+  bool wants_staging(const std::vector<Seat>& members) const;
+  u64 best_of(u64 free, u32 first, bool wants_staging) const;
   // Threads may create teams at the same time, so a slot is first held, and filled once all members hold theirs.
   bool hold(u32 slot);
   std::optional<u32> hold_any();
@@ -70,6 +73,7 @@ class TeamTable {
 
   const Node& node_;
   bool by_proxy_;  // even within a node
+  bool has_staging_;
   mutable std::mutex mutex_;
   Pages lists_;
   std::vector<Team> teams_;

@@ -1,10 +1,12 @@
-// Cells, records and 16-bit numbers keep their bits, and malformed ones are refused.
+// Cells, records and 16-bit numbers keep their bits, malformed ones are refused, and teams' memory does not overlap.
 #include <criterion/criterion.h>
 
 #include <cmath>
+#include <map>
 #include <random>
 #include <vector>
 
+#include "device/abi/team.hpp"
 #include "device/collectives/arithmetic.hpp"
 #include "src/channel/am/wire.hpp"
 #include "src/support/error.hpp"
@@ -59,4 +61,22 @@ Test(half, every_value_comes_back_and_ties_go_to_even, .timeout = 30) {
   cr_assert(platform::from_half(0x3c00) == 1.0F && platform::from_half(1) == std::ldexp(1.0F, -24));
   cr_assert(platform::to_half(65520.0F) == 0x7c00 && std::isnan(platform::from_half(platform::to_half(NAN))));
   cr_assert(Format<Number::bf16>::narrow(257.0F) == 0x4380 && Format<Number::bf16>::narrow(259.0F) == 0x4382);
+}
+
+Test(team_area, no_two_slots_share_scratch_memory, .timeout = 30) {
+  constexpr u32 kSlots = kLargeSlots + 9;
+  std::vector<char> areas(TeamArea::offset(kSlots) + kStagingBytes);
+  std::map<char*, u32> rooms;
+  for (u32 slot = 0; slot < kSlots; ++slot) {
+    for (const u32 bytes : {slot < kLargeSlots ? kLargeScratch : kSmallScratch, TeamArea::staging_bytes(slot)}) {
+      const Team team{0, 1, 2, 0, 1, bytes, nullptr};
+      if (bytes != 0) cr_assert(rooms.emplace(TeamArea::scratch_of(areas.data(), kSlots, slot, team), bytes).second);
+    }
+  }
+  const char* end = areas.data();
+  for (const auto& [begin, bytes] : rooms) {
+    cr_assert(begin >= end && (begin - areas.data()) % 128 == 0);
+    end = begin + bytes;
+  }
+  cr_assert(end == areas.data() + areas.size());
 }
