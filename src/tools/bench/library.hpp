@@ -69,6 +69,9 @@ struct BlockShape {
 };
 template <class... Parameters, class... Arguments>
 void launch(void (*kernel)(Parameters...), unsigned grid, BlockShape block, Stream stream, Arguments... arguments) {
+  if (block.shared_bytes != 0)
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               static_cast<int>(block.shared_bytes)));
   kernel<<<grid, block.threads, block.shared_bytes, stream>>>(arguments...);
   check(cudaGetLastError());
 }
@@ -81,15 +84,3 @@ __device__ T* dynamic_shared() {
 }  // namespace library
 
 #endif
-
-namespace library {
-
-// CUDA gives a kernel more than 48 KiB of shared memory only if it is asked beforehand.
-template <class Kernel>
-void allow_shared([[maybe_unused]] Kernel* kernel, [[maybe_unused]] size_t bytes) {
-#ifdef __CUDACC__
-  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(bytes));
-#endif
-}
-
-}  // namespace library

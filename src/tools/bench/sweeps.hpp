@@ -117,7 +117,6 @@ static __global__ void with_lent_memory(Buffers b, uint64_t rounds, Transfer wha
 
 inline void add_lent_memory(const Stage& s, std::vector<Row>& rows) {
   constexpr size_t kLent = 64 << 10;
-  library::allow_shared(with_lent_memory, kLent);
   for (const Transfer what : {kPut, kGet}) {
     for (const unsigned grid : {1U, kGrid}) {
       const size_t total = grid == 1 ? kLarge : kHuge;
