@@ -19,7 +19,8 @@ bool is_inline(Request request) { return request == Request::put_inline || reque
 
 // A word of the GPU heap that waits for nothing before it, and whose thread waits only for what it fetches.
 bool may_join_run(const Cell& cell) {
-  return (cell.command().bits & (15 | Command::kOrdered | Command::kAwaited)) == 0 &&
+  constexpr u32 kWaits = Command::kAcquire | Command::kOrdered | Command::kAwaited;
+  return cell.command().request() == Request::amo && (cell.command().bits & kWaits) == 0 &&
          space_of(cell.address()) == kGpuHeap;
 }
 

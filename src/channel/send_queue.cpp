@@ -26,7 +26,7 @@ SendQueue::Step SendQueue::issue_transfer(Op& op) {
 SendQueue::Step SendQueue::issue_flush(const Op& op) {
   if (initiator_.awaits_reply_from(op.pe) || transfers_.count(op.pe) != 0) return Step::blocked;
   aggregator_.count_until_acknowledged(op.pe, op.remote_done);
-  if (bulk_ != nullptr && bulk_->has_any_for(op.pe)) bulk_->forward(op);
+  if (has_bulk_for(op.pe)) bulk_->forward(op);
   return Step::wholly;
 }
 
@@ -52,9 +52,15 @@ inline SendQueue::Step SendQueue::issue(Op& op) {
 }
 
 SendQueue::Step SendQueue::issue_run(const Op& op, const WordRun& run) {
-  if (bulk_ != nullptr && bulk_->has_any_for(op.pe)) return Step::blocked;
   const bool ready = !rma_.concerns_atomics() || rma_.make_way_for_run(op, run.count);
   return ready && initiator_.run(op, run) ? Step::wholly : Step::blocked;
+}
+
+// What was kept before a run may have gone to the bulk channel since.
+SendQueue::Step SendQueue::issue_kept(Waiting& kept) {
+  if (kept.words == 0) return issue(kept.op);
+  if (has_bulk_for(kept.op.pe)) return Step::blocked;
+  return issue_run(kept.op, {kept.op.command, kept.source.data(), kept.words});
 }
 
 bool SendQueue::has_room_for(int pe) { return backlogs_[pe].bytes + bytes_ < kBacklogBytes; }
@@ -86,7 +92,7 @@ bool SendQueue::submit(Op& op) {
 bool SendQueue::submit_run(Op& op, const WordRun& run) {
   op.epoch = epoch_;
   // One by one, words can pass bulk data, or go by the NIC.
-  if ((bulk_ != nullptr && bulk_->has_any_for(op.pe)) || rma_.wants_words_of(op)) return false;
+  if (has_bulk_for(op.pe) || rma_.wants_words_of(op)) return false;
   if (waits_[op.pe] && !has_room_for(op.pe)) return false;
   if (waits_[op.pe] || issue_run(op, run) != Step::wholly) keep(op, run);
   return true;
@@ -104,8 +110,7 @@ bool SendQueue::advance() {
     auto& [pe, backlog] = *entry;
     for (; !backlog.ops.empty(); backlog.ops.pop_front()) {
       Waiting& first = backlog.ops.front();
-      const Step step = first.words == 0 ? issue(first.op)
-                                         : issue_run(first.op, {first.op.command, first.source.data(), first.words});
+      const Step step = issue_kept(first);
       moved |= step != Step::blocked;
       if (step != Step::wholly) break;
       backlog.bytes -= sizeof(Waiting) + first.source.size();

@@ -47,6 +47,8 @@ class SendQueue final : public OpSink {
   Step issue_transfer(Op& op);
   Step issue_flush(const Op& op);
   Step issue_run(const Op& op, const WordRun& run);
+  Step issue_kept(Waiting& kept);
+  bool has_bulk_for(int pe) const { return bulk_ != nullptr && bulk_->has_any_for(pe); }
   bool has_room_for(int pe);
   void keep(const Op& op, const WordRun& run = {});
 
