@@ -20,11 +20,12 @@ struct HostAgent {
   const char* call;
   bool drowsy = false;  // its waits leave the core and the channel to other threads
   u32 channel = 0;
+  bool by_nvshmem_name = false;
 
   // Fails before init and after finalize.
   Runtime& runtime() const;
   HostAgent alone() const { return *this; }
-  HostAgent on_channel(u32 number) const { return {call, drowsy, number}; }
+  HostAgent on_channel(u32 number) const { return {call, drowsy, number, by_nvshmem_name}; }
   [[noreturn]] void fail(Fault fault, u64 first, u64 second) const;
 
   static Region& region() {

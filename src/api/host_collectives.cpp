@@ -139,8 +139,7 @@ void HostAgent::collective(Pattern pattern, Reduction reduction, const Team& tea
   const Span shown = span(-1, c.bytes);
   require_in_step(call);
   require_one_format(*this, team, reduction);
-  if (c.bytes != 0 && !addressable(c.source) && std::string_view(call).starts_with("nvshmem"))
-    calls::nv::allow_for_short_work(*this);
+  if (by_nvshmem_name && c.bytes != 0 && !addressable(c.source)) calls::nv::allow_for_short_work(*this);
   if (!check_collective(*this, pattern, team, c)) return;
   check_writable(c.dest, 1);
   const TeamContext<HostAgent> context = coll(team, c.slot);

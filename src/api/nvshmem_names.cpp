@@ -14,10 +14,10 @@ static_assert(int(NVSHMEM_CMP_EQ) == SHMEM_CMP_EQ && int(NVSHMEM_CMP_GE) == SHME
 #undef KSHMEM_TEAM
 #define KSHMEM_TEAM nvshmem_team_t
 #undef KSHMEM_ON_HOST
-#define KSHMEM_ON_HOST(R, name, params, args, ...) \
-  KSHMEM_EXPORT R name params {                    \
-    const kshmem::HostAgent agent{#name};          \
-    KSHMEM_RETURN(R, name, __VA_ARGS__)            \
+#define KSHMEM_ON_HOST(R, name, params, args, ...)                         \
+  KSHMEM_EXPORT R name params {                                            \
+    const kshmem::HostAgent agent{.call = #name, .by_nvshmem_name = true}; \
+    KSHMEM_RETURN(R, name, __VA_ARGS__)                                    \
   }
 
 KSHMEM_NV_HOST_CALLS

@@ -237,6 +237,21 @@ TEST(calloc_and_the_team_calls_come_after_the_default_stream) {
   nvshmem_free(word);
 }
 
+// A collective of one member has nothing else to wait for.
+TEST(a_host_collective_gives_a_busy_default_stream_some_time) {
+  using Clock = std::chrono::steady_clock;
+  const Array<int> words(2);
+  shmemx::launch(write_late, 1, 1, nullptr, words.data() + 1);
+  Clock::duration quickest = Clock::duration::max();
+  for (int turn = 0; turn < 3; ++turn) {
+    const Clock::time_point start = Clock::now();
+    nvshmem_int_broadcast(NVSHMEM_TEAM_MC_SHARED, words.data(), words.data(), 1, 0);
+    quickest = std::min(quickest, Clock::now() - start);
+  }
+  EXPECT(quickest >= std::chrono::microseconds(50) || nvshmem_int_g(words.data() + 1, me()) == 7);
+  shmemx::synchronize();
+}
+
 __global__ void use_queues(short* data, uint64_t* signal, nvshmemx_qp_handle_t queue, int* line) {
   if (threadIdx.x == 0) nvshmemx_qp_short_p(data, static_cast<short>(me() + 1), next(), queue);
   nvshmemx_qp_quiet_block(NVSHMEMX_PE_ALL, &queue, 1);
