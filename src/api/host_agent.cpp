@@ -60,11 +60,11 @@ void transfer_through_host(const HostAgent& agent, bool put, char* remote, char*
 }
 
 // Where the GPU is reached by the calling thread's own copies, a little data needs no batch and no helper kernel.
-// Returns null elsewhere.
+// Returns null elsewhere, and for a word of 2 bytes, which such a copy would split.
 char* place_to_bounce_to(const Runtime& runtime, Address address, u64 bytes, int pe) {
   const GpuSession* session = runtime.gpu();
   const bool suits = session != nullptr && !session->isolated() && !runtime.settings.shuffle &&
-                     runtime.spaces.on_gpu(address) && bytes <= Channel::kMostBounced;
+                     runtime.spaces.on_gpu(address) && bytes != 2 && bytes <= Channel::kMostBounced;
   return suits ? runtime.spaces[kGpuHeap].of(pe) + offset_of(address) : nullptr;
 }
 

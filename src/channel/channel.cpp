@@ -348,7 +348,7 @@ void Channel::bounce_to_gpu(void* to, Local from, u64 bytes) {
     copier_.copy(bounce, from.data, bytes);
     copier_.copy(to, bounce, bytes, &copied);
   } else {
-    copier_.write(to, std::memcpy(bounce, from.data, bytes), bytes, &copied);
+    copier_.write_to_heap(to, std::memcpy(bounce, from.data, bytes), bytes, &copied);
   }
   call.drive_until([&] { return copied.done(); }, true);
 }

@@ -23,6 +23,10 @@ class CopyTracker {
     copier_->write(gpu, pinned, bytes);
     return started(GpuCopier::kInward, counter);
   }
+  u64 write_to_heap(void* gpu, const void* pinned, u64 bytes, CompletionCounter* counter) {
+    copier_->write_to_heap(gpu, pinned, bytes);
+    return started(GpuCopier::kInward, counter);
+  }
   u64 copy(void* gpu, const void* other_gpu, u64 bytes, CompletionCounter* counter = nullptr) {
     copier_->copy(gpu, other_gpu, bytes);
     return started(GpuCopier::kInward, counter);

@@ -133,6 +133,12 @@ void GdrCopier::write(void* gpu, const void* pinned, u64 bytes) {
   others_->write(gpu, pinned, bytes);
 }
 
+void GdrCopier::write_to_heap(void* gpu, const void* pinned, u64 bytes) {
+  drain();
+  unmarked_ = true;
+  others_->write_to_heap(gpu, pinned, bytes);
+}
+
 void GdrCopier::copy(void* gpu, const void* other_gpu, u64 bytes) {
   drain();
   unmarked_ = true;

@@ -19,6 +19,7 @@ class GdrCopier final : public GpuCopier {
   void map(char* chunk, u64 bytes);
 
   void write(void* gpu, const void* pinned, u64 bytes) override;
+  void write_to_heap(void* gpu, const void* pinned, u64 bytes) override;
   void copy(void* gpu, const void* other_gpu, u64 bytes) override;
   void mark(Queue queue, u64* pinned_word, u64 value) override;
   void read(void* pinned, const void* gpu, u64 bytes) override { others_->read(pinned, gpu, bytes); }

@@ -25,11 +25,13 @@ class GpuCopier {
   GpuCopier& operator=(const GpuCopier&) = delete;
   virtual ~GpuCopier() = default;
 
-  // An aligned word of 4 or 8 bytes is written whole. Either side of a copy may be pinned memory.
+  // Either side of a copy may be pinned memory.
   virtual void write(void* gpu, const void* pinned, u64 bytes) = 0;    // kInward
   virtual void copy(void* gpu, const void* other_gpu, u64 bytes) = 0;  // kInward
   virtual void read(void* pinned, const void* gpu, u64 bytes) = 0;     // kOutward
   virtual void serve_inbox(Control* control, Pinned* pinned) = 0;      // kHelper
+  // A write into a GPU heap, from the application's context. An aligned word of 4 or 8 bytes arrives whole.
+  virtual void write_to_heap(void* gpu, const void* pinned, u64 bytes) { write(gpu, pinned, bytes); }
   // Where the private context would have to wait for a time slice: has a thread that may block launch the helper in the
   // application's context, and `value` stored when it has run. That may be never. Returns false elsewhere.
   virtual bool serve_inbox_promptly(Control* /*control*/, Pinned* /*pinned*/, u64* /*done*/, u64 /*value*/) {

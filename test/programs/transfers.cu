@@ -109,6 +109,9 @@ TEST(a_local_buffer_may_be_private_gpu_memory_and_is_free_on_return) {
     Bytes back(kBytes);
     shmemx::copy(back.data(), own, kBytes);
     EXPECT(back == mine);
+    call<getmem>(scope, own, shared.data() + 8, 8, next());  // a lone word may take another way
+    shmemx::copy(back.data(), own, 8);
+    EXPECT(std::equal(back.begin(), back.begin() + 8, mine.begin() + 8));
   }
   shmemx::free_private(own);
 }

@@ -74,7 +74,6 @@ class CudaCopier final : public GpuCopier {
 
   void write(void* gpu, const void* pinned, u64 bytes) override {
     const Within within(context_);
-    if (bytes >= 4 && is_word(address_bits(gpu), bytes)) return write_word(gpu, pinned, bytes);
     if (bytes > kLargestQueuedCopy || bytes == 1) {
       return check(cuMemcpyHtoDAsync(device_pointer(gpu), pinned, bytes, streams_[kInward].get()), "cuMemcpyHtoDAsync");
     }
@@ -83,6 +82,18 @@ class CudaCopier final : public GpuCopier {
     const u64 odd = words % 2 != 0 && words > 1 ? 3 * word : 0;
     if (bytes > odd) write_rows(gpu, pinned, 0, 2, (bytes - odd) / 2);
     if (odd != 0) write_rows(gpu, pinned, bytes - odd, 3, word);
+  }
+
+  // Other memory may be managed, or another context's, and a stream's writes of values take neither.
+  void write_to_heap(void* gpu, const void* pinned, u64 bytes) override {
+    if (bytes < 4 || !is_word(address_bits(gpu), bytes)) return write(gpu, pinned, bytes);
+    const Within within(context_);
+    u64 value = 0;
+    std::memcpy(&value, pinned, bytes);
+    CUstream stream = streams_[kInward].get();
+    check(bytes == 8 ? cuStreamWriteValue64(stream, device_pointer(gpu), value, 0)
+                     : cuStreamWriteValue32(stream, device_pointer(gpu), static_cast<u32>(value), 0),
+          "cuStreamWriteValue");
   }
 
   void copy(void* gpu, const void* other_gpu, u64 bytes) override {
@@ -127,7 +138,7 @@ class CudaCopier final : public GpuCopier {
     if (++polls_ % 4096 != 0) return;
     const Within within(context_);
     for (const SharedStream& stream : streams_) {
-      const CUresult status = cuStreamQuery(stream.get());
+      const CUresult status = query(stream.get());
       if (status != CUDA_ERROR_NOT_READY) check(status, "a copy to or from GPU memory");
     }
   }
@@ -141,15 +152,6 @@ class CudaCopier final : public GpuCopier {
   }
 
  private:
-  void write_word(void* gpu, const void* pinned, u64 bytes) {
-    u64 value = 0;
-    std::memcpy(&value, pinned, bytes);
-    CUstream stream = streams_[kInward].get();
-    check(bytes == 8 ? cuStreamWriteValue64(stream, device_pointer(gpu), value, 0)
-                     : cuStreamWriteValue32(stream, device_pointer(gpu), static_cast<u32>(value), 0),
-          "cuStreamWriteValue");
-  }
-
   void write_rows(void* gpu, const void* pinned, u64 offset, u64 count, u64 width) {
     CUDA_MEMCPY2D rows{};  // NOLINT(*invalid-enum-default-initialization)
     rows.srcMemoryType = CU_MEMORYTYPE_HOST;

@@ -25,7 +25,7 @@ class CudaStream final : public WorkStream {
   void* handle() const override { return stream_.get(); }
   bool idle() override {
     const Within within(context_);
-    const CUresult status = cuStreamQuery(stream_.get());
+    const CUresult status = query(stream_.get());
     if (status != CUDA_ERROR_NOT_READY) check(status, "a kernel");
     return status == CUDA_SUCCESS;
   }
@@ -110,16 +110,11 @@ class CudaGpu final : public Gpu {
     check(cuStreamSynchronize(static_cast<CUstream>(stream)), "waiting for the stream");
   }
 
-  // A query would spoil the capture of a stream that blocks with it, and in the global mode that of any stream.
+  // A query would spoil the capture of a stream that blocks with it.
   bool default_stream_is_busy() override {
     const Within within(context_);
     CUstreamCaptureStatus capture{};
-    if (cuStreamIsCapturing(nullptr, &capture) != CUDA_SUCCESS) return false;
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    cuThreadExchangeStreamCaptureMode(&mode);
-    const CUresult status = cuStreamQuery(nullptr);
-    cuThreadExchangeStreamCaptureMode(&mode);
-    return status == CUDA_ERROR_NOT_READY;
+    return cuStreamIsCapturing(nullptr, &capture) == CUDA_SUCCESS && query(nullptr) == CUDA_ERROR_NOT_READY;
   }
 
   u64 capacity() const override {

@@ -34,6 +34,15 @@ class Within {
   bool pushed_;  // if not, the next call reports why
 };
 
+// In the default mode, a query would spoil the capture of a graph by any thread.
+inline CUresult query(CUstream stream) {
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  cuThreadExchangeStreamCaptureMode(&mode);
+  const CUresult status = cuStreamQuery(stream);
+  cuThreadExchangeStreamCaptureMode(&mode);
+  return status;
+}
+
 struct Destroy {
   void operator()(CUstream stream) const {
     cuStreamSynchronize(stream);

@@ -17,6 +17,8 @@ using namespace fake;
 
 namespace {
 
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
 kshmem_cpu_stream* emulated(CUstream stream) { return reinterpret_cast<kshmem_cpu_stream*>(stream); }
 
 // One that the library has made, and may use in the current context.
@@ -110,6 +112,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
 
 CUresult cuStreamQuery(CUstream stream) {
   ENTER();
+  require(capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED, "that would spoil another thread's capture of a graph");
   return kshmem_cpu_is_idle(emulated(stream)) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
@@ -120,8 +123,7 @@ CUresult cuStreamIsCapturing(CUstream /*stream*/, CUstreamCaptureStatus* status)
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
-  thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
-  std::swap(current, *mode);
+  std::swap(capture_mode, *mode);
   return CUDA_SUCCESS;
 }
 

@@ -110,6 +110,19 @@ TEST(an_allocation_lets_a_memset_end_but_waits_for_no_long_kernel) {
   nvshmem_free(cleared);
 }
 
+TEST(a_host_reduction_does_not_spoil_the_capture_of_a_graph) {
+  const Array<int> values(50000);
+  values.write(std::vector<int>(50000, 1));
+  const shmemx::Stream stream = shmemx::create_stream();
+  settle();
+  EXPECT(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
+  nvshmem_int_sum_reduce(NVSHMEM_TEAM_WORLD, values.data(), values.data(), 50000);
+  cudaGraph_t graph = nullptr;
+  EXPECT(cudaStreamEndCapture(stream, &graph) == cudaSuccess && cudaGraphDestroy(graph) == cudaSuccess);
+  EXPECT(values.read() == std::vector<int>(50000, pes()));
+  shmemx::destroy_stream(stream);
+}
+
 TEST(the_programs_own_memory_can_be_made_symmetric) {
   constexpr size_t kBytes = 4 << 20, kLast = kBytes / sizeof(int) - 1;
   void* first_place = nullptr;
