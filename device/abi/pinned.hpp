@@ -16,10 +16,11 @@ constexpr u64 kServedByHelper = u64{1} << 32;
 // The host clears ring cells after use, so their mark is always set. Inbox cells stay, so theirs flips on each lap.
 KSHMEM_SHARED u64 inbox_mark(u32 index) { return (index & kInboxCells) != 0 ? 0 : Cell::kMark; }
 
-// The host offers work to a kernel, which may find no room on the GPU. The kernel says when it has started, and the
+// The host offers work to a kernel, which may find no room on the GPU. Each block says when it has started, and the
 // host then tells whether it still wants the work done.
 struct Offer {
-  alignas(128) u64 started;  // the serial number of the latest offer whose kernel has
+  static constexpr u32 kMostBlocks = 32;
+  alignas(128) u64 started[kMostBlocks];  // the serial number of the latest offer in which that block has
   alignas(128) u64 verdict;  // twice the latest serial number that is decided, and 1 more if the offer stands
 };
 

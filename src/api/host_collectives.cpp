@@ -86,7 +86,6 @@ void require_one_format(const HostAgent& agent, const Team& team, Reduction redu
 }  // namespace
 
 bool offload(const HostAgent& agent, HostArithmetic op, Pattern pattern, const ReduceStep& step) {
-  constexpr u64 kBytesPerBlock = 16 << 10, kMostBlocks = 32;
   Runtime& job = agent.runtime();
   OfferedWork* gpu = job.gpu() != nullptr && !job.settings.shuffle ? job.gpu()->offered_work() : nullptr;
   if (gpu == nullptr || op.reduction.number > Number::f64 || agent.addressable(step.source) ||
@@ -97,7 +96,7 @@ bool offload(const HostAgent& agent, HostArithmetic op, Pattern pattern, const R
   work.kind = StreamOp::Kind::offered;
   work.pattern = pattern;
   work.reduction = op.reduction;
-  work.blocks = static_cast<u32>(std::clamp<u64>(step.bytes / kBytesPerBlock, 1, kMostBlocks));
+  work.blocks = blocks_for(step.bytes, std::min(Offer::kMostBlocks, static_cast<u32>(job.gpu()->multiprocessors())));
   work.threads = kOpThreads;
   work.data.bytes = step.bytes;
   work.operands = heap.peer_array(step.from, static_cast<u64>(step.source - heap.base));

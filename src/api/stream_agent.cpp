@@ -6,9 +6,6 @@ namespace kshmem {
 namespace {
 
 constexpr u32 kWarp = 64, kBlock = 256;
-constexpr u64 kBytesPerBlock = 16 << 10;  // one round of loads
-// So many blocks of kOpThreads fill a link to another GPU. More would only take room from the program's kernels.
-constexpr u32 kBlocksForLink = 32;
 // From the first size on, blocks share a collective. From the second on, it is worth all of a GPU and two more
 // launches.
 constexpr u64 kLeastForGrid = 64 << 10, kLeastForWholeGpu = 4 << 20;
@@ -28,10 +25,8 @@ StreamOp op_of(StreamOp::Kind kind, u32 threads = 1) {
   return op;
 }
 
-u32 blocks_for(const StreamAgent& agent, u64 bytes) {
-  return static_cast<u32>(
-      std::clamp<u64>(bytes / kBytesPerBlock, 1, 4 * static_cast<u64>(session_of(agent).multiprocessors())));
-}
+u32 multiprocessors(const StreamAgent& agent) { return static_cast<u32>(session_of(agent).multiprocessors()); }
+u32 blocks_on_whole_gpu(const StreamAgent& agent, u64 bytes) { return blocks_for(bytes, 4 * multiprocessors(agent)); }
 
 // A kernel would fault on it, long after the call that could be named.
 void require_on_gpu(const StreamAgent& agent, const void* buffer, u64 bytes, bool may_be_on_host) {
@@ -58,10 +53,11 @@ StreamOp transfer_op(const StreamAgent& agent, StreamOp::Kind kind, Direction di
   require_on_gpu(agent, put ? from : to, shape.extent(put ? shape.source : shape.dest), true);
   const GpuSession& session = session_of(agent);
   if (space_of(remote) != kGpuHeap || !session.direct(pe)) return op;
-  op.blocks = blocks_for(agent, shape.blocks > 1 ? 8 * bytes : bytes);
+  op.blocks = blocks_on_whole_gpu(agent, shape.blocks > 1 ? 8 * bytes : bytes);
   if (op.blocks > 2 * kBlocksForLink && !session.links().shares_gpu_with(pe)) {
     op.blocks = kBlocksForLink;
     op.threads = kOpThreads;
+    op.in_remote_domain = put;
   }
   return op;
 }
@@ -98,7 +94,7 @@ bool can_be_shared(const StreamAgent& agent, Pattern pattern, const Team& team, 
 
 struct GridShape {
   u32 blocks = 1;
-  bool meets_team = true;  // else kernels before and after it do
+  bool syncs_apart = false;  // if there are several blocks, kernels before and after them meet the team
 };
 
 // Blocks that wait for the team must leave room for the other PEs of their GPU.
@@ -107,11 +103,10 @@ GridShape grid_for_bulk(const StreamAgent& agent, Pattern pattern, const Team& t
   const bool sliced = pattern == Pattern::reduce || is_scan(pattern);
   const u64 work = sliced || pattern == Pattern::broadcast ? c.bytes : times(c.bytes, members);
   if (work < kLeastForGrid || !can_be_shared(agent, pattern, team, c)) return {};
-  const GpuSession& session = session_of(agent);
-  const u32 blocks = blocks_for(agent, 2 * (sliced ? c.bytes / members : c.bytes));
-  if (pattern == Pattern::collect || (work >= kLeastForWholeGpu && session.links().sharers() > 1))
-    return {blocks, blocks == 1};
-  return {std::min({blocks, kBlocksForLink, static_cast<u32>(session.multiprocessors())})};
+  const u32 blocks = blocks_on_whole_gpu(agent, 2 * (sliced ? c.bytes / members : c.bytes));
+  if (pattern == Pattern::collect || (work >= kLeastForWholeGpu && session_of(agent).links().sharers() > 1))
+    return {blocks, true};
+  return {std::min({blocks, kBlocksForLink, multiprocessors(agent)})};
 }
 
 // They wait for other PEs' blocks, so all must be able to run at once.
@@ -119,8 +114,7 @@ GridShape grid_for_pipeline(const StreamAgent& agent, Pattern pattern, const Tea
   if (source_is_in_the_way(pattern, team, c)) return {};
   Pipeline pipeline{};
   plan_pipeline(pipeline, pattern, team, agent.host.hierarchy(c.slot), c);
-  const u32 blocks = std::min(pipeline.parts, static_cast<u32>(session_of(agent).multiprocessors()));
-  return {blocks, blocks == 1};
+  return {std::min(pipeline.parts, multiprocessors(agent)), true};
 }
 
 }  // namespace
@@ -129,6 +123,7 @@ void StreamAgent::launch(StreamOp op) const {
   GpuSession& session = session_of(*this);
   guarded(host.call, [&] {
     op.call = session.name_for_kernels(host.call);
+    op.may_follow_quiet = session.has_left_out_quiet();
     session.gpu().launch(op, stream);
   });
 }
@@ -174,10 +169,12 @@ u64 StreamAgent::amo(Command command, const void* word, u64 operand, u64 expecte
   return 0;
 }
 
-// Without proxy routes, a kernel's operations are complete when it is. Traces and profilers show the call all the same.
+// Without proxy routes, a kernel's operations are complete when it is, and a kernel that starts early makes the fence.
+// Traces and profilers show the call all the same.
 void StreamAgent::quiet() const {
-  if (session_of(*this).proxied()) return launch(op_of(StreamOp::Kind::quiet));
-  guarded(host.call, [] {});
+  GpuSession& session = session_of(*this);
+  if (session.proxied()) return launch(op_of(StreamOp::Kind::quiet));
+  guarded(host.call, [&] { session.leave_out_quiet(); });
 }
 
 void StreamAgent::collective(Pattern pattern, Reduction reduction, const Team& team, Collective c) const {
@@ -202,7 +199,7 @@ void StreamAgent::collective(Pattern pattern, Reduction reduction, const Team& t
                          : algorithm == Algorithm::bulk ? grid_for_bulk(*this, pattern, team, c)
                                                         : GridShape{};
   op.blocks = grid.blocks;
-  if (grid.meets_team) return launch(op);
+  if (grid.blocks == 1 || !grid.syncs_apart) return launch(op);
 
   StreamOp sync_team = op;
   sync_team.blocks = sync_team.threads = 1;

@@ -49,6 +49,13 @@ KSHMEM_DEVICE void keep_stream_order() {
   device::Block::sync();
 }
 
+// No later kernel's fence covers the stores of the remote domain.
+KSHMEM_DEVICE void leave_domain(const StreamOp& op) {
+  if (!op.in_remote_domain) return;
+  device::Block::sync();
+  if (device::Block::rank() == 0) platform::fence_system();
+}
+
 KSHMEM_DEVICE Range block_share(u64 bytes) { return cut(bytes, gridDim.x, blockIdx.x, 512); }
 
 __global__ void __launch_bounds__(kOpThreads) transfer(StreamOp op) {
@@ -58,16 +65,18 @@ __global__ void __launch_bounds__(kOpThreads) transfer(StreamOp op) {
   const Range share = block_share(data.bytes);
   char* dest = data.dest + share.begin;
   const char* source = data.source + share.begin;
+  if (op.signal.word == nullptr || op.may_follow_quiet) keep_stream_order();
   if (op.signal.word != nullptr)
     return agent.put_signal(dest, source, share.bytes, op.signal, op.pe, Completion::blocking);
-  keep_stream_order();
   agent.transfer(op.direction, dest, source, share.bytes, op.pe, Completion::blocking);
+  leave_domain(op);
 }
 
 // It has no route to find, so more of its blocks fit the GPU. It never starts early.
 __global__ void __launch_bounds__(kOpThreads) copy(StreamOp op) {
   const Range share = block_share(op.data.bytes);
   device::copy<device::Block, 4>(op.data.dest + share.begin, op.data.source + share.begin, share.bytes);
+  leave_domain(op);
 }
 
 __global__ void __launch_bounds__(kOpThreads) strided(StreamOp op) {
@@ -78,6 +87,7 @@ __global__ void __launch_bounds__(kOpThreads) strided(StreamOp op) {
   strides.blocks = share.bytes;
   BlockAgent{op.call}.strided(op.direction, op.data.dest + share.begin * strides.dest,
                               op.data.source + share.begin * strides.source, strides, op.pe);
+  leave_domain(op);
 }
 
 __global__ void single(StreamOp op) {
@@ -98,6 +108,7 @@ __global__ void __launch_bounds__(kOpThreads) plan(StreamOp op) {
   platform::await_earlier_kernel();
   const BlockAgent agent{op.call};
   if (op.kind == StreamOp::Kind::fire) {
+    if (op.may_follow_quiet) keep_stream_order();
     agent.fire(op.plan);
   } else {
     agent.await_round(op.plan, op.round, Completion::blocking);
@@ -131,6 +142,7 @@ __global__ void sync_team(StreamOp op) {
 
 __global__ void __launch_bounds__(kOpThreads) ll(StreamOp op) {
   platform::await_earlier_kernel();
+  if (op.may_follow_quiet) keep_stream_order();
   run_ll(op.pattern, BlockAgent{op.call}.coll(op.team, op.data.slot), AnyArithmetic{op.reduction}, op.data,
          op.signature);
 }
@@ -208,7 +220,7 @@ __global__ void __launch_bounds__(kOpThreads) offered(StreamOp op) {
   Offer& offer = platform::state().pinned->offer;
   u64 verdict = 0;
   if (device::Block::rank() == 0) {
-    platform::store_relaxed(&offer.started, op.round);
+    platform::store_relaxed(&offer.started[blockIdx.x], op.round);
     while ((verdict = platform::load_acquire(&offer.verdict)) / 2 < op.round) platform::relax();
     platform::resume();
   }

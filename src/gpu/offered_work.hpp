@@ -1,8 +1,10 @@
 // Has the GPU do a part of a host call, in the application's context. The program's own grid may fill the GPU and wait
-// for that very call, so the kernel does its work only if it starts in time.
+// for that very call, so the kernel does its work only if all its blocks start in time.
 #pragma once
 
+#include <algorithm>
 #include <mutex>
+#include <span>
 
 #include "device/abi/pinned.hpp"
 #include "gpu.hpp"
@@ -22,8 +24,12 @@ class OfferedWork {
     gpu_.launch(op, stream_->handle());
     const Clock::time_point deadline = Clock::now() + patience;
     Backoff backoff(true);
-    while (observe(offer_.started) != serial_ && Clock::now() < deadline) backoff.pause();
-    withdrawn_ = observe(offer_.started) != serial_;
+    const auto all_started = [&] {
+      return std::ranges::all_of(std::span(offer_.started, op.blocks),
+                                 [&](u64& word) { return observe(word) == serial_; });
+    };
+    while (!all_started() && Clock::now() < deadline) backoff.pause();
+    withdrawn_ = !all_started();
     announce(offer_.verdict, 2 * serial_ + (withdrawn_ ? 0 : 1));
     if (withdrawn_) return false;
     while (!stream_->idle()) backoff.pause();

@@ -7,6 +7,14 @@
 namespace kshmem {
 
 constexpr u32 kOpThreads = 512;  // the most in a block
+// So many blocks of that size fill a link to another GPU. More would only take room from the program's kernels.
+constexpr u32 kBlocksForLink = 32;
+
+// A block for each round of its loads.
+constexpr u32 blocks_for(u64 bytes, u32 most) {
+  const u64 rounds = bytes / (16 << 10);
+  return rounds == 0 ? 1 : rounds < most ? static_cast<u32>(rounds) : most;
+}
 
 struct StreamOp {
   enum class Kind : u8 {
@@ -43,6 +51,9 @@ struct StreamOp {
   Watch watch;
   u64 plan, round;
   PeerArray operands, results;
+  bool may_follow_quiet;  // one for which nothing was launched
+  // Its stores cross a link, so other kernels' fences should not wait for them. It then ends with a fence of its own.
+  bool in_remote_domain;
 };
 
 }  // namespace kshmem

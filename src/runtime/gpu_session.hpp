@@ -52,6 +52,8 @@ class GpuSession {
   const GpuLinks& links() const { return *links_; }
   bool isolated() const { return isolated_; }
   bool proxied() const { return state_.proxied; }
+  void leave_out_quiet() { has_left_out_quiet_.store(true, std::memory_order_relaxed); }
+  bool has_left_out_quiet() const { return has_left_out_quiet_; }
   // Null where no host call may enter the application's context.
   OfferedWork* offered_work() const { return isolated_ ? nullptr : offered_work_.get(); }
   int multiprocessors() const { return multiprocessors_; }
@@ -110,7 +112,7 @@ class GpuSession {
   std::unique_ptr<OfferedWork> offered_work_;
   State state_ = unbound_state();
   bool shared_ = false;
-  std::atomic<bool> isolated_ = false;
+  std::atomic<bool> isolated_ = false, has_left_out_quiet_ = false;
   int multiprocessors_;
 };
 

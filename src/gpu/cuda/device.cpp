@@ -275,18 +275,19 @@ class CudaGpu final : public Gpu {
   void launch(const StreamOp& op, void* stream) override {
     const Within within(context_);
     const Kernel& kernel = kernels_.at(kernels::entry_for(op));
-    // A large grid that starts early would hold the GPU while it waits. It gets the domain for remote stores, so that
-    // the fences of kernels that compute do not wait for those. One that starts early must fence the other domain's.
+    // A large grid that starts early would hold the GPU while it waits.
+    const bool early = op.blocks == 1 || op.kind == StreamOp::Kind::collective;
     CUlaunchAttribute attribute{};
-    if (op.blocks == 1 || op.kind == StreamOp::Kind::collective) {
+    if (early) {
       attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
       attribute.value.programmaticStreamSerializationAllowed = 1;
     } else {
       attribute.id = CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN;
       attribute.value.memSyncDomain = CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE;
     }
-    const CUlaunchConfig config{
-        op.blocks, 1, 1, op.threads, 1, 1, 0, static_cast<CUstream>(stream), &attribute, kernel.is_for_sm90 ? 1U : 0U};
+    const unsigned attributes = kernel.is_for_sm90 && (early || op.in_remote_domain) ? 1 : 0;
+    const CUlaunchConfig config{op.blocks,  1,         1, op.threads, 1, 1, 0, static_cast<CUstream>(stream),
+                                &attribute, attributes};
     void* arguments[] = {const_cast<StreamOp*>(&op)};
     check(cuLaunchKernelEx(&config, kernel.function, arguments, nullptr), "launching on the stream");
   }
