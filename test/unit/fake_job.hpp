@@ -40,6 +40,7 @@ class Endpoint final : public Transport {
  public:
   Endpoint(Network& network, int pe, int channel) : network_(network), pe_(pe), channel_(channel) {
     facts_.domain = &network;
+    facts_.suits_hosts = true;
     facts_.largest_transfer = 1 << 20;
     facts_.orders_writes = network.orders_writes;
   }
@@ -213,15 +214,15 @@ struct Pe {
   Channels channels;
 };
 
-inline void register_gpu_heaps(std::deque<Pe>& pes, rma::Use use) {
+inline void register_heaps(std::deque<Pe>& pes, u32 space, rma::Use use) {
   std::vector<std::string> keys;
   keys.reserve(pes.size());
   for (Pe& pe : pes)
-    keys.push_back(pe.channels.register_memory({pe.gpu_heap.data(), kHeapBytes, DeviceMemory::Kind::host, 0, -1}));
+    keys.push_back(pe.channels.register_memory({pe.spaces[space].base, kHeapBytes, DeviceMemory::Kind::host, 0, -1}));
   for (Pe& pe : pes) {
-    pe.channels.make_symmetric(pe.gpu_heap.data(), make_address(kGpuHeap, 0), AddressBook(keys));
+    pe.channels.make_symmetric(pe.spaces[space].base, make_address(space, 0), AddressBook(keys));
     if (use == rma::Use::all) pe.channels.open_bounce_buffers();
-    pe.channels.use_for(kGpuHeap, use);
+    pe.channels.use_for(space, use);
   }
 }
 

@@ -17,7 +17,7 @@ struct Job {
     network.orders_writes = orders_writes;
     for (int pe = 0; pe < 3; ++pe) pes.emplace_back(network, pe, 3, for_contexts).attach_gpu();
     std::memset(pes[0].gpu_heap.data(), 1, kHeapBytes);
-    if (use != rma::Use::none) register_gpu_heaps(pes, use);
+    if (use != rma::Use::none) register_heaps(pes, kGpuHeap, use);
   }
 
   Pe& target() { return pes[1]; }
@@ -72,6 +72,22 @@ Test(registered, a_signal_waits_for_the_write_and_for_the_flush_after_it) {
   job.run();
   cr_expect(job.has_data(kData, 3 << 20) && job.word(kFlag) == 1 && job.target().gpu.flushes > 0);
   cr_expect(job.target().gpu.writes_started == 0);
+}
+
+Test(registered, a_target_whose_cpu_carries_out_the_writes_learns_that_it_has_work) {
+  Job job;
+  register_heaps(job.pes, kHostHeap, rma::Use::large);
+  Channel& target = job.target().channels[0];
+  job.run();
+  cr_assert(!target.serve());
+  job.channel().put(1, make_address(kHostHeap, kData), on_host(job.pes[0].gpu_heap.data()), 1 << 20,
+                    Completion::deferred);
+  bool had_work = false;
+  for (int turn = 0; turn < 200; ++turn) {
+    job.channel().serve();
+    had_work |= target.serve();
+  }
+  cr_expect(job.network.transfers_started == 1 && had_work && job.target().host_heap.data()[kData] == 1);
 }
 
 Test(registered, a_transfer_waits_for_a_staged_put_only_behind_a_fence) {

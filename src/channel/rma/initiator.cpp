@@ -15,6 +15,7 @@ constexpr u64 kLeastStripe = 64 << 10, kLargestStripe = 1 << 20;
 // A PE gets no more entries than are left of these. Small operations beyond that are a flood, and gather in batches.
 constexpr std::size_t kEntries = 2048;
 constexpr std::size_t kMostOthersForPe = 128;
+constexpr std::chrono::milliseconds kBetweenSignsOfWork{2};  // a waiting thread begins to sleep after 5
 
 bool is_load_or_store(const Op& amo) { return amo.command.op() == Atomic::load || amo.command.op() == Atomic::store; }
 
@@ -119,6 +120,14 @@ bool Initiator::issue_bounced(Op& op, Registry::Range& chunk, u32 after_batch, b
   return true;
 }
 
+// The target's CPU carries out these transfers when it polls, but hears nothing of them, and so would take to sleeping.
+// An empty batch now and then prevents that.
+void Initiator::keep_awake(int pe) {
+  const Clock::time_point now = Clock::now();
+  Clock::time_point& told = peers_[pe].kept_awake;
+  if (now - told > kBetweenSignsOfWork && aggregator_.open(pe, wire::MessageClass::responses, 0) != nullptr) told = now;
+}
+
 // `local` is null where the transport takes any memory.
 bool Initiator::issue_in_place(Op& op, Registry::Range& chunk, const Registry::Range* local) {
   if (!has_room(op.pe)) return false;
@@ -137,6 +146,7 @@ bool Initiator::issue_in_place(Op& op, Registry::Range& chunk, const Registry::R
     queue_.hold(*announcement);
     by_message(op, true);
   }
+  if (space_of(op.remote) != kGpuHeap && uses_[space_of(op.remote)] == Use::large) keep_awake(op.pe);
   op.advance(piece);
   op.follows = false;
   return true;

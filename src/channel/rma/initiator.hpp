@@ -52,6 +52,7 @@ class Initiator {
 
  private:
   struct Peer {
+    Clock::time_point kept_awake;
     // Whether the operation before has had to go in a batch, and the number of the last batch that holds such a one.
     bool needs_noting = false, flooded = false;
     u32 needed_batch = 0;
@@ -65,6 +66,7 @@ class Initiator {
   u32 rail_for(u64& piece);
   Queue::Work work_for(const Op& op, u64 bytes, Registry::Range& chunk, u32 rail, u32 after_batch);
   bool issue_bounced(Op& op, Registry::Range& chunk, u32 after_batch, bool as_atomic);
+  void keep_awake(int pe);
   bool issue_in_place(Op& op, Registry::Range& chunk, const Registry::Range* local);
   std::optional<bool> issue_large(Op& op, Registry::Range& chunk);
   std::optional<bool> issue_small(Op& op, Registry::Range& chunk);
