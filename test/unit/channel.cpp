@@ -170,3 +170,22 @@ Test(channel, a_pe_costs_little_until_it_is_talked_to, .timeout = 60) {
   cr_log_info("%zu bytes for each PE, and %zu more once it has been talked to", each, talking);
   cr_expect(each > 0 && each <= 48 && talking > 0 && talking <= 640, "%zu and %zu", each, talking);
 }
+
+Test(channel, an_acknowledgement_waits_for_the_answer_only_in_a_steady_exchange, .timeout = 30) {
+  // Returns how many of 1,000 have waited, if all but every `period`th are answered at once.
+  const auto waits = [](int period) {
+    am::AckPiggyback piggyback;
+    Clock::time_point now;
+    int count = 0;
+    for (int round = 1; round <= 1000; ++round) {
+      piggyback.owe(now);
+      count += piggyback.is_expected(now) ? 1 : 0;
+      now += std::chrono::microseconds(round % period == 0 ? 100 : 2);
+      cr_assert(round % period != 0 || !piggyback.is_expected(now));
+      piggyback.request_left(now);
+    }
+    return count;
+  };
+  cr_expect(waits(1) == 0 && waits(5) == 0 && waits(8) == 0);
+  cr_expect(waits(20) > 980 && waits(2000) > 980);
+}

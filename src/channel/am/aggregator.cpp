@@ -105,7 +105,7 @@ std::vector<int> Aggregator::debtors() {
 
 void Aggregator::acknowledge(int pe, u32 sequence) {
   Link& link = touch(pe);
-  if (link.completed == link.reported && remote_[pe]) link.piggyback.owe();
+  if (link.completed == link.reported && remote_[pe]) link.piggyback.owe(Clock::now());
   link.completed = sequence;
 }
 
@@ -121,7 +121,7 @@ void Aggregator::close(Link& link, MessageClass kind) {
 bool Aggregator::settle_acknowledgement(int pe) {
   Link& link = links_[pe];
   if (link.reported != link.completed && link.queued_responses == 0) {
-    if (link.piggyback.is_expected() || open(pe, MessageClass::responses, 0) == nullptr) return false;
+    if (link.piggyback.is_expected(Clock::now()) || open(pe, MessageClass::responses, 0) == nullptr) return false;
     close(link, MessageClass::responses);
   }
   link.touched = false;
@@ -158,8 +158,8 @@ bool Aggregator::send(Batch& batch) {
   link.reported = link.completed;
   if (batch.header.message_class == MessageClass::responses) {
     --link.queued_responses;
-  } else {
-    link.piggyback.request_left();
+  } else if (link.piggyback.is_owed()) {
+    link.piggyback.request_left(Clock::now());
   }
   return true;
 }
