@@ -343,7 +343,14 @@ void HostAgent::quiet(int pe) const {
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
-Backoff HostAgent::patience() const { return Backoff(runtime().channels.own_cores()); }
+HostAgent::Waiting HostAgent::waiting() const {
+  Channels& channels = runtime().channels;
+  if (drowsy || !channels.has_transport()) return nullptr;
+  channels.waiters().fetch_add(1, std::memory_order_relaxed);
+  return Waiting(&channels.waiters());
+}
+
+Backoff HostAgent::patience() const { return Backoff(runtime().channels.waiter_has_core()); }
 
 void HostAgent::pause(Backoff& backoff) const {
   if (drowsy) return std::this_thread::sleep_for(std::chrono::milliseconds(1));

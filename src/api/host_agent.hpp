@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <memory>
 
 #include "device/calls/regions.hpp"
 #include "device/collectives/choose.hpp"
@@ -72,6 +73,7 @@ struct HostAgent {
     if (done()) return;
     const Span shown = span();
     WaitScope scope;
+    const Waiting counted = waiting();
     for (Backoff backoff = patience(); !done(); pause(backoff)) {
       if (scope.due()) note(scope, describe());
     }
@@ -95,6 +97,13 @@ struct HostAgent {
   PeerArray peer_array(const Team& team, const void* object) const;
 
  private:
+  // It counts the thread among those that serve the channels while they wait.
+  struct Leave {
+    void operator()(std::atomic<u32>* waiters) const { waiters->fetch_sub(1, std::memory_order_relaxed); }
+  };
+  using Waiting = std::unique_ptr<std::atomic<u32>, Leave>;
+  Waiting waiting() const;
+
   Backoff patience() const;
   void pause(Backoff& backoff) const;
   void note(WaitScope& scope, const Stall& stall) const;

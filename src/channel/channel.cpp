@@ -58,7 +58,7 @@ class Channel::Call {
     if (done()) return;
     WaitScope scope;
     channel_.fatal_if_thrown([&] {
-      for (Backoff backoff(channel_.common_.own_cores);;) {
+      for (Backoff backoff(channel_.common_.waiter_has_core);;) {
         if (scope.due()) scope.note(Stall::of(Stall::operations));
         channel_.stir();
         if (channel_.turn()) backoff.reset();

@@ -21,6 +21,8 @@ class Channel {
     int my_pe, n_pes;
     const Spaces& spaces;
     bool own_cores;  // whether a proxy thread and the program's have a core each
+    // For a host thread that waits, one core is enough while there are no kernels, since the proxy thread then sleeps.
+    std::atomic<bool> waiter_has_core;
     Inbox inbox{my_pe};
     rma::HintedBlocks hinted{};
     // A thread that waits on one channel calls this, holding no lock. It returns whether anything happened.
@@ -100,6 +102,7 @@ class Channel {
   void stir() { set(driven_); }
   // Whether that has happened since the last time this was asked.
   bool driven() { return take(driven_); }
+  bool has_callers() const { return callers_.load(std::memory_order_relaxed) != 0; }
   // Whether proxy threads are to leave the channel to the host thread that is driving it.
   bool left_to_host() const { return left_to_host_.load(std::memory_order_relaxed); }
   void leave_to_host(bool left) { left_to_host_.store(left, std::memory_order_relaxed); }

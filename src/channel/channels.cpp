@@ -8,8 +8,8 @@ constexpr u32 kPollsPerDormant = 8;
 
 }  // namespace
 
-Channels::Channels(int my_pe, int n_pes, const Spaces& spaces, bool own_cores)
-    : common_{my_pe, n_pes, spaces, own_cores} {
+Channels::Channels(int my_pe, int n_pes, const Spaces& spaces, int cores)
+    : common_{my_pe, n_pes, spaces, cores >= 2, cores >= 1} {
   common_.lease = [this](int pe, u32 id, Address address, u64 bytes) -> const auto& {
     static constexpr rma::Registry::PackedKey kNone;
     ChannelClient* client = client_.load(std::memory_order_acquire);
@@ -57,6 +57,7 @@ void Channels::shuffle(u64 seed) {
 // A driver has few hardware queues, so the contexts' channels share theirs.
 void Channels::use_copier(GpuCopier& copier, bool isolated, Pinned& pinned, Control* control) {
   pinned_ = &pinned;
+  common_.waiter_has_core = common_.own_cores;
   const std::unique_ptr<GpuCopier> of_contexts = count() > 1 ? copier.sibling(true) : nullptr;
   common_.inbox.attach(copier.sibling(false), pinned, control);
   for (u32 index = 0; index < all().size(); ++index)

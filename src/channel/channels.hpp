@@ -22,7 +22,7 @@ class ChannelClient {
 
 class Channels {
  public:
-  Channels(int my_pe, int n_pes, const Spaces& spaces, bool own_cores = false);
+  Channels(int my_pe, int n_pes, const Spaces& spaces, int cores = 0);
 
   // By the number in a handle. The default context's stands in for one that the job lacks.
   Channel& operator[](u32 number) const { return *all_[number != 0 && number < count() ? number + 1 : 0]; }
@@ -31,6 +31,7 @@ class Channels {
   std::span<const std::unique_ptr<Channel>> all() const { return {all_.data(), size_.load(std::memory_order_acquire)}; }
   bool has_transport() const { return all_[0]->transport() != nullptr; }
   bool own_cores() const { return common_.own_cores; }
+  bool waiter_has_core() const { return common_.waiter_has_core; }
 
   // Set-up.
   using Connect = std::function<std::unique_ptr<Transport>(const am::BufferPool& buffers, Channel::Role role)>;
@@ -95,6 +96,7 @@ class Channels {
 
   // For a host thread that waits: it does the first proxy thread's work once. Returns whether anything happened.
   bool progress() { return in_use_.load(std::memory_order_relaxed) && serve_as_first(true, false); }
+  std::atomic<u32>& waiters() { return waiters_; }  // how many such threads there are
   // That work: the client, the default channel, those that no other thread serves, and now and then a dormant one.
   bool serve_as_first(bool by_host, bool all_dormant);
   void set_other_threads(bool exist) { other_threads_.store(exist, std::memory_order_relaxed); }
@@ -106,7 +108,7 @@ class Channels {
 
   Channel::Common common_;
   std::array<std::unique_ptr<Channel>, kMaxRings + 1> all_;
-  std::atomic<u32> size_ = 1;
+  std::atomic<u32> size_ = 1, waiters_ = 0;
   std::atomic<bool> in_use_ = false, has_rounds_ = false, other_threads_ = false;
   std::atomic<ChannelClient*> client_ = nullptr;
   Pinned* pinned_ = nullptr;

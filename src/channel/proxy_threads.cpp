@@ -6,7 +6,7 @@ namespace kshmem {
 namespace {
 
 constexpr std::chrono::milliseconds kIdleBeforeDormant{10};
-constexpr std::chrono::microseconds kLeftToHost{100};
+constexpr std::chrono::microseconds kLeftToHost{100}, kLongestLeftToHost{1000};
 
 }  // namespace
 
@@ -40,8 +40,9 @@ class ProxyThreads::Worker {
       if (number_ == 0) read_mailbox();
       const Company company = look_for_company();
       if (company == Company::drives_all) {
-        std::this_thread::sleep_for(kLeftToHost);
-        for (Channel* channel : mine_) channel->leave_to_host(false);
+        leave_all_to_host();
+      } else {
+        left_for_ = kLeftToHost;
       }
       const bool slow = company == Company::drives_all || backoff.sleeps();
       if (serve(slow) || company == Company::launches_kernels) {
@@ -71,6 +72,16 @@ class ProxyThreads::Worker {
       if (company == Company::drives_all && channel.awake() && !channel.left_to_host()) company = Company::none;
     }
     return company;
+  }
+
+  // Waking may take the host's core for as long as a round trip. So the sleeps grow for as long as each of them ends
+  // with the host in a call or a wait.
+  void leave_all_to_host() {
+    std::this_thread::sleep_for(left_for_);
+    const bool in_library = all_.channels_.waiters().load(std::memory_order_relaxed) != 0 ||
+                            std::ranges::any_of(mine_, &Channel::has_callers);
+    left_for_ = in_library ? std::min(left_for_ * 3 / 2, kLongestLeftToHost) : kLeftToHost;
+    for (Channel* channel : mine_) channel->leave_to_host(false);
   }
 
   void read_mailbox() const {
@@ -110,6 +121,7 @@ class ProxyThreads::Worker {
   u32 number_;
   std::vector<Channel*> mine_;
   std::array<Clock::time_point, kMaxRings + 1> left_until_{};
+  std::chrono::microseconds left_for_ = kLeftToHost;
   Clock::time_point looked_;
   Clock::time_point work_from_, work_to_;  // alike between two stretches
 };

@@ -30,7 +30,7 @@ Runtime::Runtime(Settings chosen, Bootstrap& bootstrap, Globals& globals, Module
       host_heap_(spaces[kHostHeap], host_memory_, agreed(), sizeof(HostHead) + TeamTable::area_bytes(node, settings),
                  settings.symmetric_size, {node.pes()}),
       teams(node, settings),
-      channels(node.my_pe(), node.n_pes(), spaces, node.cores() >= 2) {
+      channels(node.my_pe(), node.n_pes(), spaces, node.cores()) {
   open_globals(globals);
   for (const int pe : node.pes()) {
     for (const VaReservation* reservation :
