@@ -165,7 +165,7 @@ constexpr Setting kTable[] = {
      "the platform of a program that has no kernels: auto, cuda, hip or cpu; none leaves any PE without a GPU",
      [](Settings& s, Value v) { s.platform = one_of(v, {"auto", "cuda", "hip", "cpu", "none"}); }},
     {"KSHMEM_GPU_HEAP_SIZE", nullptr, "auto",
-     "the GPU heap's size where it cannot grow, as before ROCm 7.14; auto is an eighth of the GPU's memory",
+     "the GPU heap's size where it cannot grow, as before ROCm 7.14; auto is an eighth of the PE's share of the GPU",
      [](Settings& s, Value v) { s.gpu_heap_size = v == "auto" ? 0 : parse_size(v); }},
     {"KSHMEM_PRIVATE_CONTEXT", "KSHMEM_APERTURE", "auto",
      "on gives the library a GPU context of its own even when all routes are direct: auto or on",
