@@ -49,6 +49,7 @@ nobase_kshmeminclude_HEADERS = \
   device/platform/cuda.hpp \
   device/platform/cuda_launch.hpp \
   device/platform/cuda_memory.hpp \
+  device/platform/cuda_shared_memory.hpp \
   device/platform/cuda_tma.hpp \
   device/platform/hip.hpp \
   device/platform/hip_launch.hpp \

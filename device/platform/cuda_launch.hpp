@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 
+#include "cuda_shared_memory.hpp"
 #include "qualifiers.hpp"
 
 namespace kshmem {
@@ -19,22 +20,12 @@ KSHMEM_LOCAL const char* reason(cudaError_t status) {
 
 KSHMEM_LOCAL const char* take_error() { return reason(cudaGetLastError()); }
 
-// A kernel gets more than 48 KiB only if that is asked for beforehand.
-KSHMEM_LOCAL const char* allow_shared(const void* kernel, size_t bytes) {
-  if (bytes <= 48 << 10) return nullptr;
-  cudaFuncAttributes known{};
-  if (const char* error = reason(cudaFuncGetAttributes(&known, kernel))) return error;
-  const int wanted = bytes < 1 << 30 ? static_cast<int>(bytes) : 1 << 30;
-  if (wanted <= known.maxDynamicSharedSizeBytes) return nullptr;
-  return reason(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, wanted));
-}
-
 template <class... Parameters>
 KSHMEM_LOCAL const char* launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared, Stream stream,
                                 bool together, Parameters... arguments) {
   void* list[] = {const_cast<void*>(static_cast<const void*>(&arguments))..., nullptr};
   const void* entry = reinterpret_cast<const void*>(kernel);
-  if (const char* error = allow_shared(entry, shared)) return error;
+  allow_shared(entry, shared);
   return reason(together ? cudaLaunchCooperativeKernel(entry, grid, block, list, shared, stream)
                          : cudaLaunchKernel(entry, grid, block, list, shared, stream));
 }
@@ -62,7 +53,7 @@ KSHMEM_LOCAL const char* launch_configured(cudaLaunchConfig_t config, const void
   return reason(cudaLaunchKernelExC(&config, kernel, list));
 }
 KSHMEM_LOCAL const char* blocks_per_multiprocessor(int* blocks, const void* kernel, int threads, size_t shared) {
-  if (const char* error = allow_shared(kernel, shared)) return error;
+  allow_shared(kernel, shared);
   return reason(cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, kernel, threads, shared));
 }
 KSHMEM_LOCAL const char* synchronize(Stream stream) { return reason(cudaStreamSynchronize(stream)); }

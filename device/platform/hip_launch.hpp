@@ -4,6 +4,9 @@
 #include <hip/hip_runtime.h>
 
 #include "../abi/types.hpp"
+#ifdef KSHMEM_HIP_ON_NVIDIA
+#include "cuda_shared_memory.hpp"
+#endif
 
 namespace kshmem {
 namespace platform {
@@ -18,6 +21,8 @@ KSHMEM_LOCAL const char* reason(hipError_t status) {
 }
 #ifdef KSHMEM_HIP_ON_NVIDIA
 KSHMEM_LOCAL const char* reason(cudaError_t status) { return reason(hipCUDAErrorTohipError(status)); }
+#else
+KSHMEM_LOCAL void allow_shared(const void* /*kernel*/, size_t /*dynamic_bytes*/) {}
 #endif
 
 KSHMEM_LOCAL const char* take_error() { return reason(hipGetLastError()); }
@@ -27,6 +32,7 @@ KSHMEM_LOCAL const char* launch(void (*kernel)(Parameters...), dim3 grid, dim3 b
                                 bool together, Parameters... arguments) {
   void* list[] = {const_cast<void*>(static_cast<const void*>(&arguments))..., nullptr};
   const void* entry = reinterpret_cast<const void*>(kernel);
+  allow_shared(entry, shared);
   return reason(together ? hipLaunchCooperativeKernel(entry, grid, block, list, static_cast<u32>(shared), stream)
                          : hipLaunchKernel(entry, grid, block, list, shared, stream));
 }
@@ -37,6 +43,7 @@ KSHMEM_LOCAL const char* launch_packed(Kernel* kernel, dim3 grid, dim3 block, si
                                            static_cast<u32>(shared), stream));
 }
 KSHMEM_LOCAL const char* blocks_per_multiprocessor(int* blocks, const void* kernel, int threads, size_t shared) {
+  allow_shared(kernel, shared);
   return reason(hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, kernel, threads, shared));
 }
 KSHMEM_LOCAL const char* synchronize(Stream stream) { return reason(hipStreamSynchronize(stream)); }
