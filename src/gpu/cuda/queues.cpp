@@ -52,7 +52,7 @@ class CudaQueues final : public Queues {
 
   bool is_empty(u32 queue) override {
     const Within within(context_.get());
-    const CUresult status = cuStreamQuery(streams_[queue].get());
+    const CUresult status = query(streams_[queue].get());
     if (status != CUDA_ERROR_NOT_READY) check(status, "work in the GPU's queues");
     return status == CUDA_SUCCESS;
   }
