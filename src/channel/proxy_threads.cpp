@@ -74,13 +74,14 @@ class ProxyThreads::Worker {
     return company;
   }
 
-  // Waking may take the host's core for as long as a round trip. So the sleeps grow for as long as each of them ends
-  // with the host in a call or a wait.
+  // Where the two share a core, waking costs the host as much as a round trip. So the sleeps grow while nearly all of
+  // them end with the host in a call or a wait. Each is a small part of that time, since the host may leave at any
+  // moment.
   void leave_all_to_host() {
-    std::this_thread::sleep_for(left_for_);
-    const bool in_library = all_.channels_.waiters().load(std::memory_order_relaxed) != 0 ||
-                            std::ranges::any_of(mine_, &Channel::has_callers);
-    left_for_ = in_library ? std::min(left_for_ * 3 / 2, kLongestLeftToHost) : kLeftToHost;
+    std::this_thread::sleep_for(host_was_in_library_ ? left_for_ : kLeftToHost);
+    const bool waits = number_ == 0 && all_.channels_.waiters().load(std::memory_order_relaxed) != 0;
+    host_was_in_library_ = !all_.channels_.own_cores() && (waits || std::ranges::any_of(mine_, &Channel::has_callers));
+    left_for_ = std::clamp(host_was_in_library_ ? left_for_ * 17 / 16 : left_for_ / 2, kLeftToHost, kLongestLeftToHost);
     for (Channel* channel : mine_) channel->leave_to_host(false);
   }
 
@@ -122,6 +123,7 @@ class ProxyThreads::Worker {
   std::vector<Channel*> mine_;
   std::array<Clock::time_point, kMaxRings + 1> left_until_{};
   std::chrono::microseconds left_for_ = kLeftToHost;
+  bool host_was_in_library_ = false;
   Clock::time_point looked_;
   Clock::time_point work_from_, work_to_;  // alike between two stretches
 };
