@@ -73,10 +73,15 @@ def run(test: Test) -> Result:
     leftovers = Leftovers(mark)
     settings = dict(setting.split("=", 1) for setting in (*test.settings, mark))
     # The output goes to a file, since a process that is left behind would keep a pipe open.
-    with tempfile.NamedTemporaryFile("ab", prefix="kshmem-test.") as log:
+    with (
+        tempfile.NamedTemporaryFile("ab", prefix="kshmem-test.") as log,
+        tempfile.TemporaryDirectory(prefix="kshmem-test.", ignore_cleanup_errors=True) as folder,
+    ):
+        # A user's runs of mpirun share a folder, and one that ends can remove it under one that starts.
+        own = {"KSHMEM_TEST_SOURCES": str(TEST_FOLDER), "OMPI_MCA_orte_tmpdir_base": folder}
         process = subprocess.Popen(
             ["sh", "-c", 'KSHMEM_TEST_LAUNCHER=$$ exec "$@"', "sh", *command_line(test)],
-            env={**os.environ, "KSHMEM_TEST_SOURCES": str(TEST_FOLDER), **settings},
+            env={**os.environ, **own, **settings},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
