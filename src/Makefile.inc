@@ -205,12 +205,6 @@ libcore_la_SOURCES = \
 libcore_la_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS:-I%=-isystem %) $(HWLOC_CFLAGS)
 libcore_la_LIBADD = libdiagnostics.la $(PMIX_LIBS) $(HWLOC_LIBS) -ldl
 
-# `make libcore_la_OBJECTS=core.lo` compiles it as one file, in a tenth of the time. CI does so for its extra builds.
-CLEANFILES += core.cpp
-core.lo: $(libcore_la_SOURCES) $(libdiagnostics_la_SOURCES) $(public_headers)
-	$(AM_V_GEN)printf '#include "%s"\n' $(filter %.cpp,$(libcore_la_SOURCES)) >core.cpp && \
-	  $(LTCXXCOMPILE) $(libcore_la_CPPFLAGS) -Wno-subobject-linkage -c core.cpp -o $@
-
 lib_LTLIBRARIES += libkshmem.la
 libkshmem_la_SOURCES = \
   src/api/added_names.cpp \
@@ -255,6 +249,21 @@ libkshmem_la_LIBADD = libcore.la
 libkshmem_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/api/libkshmem.map -Wl,-z,nodelete,-z,initfirst
 EXTRA_libkshmem_la_DEPENDENCIES = src/api/libkshmem.map
 EXTRA_DIST += src/api/libkshmem.map
+
+# `make unity goals=TARGETS` compiles the core as one file and the API as another, which is several times as fast. The
+# wheel and CI's extra builds do so. The files of exported names stay apart, since they redefine each other's macros.
+name_sources = $(filter %_names.cpp,$(libkshmem_la_SOURCES))
+unity_objects = libcore_la_OBJECTS=core.lo libkshmem_la_OBJECTS='api.lo $(name_sources:.cpp=.lo)'
+CLEANFILES += core.cpp api.cpp
+core.lo: $(libcore_la_SOURCES) $(libdiagnostics_la_SOURCES) $(public_headers)
+	$(AM_V_GEN)printf '#include "%s"\n' $(filter %.cpp,$(libcore_la_SOURCES)) >core.cpp && \
+	  $(LTCXXCOMPILE) $(libcore_la_CPPFLAGS) -Wno-subobject-linkage -c core.cpp -o $@
+api.lo: $(libkshmem_la_SOURCES) $(libcore_la_SOURCES) $(libdiagnostics_la_SOURCES) $(public_headers)
+	$(AM_V_GEN)printf '#include "%s"\n' $(filter-out $(name_sources),$(filter %.cpp,$(libkshmem_la_SOURCES))) >api.cpp && \
+	  $(LTCXXCOMPILE) -Wno-subobject-linkage -c api.cpp -o $@
+.PHONY: unity
+unity:
+	$(MAKE) $(AM_MAKEFLAGS) $(unity_objects) $(goals)
 
 if HAVE_CUDA
 pkglib_LTLIBRARIES += kshmem_nvtx.la
