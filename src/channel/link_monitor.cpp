@@ -47,7 +47,7 @@ struct Stream {
     if (posted - sequence >= kRemembered) return "a batch of operations";
     if (kinds[sequence % kRemembered] == 0) return "an acknowledgement";
     const auto kind = static_cast<wire::Kind>(kinds[sequence % kRemembered] - 1);
-    if (kind == wire::Kind::amo || kind == wire::Kind::run) return "an atomic, signal or single word";
+    if (wire::is_amo(kind)) return "an atomic, signal or single word";
     if (kind == wire::Kind::get) return "a get";
     return kind == wire::Kind::reply ? "the reply to a get or atomic" : "a put";
   }

@@ -140,8 +140,7 @@ bool Executor::push_or_delay(int pe, Source& source, const wire::Decoded& record
 }
 
 bool Executor::execute(int pe, Source& source, const wire::Decoded& record) {
-  const bool is_amo = record.kind == wire::Kind::amo || record.kind == wire::Kind::run;
-  const bool on_gpu = spaces_.on_gpu(record.address), for_inbox = on_gpu && is_amo;
+  const bool on_gpu = spaces_.on_gpu(record.address), for_inbox = on_gpu && wire::is_amo(record.kind);
   const bool signal = record.command.ordered();
   if (record.fenced || (signal && !for_inbox)) {
     if (!copier_.written(source.write_ticket) || !source.delayed.empty()) return false;

@@ -24,7 +24,7 @@ bool is_for_a_stripe(std::span<const char> batch) {
   if (batch.size() < kLeastStriped) return false;
   wire::Record first{};
   std::memcpy(&first, batch.data() + sizeof(wire::Header), sizeof(first));
-  const bool is_array = first.kind != wire::Kind::amo && first.kind != wire::Kind::run && first.bytes > sizeof(u64);
+  const bool is_array = !wire::is_amo(first.kind) && first.bytes > sizeof(u64);
   return is_array || Command{first.command}.ordered();
 }
 

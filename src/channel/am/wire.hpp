@@ -34,6 +34,8 @@ enum class Kind : u16 {
   run,     // then the token of the reply, and a WordRun of `bytes` words
 };
 
+constexpr bool is_amo(Kind kind) { return kind == Kind::amo || kind == Kind::run; }
+
 // In a record's command. Unlike a signal, it also keeps every later record behind the earlier ones.
 constexpr u16 kFenced = 1U << 14;
 constexpr u16 kCommandBits = kFenced - 1;
