@@ -121,7 +121,8 @@ void Aggregator::close(Link& link, MessageClass kind) {
 bool Aggregator::settle_acknowledgement(int pe) {
   Link& link = links_[pe];
   if (link.reported != link.completed && link.queued_responses == 0) {
-    if (link.piggyback.is_expected(Clock::now()) || open(pe, MessageClass::responses, 0) == nullptr) return false;
+    const bool waits = link.piggyback.is_owed() && link.piggyback.is_expected(Clock::now());
+    if (waits || open(pe, MessageClass::responses, 0) == nullptr) return false;
     close(link, MessageClass::responses);
   }
   link.touched = false;
