@@ -316,6 +316,9 @@ struct Dispatch : Channel {
   }
 };
 
+template <class G, u32 Paths, class Channel>
+using DispatchWithoutTma = Dispatch<G, Paths & ~KSHMEM_PATH_TMA, Channel>;
+
 // Short runs go one to a thread, and long ones to the whole group in turn. From afar, a get asks for all before it
 // waits. It ends in its own sync: ptxas 13.0 drops the second of two warp syncs that have only a call between them.
 template <class G, u32 Paths, class Channel>
@@ -370,7 +373,7 @@ KSHMEM_DEVICE void Dispatch<G, Paths, Channel>::strided(Direction direction, voi
   move_strided_leanly<G>(call, this->channel(), direction, static_cast<char*>(to), static_cast<const char*>(from),
                          strides, pe);
 #else
-  move_strided(Dispatch < G, Paths & ~KSHMEM_PATH_TMA, Channel > {call, *this}, direction, static_cast<char*>(to),
+  move_strided(DispatchWithoutTma<G, Paths, Channel>{call, *this}, direction, static_cast<char*>(to),
                static_cast<const char*>(from), strides, pe);
 #endif
 }

@@ -44,8 +44,8 @@ struct LeanTransfers {
 template <class Group>
 KSHMEM_APART void move_strided_apart(const char* call, u32 channel, Direction direction, char* to, const char* from,
                                      Strides strides, int pe) {
-  move_strided(Dispatch < Group, (KSHMEM_PATHS) & ~KSHMEM_PATH_TMA, AnyChannel > {call, {channel}}, direction, to, from,
-               strides, pe);
+  move_strided(DispatchWithoutTma<Group, (KSHMEM_PATHS), AnyChannel>{call, {channel}}, direction, to, from, strides,
+               pe);
 }
 
 template <class Group>
