@@ -8,7 +8,8 @@ ring=$PWD/host/test/programs/host/launched
 # ends STATUS PATTERN COMMAND...: the output is left in `output`. A status of ! is any failure but a timeout.
 ends() {
   local status=0
-  output=$(timeout -k 2 60 "${@:3}" 2>&1 </dev/null) || status=$?
+  # The input never ends: Hydra dies of SIGPIPE if it passes that on to a job that is already over.
+  output=$(timeout -k 2 60 "${@:3}" 2>&1 <> <(:)) || status=$?
   # shellcheck disable=SC2053 # it is a pattern
   if [[ $output == *$2* && ($status == "$1" || ($1 == ! && $status != @(0|124))) ]]; then return; fi
   printf '%s\nended with status %s, and was to end with %s and print "%s":\n%s\n' "${*:3}" "$status" "$1" "$2" "$output"
