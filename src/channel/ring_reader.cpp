@@ -102,7 +102,7 @@ bool RingReader::submit_message(OpSink& sink, const Cell& cell) {
     return false;
   }
   if (op.command.awaited()) {
-    kept_.push_back({read_, cells});
+    kept_.emplace_back(read_, cells);
   } else {
     clear(cell_at(read_), cells);
   }
@@ -175,7 +175,7 @@ void RingReader::read_messages(OpSink& sink) {
     numbers[1] = cell.a();
     numbers[2] = cell.b();
     if (cell.command().fetches()) {
-      kept_.push_back({words->positions[index] = position, 1});
+      kept_.emplace_back(words->positions[index] = position, 1);
     } else {
       place = {};
     }

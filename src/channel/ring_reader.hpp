@@ -36,6 +36,8 @@ class RingReader {
   };
   // Such a message keeps its cells until the answer has been read.
   struct Kept {
+    // It is made in place, since a copy would wait for the stores before it, and those miss the cache.
+    Kept(u32 at, u32 count) : position(at), cells(count) {}
     u32 position, cells;
   };
   // The words that have been read for a PE.

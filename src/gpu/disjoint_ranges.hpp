@@ -26,7 +26,7 @@ class DisjointRanges {
         const Link& other = links_[at];
         if (other.granule == granule && other.begin < begin + bytes && begin < other.end) return false;
       }
-      links_.push_back({granule, begin, begin + bytes, bucket});
+      links_.emplace_back() = {granule, begin, begin + bytes, bucket};
       bucket = static_cast<u32>(links_.size() - 1);
     }
     return true;

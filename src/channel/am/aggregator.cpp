@@ -9,6 +9,7 @@ using wire::MessageClass;
 constexpr u32 kWindow = 32;
 // Requests may be waiting for another PE's acknowledgement, and that for ours, so they leave some buffers free.
 constexpr u32 kForResponses = 4;
+constexpr u32 kPrefetchBytes = 2048;
 constexpr u32 kSmallRoom = BufferPool::kSmallBytes - sizeof(wire::Header);
 
 }  // namespace
@@ -69,10 +70,14 @@ Batch* Aggregator::open_for_data(int pe, MessageClass kind, u32& bytes) {
 
 void Aggregator::append_data(Batch& batch, Local from, u32 bytes, CompletionCounter* read) {
   char* to = batch.data + batch.bytes;
-  std::memset(to + bytes, 0, wire::padded(bytes) - bytes);
+  if (bytes % 8 != 0) std::memset(to + bytes, 0, wire::padded(bytes) - bytes);
   if (from.on_gpu) {
     batch.read_ticket = copier_.read(to, from.data, bytes, read);
   } else {
+    // Another core has read these lines last, and a short copy does not fetch ahead by itself.
+    if (batch.bytes > kPrefetchBytes && bytes <= kPrefetchBytes && batch.room() >= 2 * kPrefetchBytes) {
+      for (u32 at = 0; at < bytes + sizeof(wire::Record); at += 64) prefetch_to_write(to + kPrefetchBytes + at);
+    }
     std::memcpy(to, from.data, bytes);
   }
   batch.bytes += wire::padded(bytes);
