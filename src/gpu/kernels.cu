@@ -161,6 +161,9 @@ __global__ void __launch_bounds__(kOpThreads) pipeline(StreamOp op) {
     coll.state(op.signature);
     meet_for_pipeline(op.pattern, coll, op.data);
   }
+  // Blocks that began together would post all their puts and then all their signals, so each part would wait for all.
+  constexpr u32 kHeadStartNs = 2000;
+  for (u32 before = 0; before < blockIdx.x; ++before) platform::sleep(kHeadStartNs);
   run_parts(op.pattern, coll, AnyArithmetic{op.reduction}, op.data, blockIdx.x, gridDim.x);
 }
 
