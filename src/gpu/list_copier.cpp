@@ -1,17 +1,22 @@
 #include "list_copier.hpp"
 
+#include <ranges>
+
 #include "src/support/atomics.hpp"
 
 namespace kshmem {
 namespace {
 
-constexpr u64 kLeastLarge = 128 << 10;  // from here on, a copy takes longer than the call that starts it
-constexpr std::size_t kLeastListed = 3;
+// The engines pause between two copies for as long as 256 KiB take, so they keep the bus busy only with larger ones.
+constexpr u64 kLeastLarge = 1 << 20;
+// A copy weighs one, and one more for each further 64 KiB. A launch pays from this weight on.
+constexpr u64 kLeastListed = 3;
 constexpr u64 kMostListBytes = 2 << 20;  // so that its first copies are not long in being reported
 // A list waits for its kernel about as long as the engines would take over it.
-constexpr std::chrono::microseconds kLeastPatience{150}, kPatiencePerItem{3};
+constexpr std::chrono::microseconds kLeastPatience{150}, kPatiencePerWeight{3};
 
 u32 items_for(u64 bytes) { return static_cast<u32>((bytes + CopyList::kItemBytes - 1) / CopyList::kItemBytes); }
+u64 weight_of(u64 bytes) { return (bytes + (64 << 10) - 1) >> 16; }
 
 }  // namespace
 
@@ -74,6 +79,13 @@ bool ListCopier::kernel_has_ended(Queue queue) {
   return !side.launched;
 }
 
+u64 ListCopier::weight_of_first(const Side& side, std::size_t count) {
+  u64 weight = 0;
+  for (const Entry& entry : side.waiting | std::views::take(count))
+    weight += entry.kind == Kind::small ? weight_of(entry.bytes) : 0;
+  return weight;
+}
+
 // A list's copies run side by side, and of two to the same bytes the later must win. Returns how many of the first
 // `count` entries can share a list.
 std::size_t ListCopier::without_overlap(const Side& side, std::size_t count) {
@@ -101,7 +113,7 @@ void ListCopier::launch(Queue queue, std::size_t count) {
   announce(list.offered, side.launch.serial);
   engines_->launch_list(queue, side.launch);
   side.launched = true;
-  side.deadline = Clock::now() + kLeastPatience + items * kPatiencePerItem;
+  side.deadline = Clock::now() + kLeastPatience + weight_of_first(side, count) * kPatiencePerWeight;
 }
 
 // Returns whether the list has been carried out, or handed to the engines.
@@ -117,19 +129,18 @@ bool ListCopier::finish_list(Queue queue) {
       if (observe(block.started) == serial && observe(block.finished) >> 1 != serial) return false;
     }
   }
-  bool all_copied = true;
-  for (u32 block = 0; block < blocks; ++block) {
-    if (observe(list.blocks[block].finished) == 2 * serial + 1) continue;
-    all_copied = false;
-    for (u32 i = block; i < side.launch.items; i += blocks)
+  const auto has_copied = [&](CopyList::Block& block) { return observe(block.finished) == 2 * serial + 1; };
+  const auto copied = std::ranges::count_if(std::span(list.blocks, blocks), has_copied);
+  // If no block has, the engines get whole copies and not their items.
+  for (u32 block = 0; block < blocks && copied != 0; ++block) {
+    for (u32 i = block; i < side.launch.items && !has_copied(list.blocks[block]); i += blocks)
       give_to_engines(queue, {Kind::small, list.items[i].to, list.items[i].from, list.items[i].bytes});
   }
   for (; side.listed != 0; --side.listed, side.waiting.pop_front()) {
     const Entry& entry = side.waiting.front();
-    if (entry.kind != Kind::mark) continue;
-    if (all_copied) {
+    if (entry.kind == Kind::mark && copied == blocks) {
       announce(*reinterpret_cast<u64*>(entry.to), entry.bytes);
-    } else {
+    } else if (entry.kind == Kind::mark || copied == 0) {
       give_to_engines(queue, entry);
     }
   }
@@ -140,11 +151,6 @@ void ListCopier::advance(Queue queue) {
   Side& side = sides_[queue];
   if (side.listed != 0 && !finish_list(queue)) return;
   while (!side.waiting.empty()) {
-    const auto copies_among = [&](std::size_t count) {
-      const auto first = side.waiting.begin();
-      return static_cast<std::size_t>(
-          std::ranges::count(first, first + static_cast<std::ptrdiff_t>(count), Kind::small, &Entry::kind));
-    };
     std::size_t count = 0;
     for (u64 items = 0, bytes = 0; count < side.waiting.size(); ++count) {
       const Entry& entry = side.waiting[count];
@@ -153,10 +159,10 @@ void ListCopier::advance(Queue queue) {
       bytes += entry.bytes;
       if (entry.kind != Kind::small || items > CopyList::kMostItems || bytes > kMostListBytes) break;
     }
-    if (copies_among(count) >= kLeastListed && kernel_has_ended(queue)) {
+    if (weight_of_first(side, count) >= kLeastListed && kernel_has_ended(queue)) {
       if (!engines_are_idle(queue)) return;
       const std::size_t apart = queue == kInward ? without_overlap(side, count) : count;
-      if (copies_among(apart) >= kLeastListed) return launch(queue, apart);
+      if (weight_of_first(side, apart) >= kLeastListed) return launch(queue, apart);
     }
     // Some at a time, since the kernel may be free again before all are done.
     for (count = std::clamp<std::size_t>(count, 1, 64); count != 0; --count, side.waiting.pop_front())

@@ -1,5 +1,5 @@
-// A copier that gathers runs of small copies into lists, so that they cost one launch and not a driver call each. The
-// copy engines get the large copies, the lone ones, and a list whose kernel does not start in time.
+// A copier that gathers runs of copies into lists, so that they cost one launch and not a driver call each. The copy
+// engines get the very large copies, the lone small ones, and a list whose kernel does not start in time.
 #pragma once
 
 #include <deque>
@@ -68,6 +68,7 @@ class ListCopier final : public GpuCopier {
   void give_to_engines(Queue queue, const Entry& entry);
   bool engines_are_idle(Queue queue);
   bool kernel_has_ended(Queue queue);
+  static u64 weight_of_first(const Side& side, std::size_t count);
   std::size_t without_overlap(const Side& side, std::size_t count);
   void launch(Queue queue, std::size_t count);
   bool finish_list(Queue queue);

@@ -1,4 +1,4 @@
-// Small copies go in lists, keep their order, and get done even if no kernel can run.
+// Copies go in lists, keep their order, and get done even if no kernel can run.
 #include "src/gpu/list_copier.hpp"
 
 #include <criterion/criterion.h>
@@ -45,6 +45,28 @@ Test(copy_lists, a_thousand_scattered_records_cost_one_launch_and_a_lone_one_non
   for (u64 i = 0; i < 1000; ++i) copies.write(i * 37 % 1000 * 512, i * 504, 500);
   copies.finish();
   cr_expect(copies.gpu.writes_started == 1 && copies.gpu.lists_launched == 1 && copies.heap == copies.model);
+}
+
+Test(copy_lists, a_full_batch_goes_in_a_list_and_half_a_batch_does_not) {
+  Copies copies;
+  copies.write(0, 0, 128 << 10);
+  copies.finish();
+  cr_expect(copies.gpu.writes_started == 1 && copies.gpu.lists_launched == 0);
+  for (u64 i = 0; i < 8; ++i) {
+    copies.write(i << 18, 24 + (i << 18), 256 << 10);
+    copies.finish();
+  }
+  cr_expect(copies.gpu.lists_launched == 8 && copies.heap == copies.model);
+}
+
+Test(copy_lists, the_engines_get_whole_copies_of_a_withdrawn_list) {
+  Copies copies;
+  copies.gpu.held[GpuCopier::kHelper] = true;
+  for (u64 i = 0; i < 8; ++i) copies.write(i << 18, 24 + (i << 18), 256 << 10);
+  copies.finish();
+  cr_expect(copies.gpu.lists_launched == 1 && copies.gpu.writes_started == 8 && copies.heap == copies.model);
+  copies.gpu.held[GpuCopier::kHelper] = false;
+  copies.copier.poll();
 }
 
 Test(copy_lists, memory_that_the_kernel_cannot_address_is_left_to_the_engines) {
