@@ -25,15 +25,18 @@ struct PatternTag {
     if (!goes_by_tree(Pattern::pattern, coll.team, c.bytes)) return call;                                           \
     by_tree;                                                                                                        \
   }
-#define KSHMEM_COMBINING(pattern, call)                                                                              \
-  KSHMEM_ALGORITHM(pattern, reduce_by_tree<Pattern::pattern>(coll, op, c.dest, c.source, static_cast<u32>(c.bytes)), \
+#define KSHMEM_COMBINING(pattern, call)                                                                                \
+  KSHMEM_ALGORITHM(pattern,                                                                                            \
+                   reduce_by_tree<Pattern::pattern>(set_apart(coll), op, c.dest, c.source, static_cast<u32>(c.bytes)), \
                    call)
 KSHMEM_ALGORITHM(sync, , coll.sync())
 KSHMEM_ALGORITHM(barrier, , coll.barrier())
-KSHMEM_ALGORITHM(broadcast, broadcast_by_tree(coll, c.dest, c.source, c.bytes, c.root),
+KSHMEM_ALGORITHM(broadcast, broadcast_by_tree(set_apart(coll), c.dest, c.source, c.bytes, c.root),
                  broadcast_large(coll, c.dest, c.source, c.bytes, c.root, true))
-KSHMEM_ALGORITHM(collect, collect_by_tree(coll, c.dest, c.source, c.bytes), collect(coll, c.dest, c.source, c.bytes))
-KSHMEM_ALGORITHM(fcollect, fcollect_by_tree(coll, c.dest, c.source, c.bytes), fcollect(coll, c.dest, c.source, c.bytes))
+KSHMEM_ALGORITHM(collect, collect_by_tree(set_apart(coll), c.dest, c.source, c.bytes),
+                 collect(coll, c.dest, c.source, c.bytes))
+KSHMEM_ALGORITHM(fcollect, fcollect_by_tree(set_apart(coll), c.dest, c.source, c.bytes),
+                 fcollect(coll, c.dest, c.source, c.bytes))
 KSHMEM_ALGORITHM(alltoall, , alltoall(coll, c.dest, c.source, c.bytes))
 KSHMEM_ALGORITHM(alltoalls, , alltoalls(coll, c.dest, c.source, c.strides))
 KSHMEM_COMBINING(reduce, reduce_large(coll, op, c.dest, c.source, c.bytes))
@@ -104,7 +107,7 @@ KSHMEM_DEVICE void run_checked(PatternTag<P> tag, const TeamContext<Agent>& coll
     call.source = move_source_in_place(coll.agent, P, coll.team, call);
   if (algorithm != Algorithm::pipeline) return run_large(tag, coll, op, call);
   meet_for_pipeline(P, coll, call);
-  run_parts(P, coll, op, call, 0, 1);
+  run_parts(P, set_apart(coll), op, call, 0, 1);
 }
 
 // From a pattern's code to its tag.

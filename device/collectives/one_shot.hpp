@@ -82,7 +82,7 @@ KSHMEM_DEVICE void run_one_shot(Pattern pattern, const TeamContext<Agent>& coll,
   char* buffer = nullptr;
   if (signals_one_shot(team)) {
     coll.state(signature);
-    buffer = swap_with_signals(coll, c.source, step, gives ? bytes : 0, pitch);
+    buffer = swap_with_signals(set_apart(coll), c.source, step, gives ? bytes : 0, pitch);
   } else {
     Agent::Group::sync();
     buffer = coll.next_buffer();

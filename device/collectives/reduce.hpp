@@ -86,7 +86,7 @@ KSHMEM_DEVICE void take_steps(const CollContext& coll, Op op, const ReduceStep* 
   KSHMEM_NO_UNROLL
   for (int i = 0; i < count; ++i) {
     if (!reduce_mapped(coll, op, steps[i]) && !offload(coll.agent, op, Pattern::reduce, steps[i]))
-      reduce_staged(coll, op, steps[i]);
+      reduce_staged(set_apart(coll), op, steps[i]);
     coll.barrier();
   }
 }
