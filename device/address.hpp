@@ -13,7 +13,10 @@ KSHMEM_DEVICE bool lies_in(u32 space, const void* pointer) {
   return offset_in(space, pointer) < platform::state().spaces[space].reserved;
 }
 // Kernels cannot address these spaces themselves.
-KSHMEM_DEVICE bool on_host(const void* pointer) { return lies_in(kHostHeap, pointer) || lies_in(kGlobals, pointer); }
+KSHMEM_DEVICE bool on_host(const void* pointer) {
+  const bool in_heap = lies_in(kHostHeap, pointer), in_globals = lies_in(kGlobals, pointer);
+  return in_heap || in_globals;
+}
 
 KSHMEM_DEVICE bool stands_in_for_symmetric(const void* pointer) {
   return platform::state().any_own_memory && pointer != nullptr && !lies_in(kGpuHeap, pointer) && !on_host(pointer);

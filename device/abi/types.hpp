@@ -39,7 +39,12 @@ enum class Completion : u8 { blocking, deferred, at_signal };
 // Compares counters that wrap around.
 KSHMEM_SHARED bool reached(u32 counter, u32 goal) { return static_cast<int>(counter - goal) >= 0; }
 
-KSHMEM_SHARED bool fits(u64 offset, u64 bytes, u64 limit) { return offset < limit && bytes <= limit - offset; }
+// Here and on the other quick paths, conditions are named first. Of a chain of && that computes them, nvcc makes
+// branches.
+KSHMEM_SHARED bool fits(u64 offset, u64 bytes, u64 limit) {
+  const bool begins_inside = offset < limit, ends_inside = bytes <= limit - offset;
+  return begins_inside && ends_inside;
+}
 
 // Whether a range that is not empty is one aligned word.
 KSHMEM_SHARED bool is_word(u64 address, u64 bytes) { return bytes <= 8 && ((bytes | address) & (bytes - 1)) == 0; }

@@ -8,9 +8,15 @@ namespace kshmem {
 namespace device {
 
 template <class T>
-KSHMEM_DEVICE void copy_one(char* to, const char* from) {
+KSHMEM_DEVICE T load_one(const char* from) {
   T value;
   __builtin_memcpy(&value, __builtin_assume_aligned(from, sizeof(T)), sizeof(T));
+  return value;
+}
+
+template <class T>
+KSHMEM_DEVICE void copy_one(char* to, const char* from) {
+  const T value = load_one<T>(from);
   __builtin_memcpy(__builtin_assume_aligned(to, sizeof(T)), &value, sizeof(T));
 }
 
@@ -91,8 +97,18 @@ struct ShiftedSource {
 
 template <class Group, u32 Depth, class Source>
 KSHMEM_DEVICE void copy_vectors(Vector* to, Source source, u64 count) {
+  u64 turn = Group::rank();
+  // A single thread is bound by its instructions, so its whole rounds make no tests.
   KSHMEM_NO_UNROLL
-  for (u64 turn = Group::rank();; turn += Group::size()) {
+  for (; Group::kTile == 1 && turn < count / Depth; ++turn) {
+    typename Source::Loaded loaded[Depth];
+    KSHMEM_UNROLL
+    for (u32 row = 0; row < Depth; ++row) loaded[row] = source.load(turn * Depth + row);
+    KSHMEM_UNROLL
+    for (u32 row = 0; row < Depth; ++row) to[turn * Depth + row] = source.finish(loaded[row]);
+  }
+  KSHMEM_NO_UNROLL
+  for (;; turn += Group::size()) {
     const u64 first = first_in_tile<Group, Depth>(turn);
     if (first >= count) return;
     const u32 left = static_cast<u32>(smaller<u64>(count - first, Group::kTile * Depth));
