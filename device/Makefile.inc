@@ -36,6 +36,7 @@ nobase_kshmeminclude_HEADERS = \
   device/backend/direct.hpp \
   device/backend/gda.hpp \
   device/backend/gda_queue.hpp \
+  device/backend/gda_word.hpp \
   device/backend/trigger_slot.hpp \
   device/backend/proxy.hpp \
   device/backend/tma.hpp \

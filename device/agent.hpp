@@ -22,8 +22,9 @@ struct Agent : Dispatch<G, Paths, Channel> {
   using Dispatch<G, Paths, Channel>::Dispatch;
   using Dispatch<G, Paths, Channel>::call;
   using Dispatch<G, Paths, Channel>::amo;
-  // Collectives would use up the trigger slots, and count on a direct copy being over when it returns.
-  using InCollective = Agent<G, Paths & ~(KSHMEM_PATH_TRIGGERED | KSHMEM_PATH_TMA)>;
+  // Collectives would use up the trigger slots, and count on a direct copy being over when it returns. They have no
+  // registers to spare for a second way to write a word.
+  using InCollective = Agent<G, (Paths & ~(KSHMEM_PATH_TRIGGERED | KSHMEM_PATH_TMA)) | kWithoutGdaWords>;
   static constexpr bool kOnHost = false;
 
   KSHMEM_DEVICE Agent<Thread, Paths, Channel> alone() const { return {call, *this}; }

@@ -3,6 +3,7 @@
 
 #include "backend/direct.hpp"
 #include "backend/gda.hpp"
+#include "backend/gda_word.hpp"
 #include "backend/proxy.hpp"
 #include "backend/tma.hpp"
 #include "backend/triggered.hpp"
@@ -31,13 +32,15 @@ struct Route {
 // The route that needs no call and no load from memory.
 KSHMEM_DEVICE bool has_inline_route(int pe) { return is_among_mapped(pe, platform::state().inline_count); }
 KSHMEM_DEVICE bool has_inline_route(const void* pointer, u64 bytes, int pe) {
-  return has_inline_route(pe) && fits(offset_in(kGpuHeap, pointer), bytes, platform::state().spaces[kGpuHeap].known);
+  const bool inside = fits(offset_in(kGpuHeap, pointer), bytes, platform::state().spaces[kGpuHeap].known);
+  return has_inline_route(pe) && inside;
 }
 
 // Heaps grow by whole pages, so an aligned word that begins inside also ends inside.
 KSHMEM_DEVICE bool word_has_inline_route(const void* word, u32 size, int pe) {
-  return has_inline_route(pe) && offset_in(kGpuHeap, word) < platform::state().spaces[kGpuHeap].known &&
-         (address_bits(word) & (size - 1)) == 0;
+  const bool inside = offset_in(kGpuHeap, word) < platform::state().spaces[kGpuHeap].known;
+  const bool aligned = (address_bits(word) & (size - 1)) == 0;
+  return has_inline_route(pe) && inside && aligned;
 }
 
 // Any other. The leader of a group counts its call.
@@ -103,6 +106,9 @@ KSHMEM_APART void transfer_remotely(const char* call, Command command, Route rou
 template <bool HasProxy, bool HasGda>
 KSHMEM_APART void signal_slowly(const char* call, Command command, const void* word, u64 value, int pe,
                                 bool data_direct) {
+  if (HasGda && !data_direct && (command.bits & Command::kAwaitedAtSignal) == 0 &&
+      gda::try_store(command, word, value, pe))
+    return;
   const Route route{find_word_route<HasGda>(call, word, command, pe)};
   if (HasProxy && route.direct() && !data_direct) proxy::quiet(1U << command.channel());
   if (route.direct() || data_direct) platform::fence_system();  // pairs with the waiter's acquire
@@ -135,12 +141,16 @@ struct AnyChannel {
   KSHMEM_DEVICE u32 channel() const { return index; }
 };
 
+// Beside the KSHMEM_PATH_ bits, it leaves out what gda_word.hpp has.
+constexpr u32 kWithoutGdaWords = 1U << 31;
+
 // `Paths` is a mask of KSHMEM_PATH_ bits. All of the group call these, but for amo().
 template <class G, u32 Paths, class Channel>
 struct Dispatch : Channel {
   static constexpr bool kHasProxy = (Paths & KSHMEM_PATH_PROXY) != 0;
   static constexpr bool kHasTriggered = kHasProxy && (Paths & KSHMEM_PATH_TRIGGERED) != 0;
   static constexpr bool kHasGda = kHasProxy && (Paths & KSHMEM_PATH_GDA) != 0;
+  static constexpr bool kHasGdaWords = kHasGda && (Paths & kWithoutGdaWords) == 0;
   static constexpr bool kHasTma = (Paths & KSHMEM_PATH_TMA) != 0;
   const char* call;
 
@@ -151,7 +161,9 @@ struct Dispatch : Channel {
                               Completion completion) const {
     keep_in_call(to, from, pe);
     G::sync();
-    if (try_triggered(direction, to, from, bytes, {}, pe, completion)) return;
+    if (!has_inline_route(pe) &&
+        (try_triggered(direction, to, from, bytes, {}, pe, completion) || try_word(direction, to, from, bytes, pe)))
+      return;
     move(direction, static_cast<char*>(to), static_cast<const char*>(from), bytes, pe, completion);
     G::sync();
   }
@@ -172,12 +184,13 @@ struct Dispatch : Channel {
   KSHMEM_DEVICE void strided(Direction direction, void* to, const void* from, Strides strides, int pe) const;
 
   KSHMEM_DEVICE u64 amo(Command command, const void* word, u64 operand, u64 expected, int pe) const {
-    KSHMEM_OPAQUE_POINTER(word);
-    KSHMEM_OPAQUE_INT(pe);
     const u32 size = command.size();
     char* target = peer_pointer(word, pe);
     if (!word_has_inline_route(word, size, pe)) {
+      KSHMEM_OPAQUE_POINTER(word);
+      KSHMEM_OPAQUE_INT(pe);
       if (kHasTriggered && triggered::amo(command, this->channel(), word, operand, pe)) return 0;
+      if (kHasGdaWords && gda::try_store(command.on(this->channel()), word, operand, pe)) return 0;
       const Route route{find_word_route<kHasGda>(call, word, command.on(this->channel()), pe)};
       if (!route.direct() && !kHasProxy) fail(call, Fault::proxy_left_out, static_cast<u64>(pe), 0);
       if (!route.direct()) return amo_remotely<kHasGda>(command.on(this->channel()), route, operand, expected, pe);
@@ -245,7 +258,8 @@ struct Dispatch : Channel {
     const bool put = direction == Direction::put;
     char* local = put ? const_cast<char*>(from) : to;
     const Route way = route(put ? to : from, bytes, pe);
-    if (!way.direct() || on_host(local) || local == nullptr) {
+    const bool addressable = !on_host(local);
+    if (!way.direct() || !addressable || local == nullptr) {
       move_remotely<G>(direction, way, local, bytes, pe, completion);
       return way.direct();
     }
@@ -279,6 +293,11 @@ struct Dispatch : Channel {
                                    int pe, Completion completion) const {
     return kHasTriggered && !has_inline_route(pe) &&
            triggered::transfer<G>(this->channel(), direction, to, from, bytes, signal, pe, completion);
+  }
+
+  // Or the gda path, as one word.
+  KSHMEM_DEVICE bool try_word(Direction direction, const void* to, const void* from, u64 bytes, int pe) const {
+    return kHasGdaWords && direction == Direction::put && gda::try_put(G{}, this->channel(), to, from, bytes, pe);
   }
 
   KSHMEM_DEVICE void send_signal(Signal signal, u64 bytes, int pe, bool data_direct, Completion completion) const {

@@ -6,7 +6,14 @@
 namespace kshmem {
 namespace wqe {
 
-KSHMEM_SHARED u32 swapped(u32 bits) { return bits << 24 | (bits & 0xff00) << 8 | (bits >> 8 & 0xff00) | bits >> 24; }
+KSHMEM_SHARED u32 swapped(u32 bits) {
+#ifdef __CUDA_ARCH__
+  asm("prmt.b32 %0, %0, 0, 0x0123;" : "+r"(bits));  // nvcc has no builtin for it
+  return bits;
+#else
+  return __builtin_bswap32(bits);
+#endif
+}
 KSHMEM_SHARED u64 swapped(u64 bits) {
   return u64{swapped(static_cast<u32>(bits))} << 32 | swapped(static_cast<u32>(bits >> 32));
 }

@@ -73,8 +73,11 @@ struct State {
 
   KSHMEM_SHARED long long route(int pe) const {
     if (routes != nullptr) return routes[pe];
-    const bool mapped = pe >= first_mapped && pe < first_mapped + mapped_count;
-    return mapped ? (pe - my_pe) * static_cast<long long>(spaces[kGpuHeap].reserved) : kByProxy;
+    return is_direct(pe) ? (pe - my_pe) * static_cast<long long>(spaces[kGpuHeap].reserved) : kByProxy;
+  }
+  KSHMEM_SHARED bool is_direct(int pe) const {
+    if (routes != nullptr) return routes[pe] != kByProxy;
+    return static_cast<u32>(pe - first_mapped) < static_cast<u32>(mapped_count);
   }
   KSHMEM_SHARED Control* control() const { return reinterpret_cast<Control*>(spaces[kGpuHeap].base); }
 };

@@ -26,7 +26,7 @@ KSHMEM_DEVICE void poll(Done done) {
 
 // Waits until the requests before `end` are complete. The acquires pair with the NIC's write of the entry. One
 // that has failed never is: the host finds it, and ends the job.
-KSHMEM_APART void await(u32 number, u32 end) {
+KSHMEM_DEVICE void await_inline(u32 number, u32 end) {
   poll([=] {
     u32 completed = platform::load_acquire(&cursors(number).completed);
     if (reached(completed, end)) return true;
@@ -43,6 +43,7 @@ KSHMEM_APART void await(u32 number, u32 end) {
     return true;
   });
 }
+KSHMEM_APART void await(u32 number, u32 end) { await_inline(number, end); }
 
 KSHMEM_DEVICE GdaCursors look_at(u32 number) {
   const Vector both = platform::load_relaxed(reinterpret_cast<const Vector*>(&cursors(number)));
@@ -86,27 +87,32 @@ KSHMEM_DEVICE u32 reserve(Lanes lanes, u32 number) {
   return lanes.from_leader(first) + lanes.rank();
 }
 
-// Once each of the lanes has written its request. The last rings for all, after those who reserved before them.
+// For the thread whose turn it is, after the fence behind its requests. The last to ring has fenced its doorbell before
+// it let go, so these stores cannot pass that.
+KSHMEM_DEVICE void ring(u32 number, u32 end, u64* doorbell, u64 header) {
+  platform::store_relaxed(&queue(number).send_record, wqe::record(end));
+  platform::release_device();  // the record comes before the doorbell
+  platform::store_relaxed(doorbell, header);
+  platform::store_relaxed(platform::state().gda.used, u64{1});
+  platform::release_device();  // and the doorbell before the next thread's
+}
+
+// Hands over the requests from `first` to `end`, after those that were reserved before them.
+KSHMEM_DEVICE void publish_in_turn(u32 number, u32 first, u32 end, u64 header, bool has_atomic) {
+  u64* const doorbell = queue(number).link.doorbell;
+  GdaCursors seen = look_at(number);  // it is in flight during the fence
+  platform::release_device();  // the requests and their data come before the record, which the NIC may read at any time
+  poll([&] { return seen.published == first || (seen = look_at(number)).published == first; });
+  if (has_atomic) platform::store_relaxed(&cursors(number).atomics, end);
+  if (seen.reserved == end || first / kMostUnrung != end / kMostUnrung) ring(number, end, doorbell, header);
+  platform::store_relaxed(&cursors(number).published, end);
+}
+
+// Once each of the lanes has written its request. The last rings for all.
 KSHMEM_DEVICE void publish(Lanes lanes, u32 number, u32 index, u64 header, bool is_unawaited_atomic) {
   const bool has_atomic = lanes.first(is_unawaited_atomic) != lanes.size();
   lanes.sync();
-  if (lanes.rank() + 1 == lanes.size()) {
-    const u32 first = index - lanes.rank(), end = index + 1;
-    u64* const doorbell = queue(number).link.doorbell;
-    GdaCursors seen = look_at(number);  // it is in flight during the fence
-    platform::fence_device();  // the requests and their data come before the record, which the NIC may read at any time
-    poll([&] { return seen.published == first || (seen = look_at(number)).published == first; });
-    // The last to ring has fenced its doorbell before it let go, so these stores cannot pass that.
-    if (has_atomic) platform::store_relaxed(&cursors(number).atomics, end);
-    if (seen.reserved == end || first / kMostUnrung != end / kMostUnrung) {
-      platform::store_relaxed(&queue(number).send_record, wqe::record(end));
-      platform::fence_device();  // the record comes before the doorbell
-      platform::store_relaxed(doorbell, header);
-      platform::store_relaxed(platform::state().gda.used, u64{1});
-      platform::fence_device();  // and the doorbell before the next thread's
-    }
-    platform::store_relaxed(&cursors(number).published, end);
-  }
+  if (lanes.rank() + 1 == lanes.size()) publish_in_turn(number, index - lanes.rank(), index + 1, header, has_atomic);
   lanes.sync();
 }
 

@@ -151,6 +151,11 @@ KSHMEM_DEVICE bool is_busy(u32 channel) {
   return platform::load_relaxed(&ring(channel).tail) != platform::load_relaxed(&ring(channel).cursors.completed);
 }
 
+// The same, but quicker. It overlooks only what is not ordered before the call, and may take an idle ring for busy.
+KSHMEM_DEVICE bool may_be_busy(u32 channel) {
+  return platform::load_cached(&ring(channel).tail) != platform::load_cached(&ring(channel).cursors.completed);
+}
+
 // An operation on another path must not overtake what a fence has put before it in the ring, nor an earlier call on its
 // word.
 KSHMEM_DEVICE void follow(u32 channel, bool has_word) {

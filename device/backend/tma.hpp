@@ -33,11 +33,12 @@ KSHMEM_DEVICE u64 block_key() {
 }
 KSHMEM_DEVICE LoanEntry& entry_for(u64 key) { return platform::state().control()->loans[key % kLoanEntries]; }
 
-// Null if the block has none. Two grids may have the same key, so the loan itself has the last word.
+// Null if the block has none. An entry counts only if this block has written it, so a cache may answer. Two grids may
+// have the same key, so the loan itself has the last word.
 KSHMEM_DEVICE Loan* find_loan() {
   const u64 key = block_key();
-  if (platform::load_in_block(&entry_for(key).key) != key) return nullptr;
-  auto* loan = reinterpret_cast<Loan*>(platform::load_in_block(&entry_for(key).loan));
+  if (platform::load_cached(&entry_for(key).key) != key) return nullptr;
+  auto* loan = reinterpret_cast<Loan*>(platform::load_cached(&entry_for(key).loan));
   return platform::is_shared(loan) && loan->key == key ? loan : nullptr;
 }
 

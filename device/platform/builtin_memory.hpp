@@ -61,6 +61,13 @@ KSHMEM_DEVICE T atomic_compare_swap(T* to, T expected, T value) {
   return expected;
 }
 
+// CUDA has cheaper forms of these.
+template <class T>
+KSHMEM_DEVICE T load_cached(const T* from) {
+  return load_relaxed(from);
+}
+KSHMEM_DEVICE u32 take_ticket(u32* counter) { return atomic_add<true>(counter, 1U); }
+
 template <class Real, class T>
 KSHMEM_DEVICE T add_as(T* to, T value) {
   for (T old = load_relaxed(to);;) {
@@ -105,6 +112,8 @@ KSHMEM_DEVICE void fence_system() {
 }
 // For this GPU's memory as its threads and a NIC see it. The NIC may not see into the caches.
 KSHMEM_DEVICE void fence_device() { fence_system(); }
+// The half of it that keeps later stores behind earlier accesses.
+KSHMEM_DEVICE void release_device() { fence_device(); }
 // It also keeps later loads behind earlier stores.
 KSHMEM_DEVICE void fence_sequentially() { fence_system(); }
 // Keeps later stores behind atomics that have fetched.

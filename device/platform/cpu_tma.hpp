@@ -40,7 +40,6 @@ inline bool is_shared(const void* pointer) {
 }
 // Grids that run at once are not told apart, as in a graph. The blocks of one grid then never want the same entry.
 inline u64 grid_id() { return 0; }
-inline u64 load_in_block(const u64* from) { return load_acquire(from); }
 inline void fence_for_tma() {}
 
 // It holds the number of phases that have ended.

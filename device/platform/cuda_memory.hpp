@@ -88,9 +88,36 @@ KSHMEM_PTX_ATOMICS(u64, "64", "l")
 #undef KSHMEM_PTX_ATOMICS
 #undef KSHMEM_PTX_UPDATE
 
+// It may find an old value in the multiprocessor's cache, but none older than a store that is ordered before it.
+KSHMEM_DEVICE u32 load_cached(const u32* from) {
+  u32 value;
+  asm volatile("ld.relaxed.cta.global.u32 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
+  return value;
+}
+KSHMEM_DEVICE u64 load_cached(const u64* from) {
+  u64 value;
+  asm volatile("ld.relaxed.cta.global.u64 %0, [%1];" : "=l"(value) : "l"(from) : "memory");
+  return value;
+}
+// Counts among this GPU's threads. Only stores may depend on it, since it does not acquire, which would empty that
+// cache.
+KSHMEM_DEVICE u32 take_ticket(u32* counter) {
+  u32 old;
+  asm volatile("atom.relaxed.gpu.global.add.u32 %0, [%1], 1;" : "=r"(old) : "l"(counter) : "memory");
+  return old;
+}
+
 KSHMEM_DEVICE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 // For this GPU's memory as its threads and a NIC see it, which both reach through the same cache.
 KSHMEM_DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+// The half of it that keeps later stores behind earlier accesses. It leaves the multiprocessor's cache alone.
+KSHMEM_DEVICE void release_device() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ >= 13
+  asm volatile("fence.release.gpu;" ::: "memory");
+#else
+  fence_device();
+#endif
+}
 // It also keeps later loads behind earlier stores.
 KSHMEM_DEVICE void fence_sequentially() { asm volatile("fence.sc.sys;" ::: "memory"); }
 // Keeps later stores behind atomics that have fetched. Those were performed where all see them before they returned.

@@ -29,13 +29,6 @@ KSHMEM_DEVICE u64 grid_id() {
   return id;
 }
 
-// For a word that counts only if this block has written it, which the multiprocessor's cache may then answer.
-KSHMEM_DEVICE u64 load_in_block(const u64* from) {
-  u64 value;
-  asm volatile("ld.relaxed.cta.global.u64 %0, [%1];" : "=l"(value) : "l"(from) : "memory");
-  return value;
-}
-
 // Puts the caller's accesses so far before the copies that start after the next barrier of the block.
 KSHMEM_DEVICE void fence_for_tma() { asm volatile("fence.proxy.async;" ::: "memory"); }
 

@@ -50,6 +50,37 @@ TEST(a_warp_rings_once_and_the_host_completes_it) {
   EXPECT(words.read() == std::vector<uint64_t>(32, 20));
 }
 
+// A block has one thread, so each is alone in its warp, and all share a queue. The bytes between the words stay 0.
+__global__ void lone_words(uint8_t* dest, uint64_t* flags, unsigned rounds) {
+  __shared__ uint64_t own[2];
+  for (unsigned round = 0; round < rounds; ++round) {
+    const size_t turn = size_t{round} * gridDim.x + blockIdx.x;
+    uint8_t* at = dest + 64 * turn;
+    const auto byte = static_cast<uint8_t>(noise(me(), turn) | 1);
+    own[0] = own[1] = byte * 0x0101010101010101ULL;
+    shmem_uint8_p(at + 1, byte, next());
+    shmem_uint16_p(reinterpret_cast<uint16_t*>(at + 4), static_cast<uint16_t>(own[0]), next());
+    shmem_putmem(at + 8, own, 4, next());
+    shmem_putmem(at + 16, own, 8, next());
+    shmem_putmem(at + 28, own, 8, next());
+    shmem_putmem(at + 40, reinterpret_cast<char*>(own) + 2, 8, next());
+    shmem_putmem_signal(at + 56, own, 4, flags + blockIdx.x, round + 1, SHMEM_SIGNAL_SET, next());
+  }
+}
+
+TEST(lone_threads_share_a_queue_with_words_of_each_size) {
+  constexpr unsigned kLone = 8, kRounds = 40;
+  const std::string written = ".x..xx..xxxx....xxxxxxxx....xxxxxxxx....xxxxxxxx........xxxx....";
+  const Array<uint8_t> dest(size_t{64} * kLone * kRounds);
+  const Array<uint64_t> flags(kLone);
+  shmemx::launch(lone_words, kLone, 1, nullptr, dest.data(), flags.data(), kRounds);
+  settle();
+  const std::vector<uint8_t> seen = dest.read();
+  for (size_t i = 0; i < seen.size(); ++i)
+    EXPECT(seen[i] == (written[i % 64] == 'x' ? static_cast<uint8_t>(noise(previous(), i / 64) | 1) : 0));
+  EXPECT(flags.read() == std::vector<uint64_t>(kLone, kRounds));
+}
+
 __global__ void from_shared_memory(uint8_t* dest, unsigned bytes, int* line) {
   __shared__ uint8_t own[4096];
   for (unsigned i = threadIdx.x; i <= bytes; i += blockDim.x) own[i] = static_cast<uint8_t>(noise(me(), i + bytes));
@@ -203,26 +234,44 @@ TEST(puts_that_nobody_completes) {
   shmemx::launch(wait_for_last, 1, 1, nullptr, words.data(), uint64_t{200});
 }
 
+template <bool ByValue>
+__global__ void burst(uint64_t* word, const uint64_t* source, unsigned rounds, int pe) {
+  const uint64_t value = *source;
+  for (unsigned round = 0; round < rounds; ++round) {
+    if (ByValue) shmem_uint64_p(word, value, pe);
+    if (!ByValue) shmem_uint64_put_nbi(word, source, 1, pe);
+  }
+}
+
 // The difference between a long burst and a short one, both of which fit the queue.
 TEST(the_time_to_issue_a_put) {
   constexpr unsigned kFew = 16, kMany = 400;
-  const Array<uint64_t> words(1);
-  const auto fastest = [&](unsigned rounds) {
+  const Array<uint64_t> words(1), source(1);
+  uint64_t value = 0;
+  const auto fastest = [&](auto kernel, unsigned rounds) {
     std::chrono::duration<double, std::micro> best = std::chrono::hours(1);
+    source.write({++value});
     for (int run = 0; run < (kEmulated ? 2 : 20); ++run) {
       shmemx_quiet_on_stream(nullptr);
       settle();
       const auto start = std::chrono::steady_clock::now();
-      if (me() == 0) shmemx::launch(one_word_each, 1, 1, nullptr, words.data(), rounds);
+      if (me() == 0) shmemx::launch(kernel, 1, 1, nullptr, words.data(), source.data(), rounds, next());
       shmemx::synchronize();
       best = std::min<decltype(best)>(best, std::chrono::steady_clock::now() - start);
     }
     settle();
-    EXPECT(me() != 1 || words.read()[0] == rounds);
+    EXPECT(me() != 1 || words.read()[0] == value);
     return best.count();
   };
-  const double each = (fastest(kMany) - fastest(kFew)) / (kMany - kFew);
-  if (me() == 0) std::printf("gda: issuing an 8 B put takes %.2f us%s\n", each, kEmulated ? " (emulated)" : "");
+  const auto each = [&](auto kernel) {
+    const double few = fastest(kernel, kFew);
+    return (fastest(kernel, kMany) - few) / (kMany - kFew);
+  };
+  const double by_value = each(burst<true>), from_memory = each(burst<false>);
+  if (me() == 0) {
+    std::printf("gda: issuing an 8 B put takes %.2f us by value, and %.2f us from memory%s\n", by_value, from_memory,
+                kEmulated ? " (emulated)" : "");
+  }
 }
 
 }  // namespace

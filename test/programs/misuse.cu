@@ -5,8 +5,9 @@ using namespace test;
 
 namespace {
 
-constexpr const char* kMistakes[] = {"pe",      "negative-pe", "address",    "length", "alignment", "null", "team",
-                                     "context", "stride",      "comparison", "signal", "root",      "exit"};
+constexpr const char* kMistakes[] = {"pe",     "negative-pe", "address",      "length", "alignment",
+                                     "null",   "team",        "context",      "stride", "comparison",
+                                     "signal", "root",        "misaligned-p", "exit"};
 
 struct Mistake {
   __host__ __device__ static void run(int which, long* symmetric, long* own) {
@@ -24,6 +25,7 @@ struct Mistake {
       case 9: return shmem_long_wait_until(symmetric, 42, 0);
       case 10: return shmem_putmem_signal(symmetric, symmetric, 0, signal, 1, 42, 0);
       case 11: return static_cast<void>(shmem_broadcastmem(SHMEM_TEAM_WORLD, symmetric, symmetric, 8, pes()));
+      case 12: return shmem_long_p(reinterpret_cast<long*>(reinterpret_cast<char*>(symmetric) + 4), 1, 0);
       default: return shmem_global_exit(7);
     }
   }

@@ -45,6 +45,8 @@ AMD = Syntax(
 )
 
 SYSTEM_FENCE = r"fence\.(acq_rel|sc|release)\.sys|membar\.sys"
+DEVICE_FENCE = r"fence\.(acq_rel|release)\.gpu"
+GDA_WORD = r"\w+3gda14try_write_word\w+"
 PTX_SIGNAL = r"(red|atom)\.\w+\.sys\.global\.add"
 PTX_STORE = r"st\.relaxed\.sys\.global\."
 PTX_RULES = [
@@ -54,7 +56,9 @@ PTX_RULES = [
     Rule("a store after a fence", "fence_then_store", SYSTEM_FENCE, r"st\.global\.u8"),
     Rule("a store after a quiet", "quiet_then_store", SYSTEM_FENCE, r"st\.global\.u8"),
     Rule("a load after a quiet", "quiet_then_load", r"fence\.sc\.sys|membar\.sys", r"ld\.global\.[ub]16"),
-    Rule("a NIC's doorbell", r"\w+3gda4post\w+", r"fence\.acq_rel\.gpu", rf"{PTX_STORE}u64", rf"{PTX_STORE}(v2|u32)"),
+    Rule("a NIC's doorbell", r"\w+3gda4post\w+", DEVICE_FENCE, rf"{PTX_STORE}u64", rf"{PTX_STORE}(v2|u32)"),
+    Rule("a word's doorbell", GDA_WORD, DEVICE_FENCE, rf"{PTX_STORE}u64", rf"{PTX_STORE}(v2|u32)"),
+    Rule("a word's doorbell record and turn", GDA_WORD, DEVICE_FENCE, rf"{PTX_STORE}u32", rf"{PTX_STORE}(v2|u64)"),
     # A word that is not mapped is fetched, and take_answer or the gda path acquires it.
     Rule("a read after a wait", "wait_then_read", r"ld\.acquire\.sys|\w+(take_answer|gda3amo)\w+,", r"ld\.global\.u64"),
 ]
