@@ -43,6 +43,7 @@ nobase_kshmeminclude_HEADERS = \
   device/backend/triggered.hpp \
   device/plan.hpp \
   device/platform/builtin_memory.hpp \
+  device/platform/byte_order.hpp \
   device/platform/cpu.hpp \
   device/platform/cpu_language.hpp \
   device/platform/cpu_runtime.hpp \

@@ -141,7 +141,7 @@ struct AnyChannel {
   KSHMEM_DEVICE u32 channel() const { return index; }
 };
 
-// Beside the KSHMEM_PATH_ bits, it leaves out what gda_word.hpp has.
+// Beside the KSHMEM_PATH_ bits, it keeps gda_word.hpp out of the inlined code. signal_slowly() still uses it.
 constexpr u32 kWithoutGdaWords = 1U << 31;
 
 // `Paths` is a mask of KSHMEM_PATH_ bits. All of the group call these, but for amo().

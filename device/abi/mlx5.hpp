@@ -1,19 +1,13 @@
 // The formats in which an mlx5 NIC takes work requests and reports their completion. Its numbers are big-endian.
 #pragma once
 
+#include "../platform/byte_order.hpp"
 #include "types.hpp"
 
 namespace kshmem {
 namespace wqe {
 
-KSHMEM_SHARED u32 swapped(u32 bits) {
-#ifdef __CUDA_ARCH__
-  asm("prmt.b32 %0, %0, 0, 0x0123;" : "+r"(bits));  // nvcc has no builtin for it
-  return bits;
-#else
-  return __builtin_bswap32(bits);
-#endif
-}
+KSHMEM_SHARED u32 swapped(u32 bits) { return platform::reverse_bytes(bits); }
 KSHMEM_SHARED u64 swapped(u64 bits) {
   return u64{swapped(static_cast<u32>(bits))} << 32 | swapped(static_cast<u32>(bits >> 32));
 }

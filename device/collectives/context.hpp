@@ -19,17 +19,10 @@ KSHMEM_DEVICE Range cut(u64 bytes, u32 parts, u32 index, u64 unit) {
 
 // For the algorithms between nodes, which are out of line and take a context by reference. Given the caller's own, they
 // would keep that in memory for the algorithms within a node too. Without -rdc it is there anyway.
-#ifdef __CUDACC_RDC__
 template <class CollContext>
-KSHMEM_DEVICE CollContext set_apart(const CollContext& coll) {
-  return coll;
-}
-#else
-template <class CollContext>
-KSHMEM_DEVICE const CollContext& set_apart(const CollContext& coll) {
+KSHMEM_DEVICE KSHMEM_COPY_IF_RDC(CollContext) set_apart(const CollContext& coll) {
   return coll;  // NOLINT(*-return-const-ref-from-parameter): it is used within the expression
 }
-#endif
 
 // Tells each member how many bytes those before it give. It synchronizes the team once.
 template <class CollContext>

@@ -60,9 +60,11 @@
 #ifdef __CUDACC_RDC__
 #define KSHMEM_SLOW KSHMEM_DEVICE
 #define KSHMEM_APART_IF_RDC KSHMEM_APART
+#define KSHMEM_COPY_IF_RDC(Type) Type
 #else
 #define KSHMEM_SLOW KSHMEM_APART
 #define KSHMEM_APART_IF_RDC KSHMEM_DEVICE
+#define KSHMEM_COPY_IF_RDC(Type) const Type&
 #endif
 
 // See lean.hpp.
