@@ -268,6 +268,13 @@ TEST(the_time_to_issue_a_put) {
     return (fastest(kernel, kMany) - few) / (kMany - kFew);
   };
   const double by_value = each(burst<true>), from_memory = each(burst<false>);
+  // The timed bursts repeat one value. Of differing ones, the last must stay.
+  for (const unsigned rounds : {kFew, kMany}) {
+    settle();
+    if (me() == 0) shmemx::launch(one_word_each, 1, 1, nullptr, words.data(), rounds);
+    settle();
+    EXPECT(me() != 1 || words.read()[0] == rounds);
+  }
   if (me() == 0) {
     std::printf("gda: issuing an 8 B put takes %.2f us by value, and %.2f us from memory%s\n", by_value, from_memory,
                 kEmulated ? " (emulated)" : "");
